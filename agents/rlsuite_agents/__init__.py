@@ -1,0 +1,1 @@
+"""Compiled agents for Stable-Baselines3's `learn()`."""

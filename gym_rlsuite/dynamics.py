@@ -1,0 +1,98 @@
+"""The kernel protocol: all that a compiled loop knows of an environment."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from gym_rlsuite.jit import kernel_methods
+from gym_rlsuite.streams import Stream
+
+RESTART = -1
+"""As a next state: a state drawn from the start distribution, within the same episode."""
+
+NO_OUTCOME = -1
+
+
+class Dynamics(Protocol):
+    """A named tuple of constants, marked with `kernel_methods`. All that changes is in `state`."""
+
+    def reset(self, state: np.ndarray, stream: Stream) -> None:
+        """Write the first state of an episode into the vector `state`."""
+
+    def step(self, state: np.ndarray, action: Any, stream: Stream) -> tuple[float, bool, bool]:
+        """Move `state` on, and return (reward, terminated, success)."""
+
+    def observe(self, state: np.ndarray, out: np.ndarray) -> Any:
+        """The observation: `out`, filled in, or an entry of a table. Copy it to keep it."""
+
+    def action_mask(self, state: np.ndarray) -> np.ndarray | None:
+        """Which actions are allowed. None, in every state, where there are no masks."""
+
+
+@kernel_methods
+class TableDynamics(NamedTuple):
+    """Samples a `FiniteMDP`. The state vector is (state, the outcome that led to it).
+
+    Each step and reset draws one number, as Gymnasium's toy-text environments do, so this follows
+    those to the bit too. A restart draws one more.
+    """
+
+    n_actions: int
+    offsets: np.ndarray
+    probability: np.ndarray
+    next_state: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    success: np.ndarray
+    start_states: np.ndarray
+    start_cumulative: np.ndarray
+    observations: np.ndarray
+    masks: np.ndarray | None
+
+    def reset(self, state: np.ndarray, stream: Stream) -> None:
+        state[0], state[1] = self.draw_start(stream), NO_OUTCOME
+
+    def step(self, state: np.ndarray, action: int, stream: Stream) -> tuple[float, bool, bool]:
+        pair = state[0] * self.n_actions + action
+        outcome = self.offsets[pair]
+        draw, cumulative = stream.uniform(), 0.0
+        # Counting, rather than leaving the loop early, spares a branch that cannot be predicted.
+        for earlier in range(outcome, self.offsets[pair + 1] - 1):
+            cumulative += self.probability[earlier]
+            outcome += cumulative <= draw
+        following = self.next_state[outcome]
+        state[0] = self.draw_start(stream) if following == RESTART else following
+        state[1] = outcome
+        terminated = self.terminated[outcome]
+        return self.reward[outcome], terminated, terminated and self.success[outcome]
+
+    def observe(self, state: np.ndarray, out: np.ndarray) -> Any:
+        return self.observations[state[0]]
+
+    def action_mask(self, state: np.ndarray) -> np.ndarray | None:
+        return row_or_none(self.masks, state[0])
+
+    def draw_start(self, stream: Stream) -> int:
+        draw = stream.uniform()
+        low, high = 0, len(self.start_states) - 1
+        while low < high:
+            middle = (low + high) // 2
+            if self.start_cumulative[middle] > draw:
+                high = middle
+            else:
+                low = middle + 1
+        return self.start_states[low]
+
+
+def row_or_none(table: np.ndarray | None, row: int) -> np.ndarray | None:
+    return None if table is None else table[row]
+
+
+@overload(row_or_none, jit_options={"forceinline": True})
+def _compiled_row_or_none(table, row):  # type: ignore[no-untyped-def]
+    # Settled while compiling, so that an environment without masks pays nothing for them.
+    if isinstance(table, types.NoneType):
+        return lambda table, row: None
+    return lambda table, row: table[row]

@@ -1,0 +1,168 @@
+"""The two environment classes: one steps any `Dynamics`, the other a `FiniteMDP`."""
+
+import copy
+import operator
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gym_rlsuite import checks
+from gym_rlsuite.dynamics import Dynamics
+from gym_rlsuite.jit import compiled
+from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.streams import Stream
+
+if TYPE_CHECKING:
+    from gym_rlsuite.rendering.viewer import Viewer
+
+
+@compiled
+def _reset(dynamics: Dynamics, state: np.ndarray, stream: Stream) -> None:
+    dynamics.reset(state, stream)
+
+
+@compiled
+def _step(
+    dynamics: Dynamics, state: np.ndarray, action: Any, stream: Stream
+) -> tuple[float, bool, bool]:
+    return dynamics.step(state, action, stream)
+
+
+@compiled
+def _observe(dynamics: Dynamics, state: np.ndarray, out: np.ndarray) -> None:
+    dynamics.observe(state, out)
+
+
+class KernelEnv(gym.Env):
+    """Steps a `Dynamics`. A subclass supplies that, its spaces and its picture."""
+
+    metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        state: np.ndarray,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        render_mode: str | None = None,
+    ) -> None:
+        self.dynamics = dynamics
+        self.state = state
+        self.observation_space = observation_space
+        self.action_space = action_space
+        modes = [None, *self.metadata["render_modes"]]
+        self.render_mode = checks.choice("render_mode", render_mode, modes)
+        self.episode_steps = 0
+        self.episode_return = 0.0
+        self.needs_reset = True
+        self._n_actions = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
+        self._viewer: Viewer | None = None
+        self._bound_generator: np.random.Generator | None = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        if self._bound_generator is not self.np_random:
+            self._bind()
+        self._compiled_reset(self.dynamics, self.state, self._stream)
+        self.episode_steps, self.episode_return, self.needs_reset = 0, 0.0, False
+        if self.render_mode == "human":
+            self.render()
+        return self.observation(), self.info()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self.needs_reset:
+            raise gym.error.ResetNeeded("No episode is in progress: call reset() before step()")
+        if self._bound_generator is not self.np_random:
+            self._bind()
+        reward, terminated, success = self._compiled_step(
+            self.dynamics, self.state, self.checked_action(action), self._stream
+        )
+        self.episode_steps += 1
+        self.episode_return += reward
+        self.needs_reset = terminated
+        if self.render_mode == "human":
+            self.render()
+        info = self.info()
+        info["is_success"] = success
+        return self.observation(), reward, terminated, False, info
+
+    def observation(self) -> Any:
+        """A fresh observation of the current state."""
+        out = np.empty(self.observation_space.shape or (), self.observation_space.dtype)
+        _observe(self.dynamics, self.state, out.reshape(-1))
+        return out
+
+    def info(self) -> dict[str, Any]:
+        """A fresh `info` for the current state."""
+        return {}
+
+    def checked_action(self, action: Any) -> Any:
+        """`action` as the kernels take it. They check no bounds, so this must."""
+        try:
+            if 0 <= (index := operator.index(action)) < self._n_actions:
+                return index
+        except TypeError:
+            pass
+        raise ValueError(
+            f"The action must be an integer from 0 to {self._n_actions - 1}, not {action!r}"
+        )
+
+    def action_masks(self) -> np.ndarray:
+        """The allowed actions, as sb3-contrib's MaskablePPO asks for them."""
+        mask = self.dynamics.action_mask(self.state)
+        return np.ones(self._n_actions, bool) if mask is None else mask.copy()
+
+    def make_viewer(self) -> "Viewer":
+        """What draws this environment. Import it here, so that pygame loads only when needed."""
+        raise NotImplementedError(f"{type(self).__name__} has no picture")
+
+    @property
+    def viewer(self) -> "Viewer":
+        if self._viewer is None:
+            self._viewer = self.make_viewer()
+        return self._viewer
+
+    def render(self) -> Any:
+        return None if self.render_mode is None else self.viewer.render()
+
+    def close(self) -> None:
+        if self._viewer is not None:
+            self._viewer.close()
+            self._viewer = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy keeps the episode in progress, but no window and no address in this process.
+        local = ("_viewer", "_bound_generator", "_stream", "_compiled_reset", "_compiled_step")
+        return vars(self) | dict.fromkeys(local)
+
+    def _bind(self) -> None:
+        self._bound_generator = self.np_random
+        self._stream = Stream.of(self.np_random)
+        action = 0 if self._n_actions else np.zeros(self.action_space.shape or ())
+        self._compiled_reset = _reset.specialise(self.dynamics, self.state, self._stream)
+        self._compiled_step = _step.specialise(self.dynamics, self.state, action, self._stream)
+
+
+class FiniteEnv(KernelEnv):
+    """Steps a `FiniteMDP`, which also gives it exact answers and the fused loop."""
+
+    def __init__(self, mdp: FiniteMDP, render_mode: str | None = None) -> None:
+        self.mdp = mdp
+        observation_space = copy.deepcopy(mdp.observation_space)  # a space has a generator
+        action_space: spaces.Space = spaces.Discrete(mdp.n_actions)
+        super().__init__(
+            mdp.dynamics, np.zeros(2, np.int64), observation_space, action_space, render_mode
+        )
+
+    def observation(self) -> Any:
+        table, state = self.mdp.observations, self.state.item(0)
+        return table.item(state) if table.ndim == 1 else table[state].copy()
+
+    def info(self) -> dict[str, Any]:
+        if self.mdp.action_mask is None:
+            return {}
+        return {"action_mask": self.action_masks().astype(np.int8)}

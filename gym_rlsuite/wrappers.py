@@ -1,0 +1,63 @@
+"""A time limit that shrinks, and what is known about other people's wrappers."""
+
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.wrappers import TimeLimit
+
+from gym_rlsuite import checks
+
+# By exact name, since a subclass may do anything, and since SB3 may not be imported here.
+TIME_LIMITS = {
+    "gymnasium.wrappers.common.TimeLimit",
+    "rl_zoo3.gym_patches.PatchedTimeLimit",
+}
+MONITORS = {
+    "stable_baselines3.common.monitor.Monitor",
+    "rlsuite_agents.core.lean.LeanMonitor",
+}
+CHECKERS = {
+    "gymnasium.wrappers.common.OrderEnforcing",
+    "gymnasium.wrappers.common.PassiveEnvChecker",
+}
+
+
+def type_name(instance: object) -> str:
+    return f"{type(instance).__module__}.{type(instance).__qualname__}"
+
+
+def wrappers_of(env: gym.Env) -> list[Any]:
+    """The wrappers around an env, outermost first."""
+    wrappers = []
+    while isinstance(env, gym.Wrapper):
+        wrappers.append(env)
+        env = env.env
+    return wrappers
+
+
+class ShrinkingTimeLimit(TimeLimit):
+    """Truncates the first episode at `start` steps, and each later one sooner, down to `end`.
+
+    Long episodes find a distant goal; short ones then practise the way to it. The limit is
+    multiplied by `factor` whenever an episode ends. Other time limits still apply.
+    """
+
+    def __init__(
+        self, env: gym.Env, start: int = 1500, end: int = 150, factor: float = 0.975
+    ) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, start=start, end=end, factor=factor)
+        super().__init__(env, checks.integer("start", start, 1))
+        self.end = checks.integer("end", end, 1, start)
+        self.factor = checks.number("factor", factor, 0, 1, above=True)
+        self.limit = float(start)
+
+    @property
+    def spec(self) -> Any:
+        return gym.Wrapper.spec.fget(self)  # type: ignore[attr-defined]
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        self._max_episode_steps = int(self.limit)
+        observation, reward, terminated, truncated, info = super().step(action)
+        if terminated or truncated:
+            self.limit = max(self.limit * self.factor, self.end)
+        return observation, reward, terminated, truncated, info

@@ -1,0 +1,1 @@
+"""The `rlsuite` command, presets, sweeps and studies."""
