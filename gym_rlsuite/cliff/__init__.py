@@ -1,0 +1,1 @@
+"""Cliff walking: the short way to the goal runs along the edge."""

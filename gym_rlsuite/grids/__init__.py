@@ -1,0 +1,1 @@
+"""Text grids: what Racetrack and Cliff share."""

@@ -1,0 +1,1 @@
+"""Racetrack: drive to the finish in as few steps as you can."""

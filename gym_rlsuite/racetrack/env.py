@@ -1,0 +1,47 @@
+"""The Racetrack environment."""
+
+from typing import TYPE_CHECKING
+
+from gym_rlsuite import checks
+from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.grids.reader import GridSource
+from gym_rlsuite.racetrack.layout import load_track
+from gym_rlsuite.racetrack.model import racetrack_mdp
+
+if TYPE_CHECKING:
+    from gym_rlsuite.rendering.viewer import Viewer
+
+
+class RacetrackEnv(FiniteEnv):
+    """Drive from a random start cell to the finish, with an accelerator that sometimes fails.
+
+    Observation: `(x, y, vx + max_speed, vy + max_speed)`, with y counted from the top.
+    Action: `3 * (ax + 1) + (ay + 1)`, with each acceleration in {-1, 0, 1}.
+    Reward: -1 a step.
+    Ending: the car's path meets a finish cell. A crash stops the car at the wall (`"mild"`) or
+    puts it back on the start (`"harsh"`), and the episode goes on.
+    """
+
+    metadata = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 6}  # noqa: RUF012
+
+    def __init__(
+        self,
+        track: GridSource = "L",
+        crash: str = "mild",
+        failure_probability: float = 0.2,
+        max_speed: int = 5,
+        render_mode: str | None = None,
+    ) -> None:
+        self.crash = checks.choice("crash", crash, ["mild", "harsh"])
+        self.failure_probability = checks.number("failure_probability", failure_probability, 0, 1)
+        if self.failure_probability == 1:
+            raise ValueError("failure_probability must be below 1, or the car could never move")
+        self.max_speed = checks.integer("max_speed", max_speed, 1, 1_000_000)
+        self.track = load_track(track)
+        mdp = racetrack_mdp(self.track, crash == "harsh", self.failure_probability, self.max_speed)
+        super().__init__(mdp, render_mode)
+
+    def make_viewer(self) -> "Viewer":
+        from gym_rlsuite.racetrack.viewer import RacetrackViewer
+
+        return RacetrackViewer(self)

@@ -1,0 +1,135 @@
+"""Finds every state that the car can reach, and writes the rules out as a `FiniteMDP`."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_rlsuite.dynamics import RESTART
+from gym_rlsuite.grids.grid import FINISH, START, WALL, Grid
+from gym_rlsuite.jit import compiled, kernel_methods
+from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.racetrack.dynamics import COAST, N_ACTIONS, RaceCar, accelerate, drive
+
+MAX_STATES = 5_000_000
+_NONE = -1
+
+
+@kernel_methods
+class CarNumbers(NamedTuple):
+    """Numbers cars in the order in which they are first seen. A hash table with chains.
+
+    An array over all positions and velocities would be far larger than the reachable part.
+    """
+
+    width: int
+    n_speeds: int
+    count: np.ndarray
+    cars: np.ndarray
+    newest_in_bucket: np.ndarray
+    older_in_bucket: np.ndarray
+
+    def car(self, state: int) -> RaceCar:
+        row = self.cars[state]
+        return RaceCar(row[0], row[1], row[2], row[3])
+
+    def number(self, car: RaceCar) -> int:
+        key = ((car.y * self.width + car.x) * self.n_speeds + car.vy) * self.n_speeds + car.vx
+        bucket = key % len(self.newest_in_bucket)
+        state = self.newest_in_bucket[bucket]
+        while state != _NONE and self.car(state) != car:
+            state = self.older_in_bucket[state]
+        if state == _NONE:
+            state = self.count[0]
+            self.count[0] += 1
+            for axis in range(4):
+                self.cars[state, axis] = car[axis]
+            self.older_in_bucket[state] = self.newest_in_bucket[bucket]
+            self.newest_in_bucket[bucket] = state
+        return state
+
+
+@functools.lru_cache(maxsize=4)
+def racetrack_mdp(track: Grid, is_harsh: bool, failure: float, max_speed: int) -> FiniteMDP:
+    """States are numbered breadth first from the start cells, so the finish comes late."""
+    track.require_route(from_every_start=not is_harsh)
+    cars, successors = _reachable(track, is_harsh, max_speed)
+    is_finished = track.cells[cars[:, 1], cars[:, 0]] == FINISH
+    offsets, probability, next_state = _outcomes(successors, failure)
+    terminated = is_finished[next_state] & (next_state != RESTART)
+    is_start = np.arange(len(cars)) < np.count_nonzero(track.cells == START)
+    n_speeds = 2 * max_speed + 1
+    return FiniteMDP(
+        offsets=offsets,
+        probability=probability,
+        next_state=next_state,
+        reward=np.repeat(is_finished - 1.0, np.diff(offsets[::N_ACTIONS])),
+        terminated=terminated,
+        success=terminated,
+        start=is_start / is_start.sum(),
+        observations=cars + np.array([0, 0, max_speed, max_speed]),
+        observation_space=spaces.MultiDiscrete([track.width, track.height, n_speeds, n_speeds]),
+    )
+
+
+def _reachable(track: Grid, is_harsh: bool, max_speed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each state's car, and the state that each action leads to when it works."""
+    # Reaching speed v takes v (v - 1) / 2 cells, so the track limits the speed too.
+    n_speeds = 2 * min(max_speed, math.isqrt(2 * max(track.width, track.height)) + 1) + 1
+    most = min(int(np.count_nonzero(track.cells != WALL)) * n_speeds**2, MAX_STATES)
+    numbers = CarNumbers(
+        track.width,
+        n_speeds,
+        count=np.zeros(1, np.int64),
+        cars=np.empty((most + N_ACTIONS, 4), np.int64),
+        newest_in_bucket=np.full(2 * most + 1, _NONE, np.int32),
+        older_in_bucket=np.empty(most + N_ACTIONS, np.int32),
+    )
+    successors = np.empty((most, N_ACTIONS), np.int32)
+    count = _explore(track.cells, is_harsh, max_speed, numbers, successors)
+    if count > most:
+        raise track.error(
+            f"the track has more than {MAX_STATES:,} reachable states. "
+            "Make it narrower or shorter, or lower max_speed."
+        )
+    return numbers.cars[:count], successors[:count]
+
+
+@compiled
+def _explore(
+    cells: np.ndarray, is_harsh: bool, max_speed: int, numbers: CarNumbers, successors: np.ndarray
+) -> int:
+    """Fill `successors` in and count the states. Stops once there are more than it has rows."""
+    for y in range(cells.shape[0]):
+        for x in range(cells.shape[1]):
+            if cells[y, x] == START and numbers.count[0] <= len(successors):
+                numbers.number(RaceCar(x, y, 0, 0))
+    state = 0
+    while state < numbers.count[0] <= len(successors):
+        car = numbers.car(state)
+        for action in range(N_ACTIONS):
+            moved, crashed = drive(cells, accelerate(car, action, max_speed))
+            if cells[car.y, car.x] == FINISH:
+                successors[state, action] = state
+            elif crashed and is_harsh:
+                successors[state, action] = RESTART
+            else:
+                successors[state, action] = numbers.number(moved)
+        state += 1
+    return numbers.count[0]
+
+
+def _outcomes(successors: np.ndarray, failure: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets, probabilities and next states. A failure is an outcome only where it matters."""
+    coasted = successors[:, COAST]
+    can_fail = (successors != coasted[:, None]).ravel() & (failure > 0)
+    offsets = np.zeros(successors.size + 1, np.int64)
+    np.cumsum(can_fail + np.int8(1), out=offsets[1:])
+    works = offsets[:-1]
+    next_state = np.repeat(coasted, np.diff(offsets[::N_ACTIONS]))
+    next_state[works] = successors.ravel()
+    probability = np.full(len(next_state), failure)
+    probability[works] = np.where(can_fail, 1 - failure, 1.0)
+    return offsets, probability, next_state
