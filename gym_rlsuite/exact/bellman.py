@@ -1,0 +1,146 @@
+"""Bellman backups: the sweeps that the solver and the planning agents share."""
+
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from gym_rlsuite.dynamics import RESTART
+from gym_rlsuite.jit import compiled, kernel
+from gym_rlsuite.mdp import FiniteMDP
+
+START, END = -2, -1
+"""A vector of values has an entry per state, then these: the start distribution's, and zero."""
+
+
+class BackupTable(NamedTuple):
+    """A `FiniteMDP` laid out so that a backup has no branch. Unsigned indices spare another."""
+
+    offsets: np.ndarray
+    probability: np.ndarray
+    target: np.ndarray  # by outcome: the entry of a vector of values that it leads to
+    reward: np.ndarray  # by state and action: the mean, or minus infinity where masked
+    start_states: np.ndarray
+    start_probability: np.ndarray
+
+    def values(self, by_state: np.ndarray | float) -> np.ndarray:
+        """A vector of values, with its two last entries filled in."""
+        values = np.zeros(len(self.reward) + 2)
+        values[:START] = by_state
+        values[START] = self.start_probability @ values[self.start_states]
+        return values
+
+    def only(self, actions: np.ndarray) -> "BackupTable":
+        """The table with all but `actions` masked."""
+        return self._replace(reward=np.where(actions, self.reward, -np.inf))
+
+
+_TABLES: WeakKeyDictionary[FiniteMDP, BackupTable] = WeakKeyDictionary()
+
+
+def table_of(mdp: FiniteMDP) -> BackupTable:
+    if mdp not in _TABLES:
+        target = mdp.next_state.astype(np.uint32)
+        target[mdp.next_state == RESTART] = mdp.n_states
+        # An impossible outcome must not multiply its zero by an infinite value.
+        target[mdp.terminated | (mdp.probability == 0)] = mdp.n_states + 1
+        starts = np.flatnonzero(mdp.start)
+        offsets = mdp.offsets.view(np.uint64)
+        table = BackupTable(
+            offsets, mdp.probability, target, mean_rewards(mdp), starts, mdp.start[starts]
+        )
+        _TABLES[mdp] = table if mdp.action_mask is None else table.only(mdp.action_mask)
+    return _TABLES[mdp]
+
+
+def mean_rewards(mdp: FiniteMDP) -> np.ndarray:
+    by_pair = np.add.reduceat(mdp.probability * mdp.reward, mdp.offsets[:-1])
+    return by_pair.reshape(mdp.n_states, mdp.n_actions)
+
+
+@kernel
+def outcomes(table: BackupTable, state: int, action: int) -> range:
+    pair = state * table.reward.shape[1] + action
+    return range(table.offsets[np.uint64(pair)], table.offsets[np.uint64(pair + 1)])
+
+
+@kernel
+def backup(table: BackupTable, gamma: float, values: np.ndarray, state: int, action: int) -> float:
+    """Q(s, a) = r(s, a) + gamma * sum of P(s' | s, a) * V(s')."""
+    following = 0.0
+    for outcome in outcomes(table, state, action):
+        following += table.probability[outcome] * values[table.target[outcome]]
+    return table.reward[np.uint64(state), np.uint64(action)] + gamma * following
+
+
+@kernel
+def _update_start(table: BackupTable, values: np.ndarray) -> None:
+    total = 0.0
+    for index in range(len(table.start_states)):
+        total += table.start_probability[index] * values[table.start_states[index]]
+    values[START] = total
+
+
+@compiled
+def sweep(
+    table: BackupTable, gamma: float, old: np.ndarray, new: np.ndarray, policy: np.ndarray
+) -> float:
+    """Back up the best action of every state, and return the largest change.
+
+    When `new` is `old` this is Gauss-Seidel. States are numbered outwards from the start, so
+    going backwards carries news from the goal most of the way in one sweep.
+    """
+    n_states, n_actions = table.reward.shape
+    change = 0.0
+    for state in range(n_states - 1, -1, -1):
+        best, best_action = -np.inf, 0
+        for action in range(n_actions):
+            value = backup(table, gamma, old, state, action)
+            if value > best:
+                best, best_action = value, action
+        if best != old[state]:  # both may be infinite
+            change = max(change, abs(best - old[state]))
+        new[state], policy[state] = best, best_action
+    _update_start(table, new)
+    return change
+
+
+@compiled
+def follow(table: BackupTable, gamma: float, values: np.ndarray, policy: np.ndarray) -> None:
+    """A sweep that backs up the actions of `policy` alone."""
+    for state in range(len(policy) - 1, -1, -1):
+        values[state] = backup(table, gamma, values, state, policy[state])
+    _update_start(table, values)
+
+
+@compiled
+def _back_up_all(table: BackupTable, gamma: float, values: np.ndarray, out: np.ndarray) -> None:
+    for state in range(out.shape[0]):
+        for action in range(out.shape[1]):
+            out[state, action] = backup(table, gamma, values, state, action)
+
+
+def action_values(table: BackupTable, gamma: float, values: np.ndarray) -> np.ndarray:
+    out = np.empty(table.reward.shape)
+    _back_up_all(table, gamma, values, out)
+    return out
+
+
+def least_cost(table: BackupTable) -> float:
+    """What every step costs at least. Where it is positive, never finishing is never best."""
+    return -float(table.reward.max())
+
+
+def largest_size(values: np.ndarray) -> float:
+    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
+
+
+def error_bound(change: float, gamma: float, cost: float, values: np.ndarray) -> float:
+    """How far `values` can be from the optimum, after a sweep that moved them by `change`.
+
+    A discount bounds the steps over which that error adds up, and so does a least `cost` per
+    step: a policy worth V takes at most |V| / cost of them. With neither, nothing is known.
+    """
+    by_discount = change * gamma / (1 - gamma) if gamma < 1 else np.inf
+    by_cost = change * largest_size(values) / (cost - change) if cost > change else np.inf
+    return min(by_discount, by_cost)
