@@ -2,6 +2,8 @@
 
 import copy
 import operator
+from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -10,7 +12,7 @@ from gymnasium import spaces
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import Dynamics
-from gym_rlsuite.jit import compiled
+from gym_rlsuite.jit import compiled, compiled_allocating
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.streams import Stream
 
@@ -30,9 +32,15 @@ def _step(
     return dynamics.step(state, action, stream)
 
 
-@compiled
+@compiled_allocating
 def _observe(dynamics: Dynamics, state: np.ndarray, out: np.ndarray) -> None:
     dynamics.observe(state, out)
+
+
+@compiled_allocating
+def _observe_batch(dynamics: Dynamics, states: np.ndarray, out: np.ndarray) -> None:
+    for index in range(len(states)):
+        dynamics.observe(states[index], out[index])
 
 
 class KernelEnv(gym.Env):
@@ -93,11 +101,22 @@ class KernelEnv(gym.Env):
     def observation(self) -> Any:
         """A fresh observation of the current state."""
         out = np.empty(self.observation_space.shape or (), self.observation_space.dtype)
-        _observe(self.dynamics, self.state, out.reshape(-1))
+        self._compiled_observe(self.dynamics, self.state, out.ravel())
         return out
 
     def info(self) -> dict[str, Any]:
         """A fresh `info` for the current state."""
+        return {}
+
+    def batch_observation(self, states: np.ndarray) -> np.ndarray:
+        """`observation` for each row of `states`, for the vector env."""
+        space = self.observation_space
+        out = np.empty((len(states), *(space.shape or ())), space.dtype)
+        _observe_batch(self.dynamics, states, out.reshape(len(states), -1))
+        return out
+
+    def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
+        """`info` for each row of `states`. Whoever overrides one must override the other."""
         return {}
 
     def checked_action(self, action: Any) -> Any:
@@ -137,7 +156,14 @@ class KernelEnv(gym.Env):
     def __getstate__(self) -> dict[str, Any]:
         # A copy keeps the episode in progress, but no window and no address in this process.
         local = ("_viewer", "_bound_generator", "_stream", "_compiled_reset", "_compiled_step")
-        return vars(self) | dict.fromkeys(local)
+        attributes = vars(self) | dict.fromkeys(local)
+        attributes.pop("_compiled_observe", None)
+        return attributes
+
+    @cached_property
+    def _compiled_observe(self) -> Callable[[Dynamics, np.ndarray, np.ndarray], None]:
+        out = np.empty(0, self.observation_space.dtype)
+        return _observe.specialise(self.dynamics, self.state, out)
 
     def _bind(self) -> None:
         self._bound_generator = self.np_random
@@ -166,3 +192,17 @@ class FiniteEnv(KernelEnv):
         if self.mdp.action_mask is None:
             return {}
         return {"action_mask": self.action_masks().astype(np.int8)}
+
+    def batch_observation(self, states: np.ndarray) -> np.ndarray:
+        return self.mdp.observations.take(states[:, 0], axis=0)
+
+    def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
+        if self.mdp.action_mask is None:
+            return {}
+        return {"action_mask": self.mdp.action_mask[states[:, 0]].astype(np.int8)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"dynamics": None}  # the model's arrays, a second time
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, dynamics=attributes["mdp"].dynamics)

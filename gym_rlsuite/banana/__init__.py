@@ -1,0 +1,1 @@
+"""Collect yellow bananas and avoid blue ones, by rays or by pixels."""

@@ -1,0 +1,1 @@
+"""A random winding corridor, with four moves or continuous ones."""

@@ -1,0 +1,88 @@
+"""`Maze-v0` and `Maze-continuous-v0`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_rlsuite import checks
+from gym_rlsuite.env import FiniteEnv, KernelEnv
+from gym_rlsuite.maze.dynamics import ContinuousMazeDynamics, distance_to
+from gym_rlsuite.maze.generator import generate
+from gym_rlsuite.maze.lattice import explore, lattice_mdp, unit_square
+
+if TYPE_CHECKING:
+    from gym_rlsuite.rendering.viewer import Viewer
+
+_METADATA = KernelEnv.metadata | {"render_fps": 20}
+
+
+class MazeEnv(FiniteEnv):
+    """Find the way along a winding corridor, whose layout `maze_seed` picks.
+
+    - Observation: (x, y) in the unit square, y upwards.
+    - Action: right, up, left or down, by 0.02. A move that touches a wall is not made.
+    - Reward: minus the distance to the goal, or -1 with `reward="steps"`.
+    - Ending: within 0.03 of the goal.
+    """
+
+    metadata = _METADATA
+
+    def __init__(
+        self, maze_seed: int = 0, reward: str = "distance", render_mode: str | None = None
+    ) -> None:
+        self.maze = generate(checks.integer("maze_seed", maze_seed))
+        self.lattice = explore(self.maze)
+        super().__init__(lattice_mdp(self.lattice, _pays_distance(reward)), render_mode)
+
+    def info(self) -> dict[str, Any]:
+        return {"distance": self.lattice.distance.item(self.state.item(0))}
+
+    def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
+        return {"distance": self.lattice.distance.take(states[:, 0])}
+
+    def make_viewer(self) -> "Viewer":
+        from gym_rlsuite.maze.viewer import MazeViewer
+
+        return MazeViewer(self)
+
+
+class ContinuousMazeEnv(KernelEnv):
+    """`MazeEnv` with free moves: the action is a displacement, of which length 1 or more is 0.02."""
+
+    metadata = _METADATA
+
+    def __init__(
+        self, maze_seed: int = 0, reward: str = "distance", render_mode: str | None = None
+    ) -> None:
+        self.maze = generate(checks.integer("maze_seed", maze_seed))
+        super().__init__(
+            ContinuousMazeDynamics(self.maze, _pays_distance(reward)),
+            np.array(self.maze.start),
+            unit_square(),
+            spaces.Box(-1.0, 1.0, (2,), np.float32),
+            render_mode,
+        )
+
+    def info(self) -> dict[str, Any]:
+        return {"distance": float(distance_to(self.maze.goal, *self.state.tolist()))}
+
+    def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
+        return {"distance": np.asarray(distance_to(self.maze.goal, *states.T))}
+
+    def checked_action(self, action: Any) -> np.ndarray:
+        array = np.asarray(action)
+        if array.shape == (2,) and array.dtype.kind in "fiu":
+            across, up = array.tolist()
+            if -1 <= across <= 1 and -1 <= up <= 1:
+                return array.astype(np.float64)
+        raise ValueError(f"The action must be two numbers from -1 to 1, not {action!r}")
+
+    def make_viewer(self) -> "Viewer":
+        from gym_rlsuite.maze.viewer import ContinuousMazeViewer
+
+        return ContinuousMazeViewer(self)
+
+
+def _pays_distance(reward: str) -> bool:
+    return checks.choice("reward", reward, ["distance", "steps"]) == "distance"
