@@ -12,6 +12,7 @@ def _register(env_id: str, entry_point: str, time_limit: int, **options: Any) ->
     gym.register(
         env_id,
         f"gym_rlsuite.{entry_point}",
+        vector_entry_point=f"gym_rlsuite.vector:gym_rlsuite.{entry_point.replace(':', '.')}",
         max_episode_steps=time_limit,
         # The envs check actions and the order of calls themselves.
         order_enforce=False,

@@ -48,7 +48,7 @@ class MazeEnv(FiniteEnv):
 
 
 class ContinuousMazeEnv(KernelEnv):
-    """`MazeEnv` with free moves: the action is a displacement, of which length 1 or more is 0.02."""
+    """`MazeEnv` with free moves: an action of length 1 or more moves by 0.02."""
 
     metadata = _METADATA
 

@@ -1,0 +1,246 @@
+"""Many copies of an environment, stepped by one compiled call on its own kernels.
+
+`"gym_rlsuite.vector:package.module.EnvClass"` is the vector entry point of any `KernelEnv`.
+"""
+
+import copy
+import functools
+import pkgutil
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from gym_rlsuite import checks
+from gym_rlsuite.dynamics import Dynamics
+from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.jit import compiled, kernel
+from gym_rlsuite.streams import stream_array, stream_at
+
+_NO_LIMIT = np.iinfo(np.int64).max
+
+
+class Copies(NamedTuple):
+    """Everything that changes, with a row for each copy."""
+
+    states: np.ndarray
+    streams: np.ndarray
+    episode_steps: np.ndarray
+    episode_returns: np.ndarray
+    needs_reset: np.ndarray
+
+
+@kernel
+def _reset_one(dynamics: Dynamics, copies: Copies, index: int) -> None:
+    dynamics.reset(copies.states[index], stream_at(copies.streams, index))
+    copies.episode_steps[index], copies.episode_returns[index] = 0, 0.0
+    copies.needs_reset[index] = False
+
+
+@compiled
+def _reset_chosen(dynamics: Dynamics, copies: Copies, chosen: np.ndarray) -> None:
+    for index in range(len(chosen)):
+        if chosen[index]:
+            _reset_one(dynamics, copies, index)
+
+
+@compiled
+def _step_or_reset(
+    dynamics: Dynamics,
+    copies: Copies,
+    actions: np.ndarray,
+    time_limit: int,
+    rewards: np.ndarray,
+    flags: np.ndarray,
+) -> None:
+    """Fill in the zeroed `rewards`, and `flags`: rows of terminated, truncated, success."""
+    for index in range(len(actions)):
+        if copies.needs_reset[index]:
+            _reset_one(dynamics, copies, index)
+            continue
+        stream = stream_at(copies.streams, index)
+        reward, terminated, success = dynamics.step(copies.states[index], actions[index], stream)
+        copies.episode_steps[index] += 1
+        copies.episode_returns[index] += reward
+        truncated = copies.episode_steps[index] >= time_limit
+        copies.needs_reset[index] = terminated or truncated
+        rewards[index] = reward
+        flags[0, index], flags[1, index], flags[2, index] = terminated, truncated, success
+
+
+class KernelVectorEnv(VectorEnv):
+    """Gives what `SyncVectorEnv` would, step for step. Other keywords go to `env_class`."""
+
+    def __init__(
+        self,
+        env_class: Callable[..., KernelEnv],
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **kwargs: Any,
+    ) -> None:
+        self.num_envs = n = checks.integer("num_envs", num_envs, 1)
+        self.time_limit = _NO_LIMIT
+        if max_episode_steps not in (None, -1):
+            self.time_limit = checks.integer("max_episode_steps", max_episode_steps, 1)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            checks.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.single_env = env = env_class(**kwargs)
+        self.metadata = env.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.render_mode = env.render_mode
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
+        self.observation_space = batch_space(env.observation_space, n)
+        self.action_space = batch_space(env.action_space, n)
+        self._generators: dict[int, np.random.Generator] = {}
+        self._copies = Copies(
+            states=np.tile(env.state, (n, 1)),
+            streams=np.zeros((n, 2), np.int64),
+            episode_steps=np.zeros(n, np.int64),
+            episode_returns=np.zeros(n),
+            needs_reset=np.ones(n, bool),
+        )
+        self._drawn_envs = [copy.copy(env) for _ in range(n if self.render_mode else 0)]
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Copy `i` is seeded with `seed + i`. `options["reset_mask"]` resets only some copies."""
+        seeds = self._seed_list(seed)
+        chosen = self._checked_mask((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        for index in np.flatnonzero(chosen).tolist():
+            if seeds[index] is not None or index not in self._generators:
+                self._set_generator(index, np.random.default_rng(seeds[index]))
+        self._reset(chosen)
+        return self._observations(), self._infos(chosen)
+
+    def step(
+        self, actions: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        stepped = ~self._copies.needs_reset
+        is_manual = self.autoreset_mode is AutoresetMode.DISABLED
+        if not self._generators or (is_manual and not stepped.all()):
+            raise gym.error.ResetNeeded(f"Copy {stepped.argmin()} needs reset() before step()")
+        rewards, flags = np.zeros(self.num_envs), np.zeros((3, self.num_envs), bool)
+        dynamics, actions = self.single_env.dynamics, self._checked_actions(actions)
+        self._compiled_step(dynamics, self._copies, actions, self.time_limit, rewards, flags)
+        if self.render_mode == "human":
+            self.render()
+        terminated, truncated, success = flags[0], flags[1], flags[2]
+        infos = {}
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and self._copies.needs_reset.any():
+            ended = self._copies.needs_reset.copy()
+            infos, stepped = self._final_infos(ended, success), ~ended
+            self._reset(ended)
+        infos |= self._infos() | _masked({"is_success": success}, stepped)
+        return self._observations(), rewards, terminated, truncated, infos
+
+    def render(self) -> tuple[Any, ...]:
+        copies = self._copies
+        for index, env in enumerate(self._drawn_envs):
+            env.state = copies.states[index].copy()
+            env.episode_steps = copies.episode_steps.item(index)
+            env.episode_return = copies.episode_returns.item(index)
+            env.needs_reset = copies.needs_reset.item(index)
+        return tuple(env.render() for env in self._drawn_envs) or (None,) * self.num_envs
+
+    def close_extras(self, **kwargs: Any) -> None:
+        for env in self._drawn_envs:
+            env.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled_step"}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        for index, generator in self._generators.items():
+            self._set_generator(index, generator)  # the copied streams are the original's
+
+    @functools.cached_property
+    def _compiled_step(self) -> Callable[..., None]:
+        actions = self._checked_actions(np.zeros(self.action_space.shape or (), int))
+        results = np.zeros(0), np.zeros((3, 0), bool)
+        return _step_or_reset.specialise(
+            self.single_env.dynamics, self._copies, actions, 0, *results
+        )
+
+    def _set_generator(self, index: int, generator: np.random.Generator) -> None:
+        self._generators[index] = generator
+        self._copies.streams[index] = stream_array([generator])
+
+    def _reset(self, chosen: np.ndarray) -> None:
+        _reset_chosen(self.single_env.dynamics, self._copies, chosen)
+        if self.render_mode == "human":
+            self.render()
+
+    def _observations(self) -> np.ndarray:
+        return self.single_env.batch_observation(self._copies.states)
+
+    def _infos(self, mask: np.ndarray | None = None) -> dict[str, Any]:
+        columns = self.single_env.batch_info(self._copies.states)
+        if not columns:
+            return {}
+        return _masked(columns, np.ones(self.num_envs, bool) if mask is None else mask)
+
+    def _final_infos(self, ended: np.ndarray, success: np.ndarray) -> dict[str, Any]:
+        final = np.full(self.num_envs, None)
+        observations = self.single_env.batch_observation(self._copies.states[ended])
+        for index, observation in zip(np.flatnonzero(ended), observations, strict=True):
+            final[index] = observation
+        final_info = self._infos(ended) | _masked({"is_success": success}, ended)
+        masks = {"_final_obs": ended.copy(), "_final_info": ended.copy()}
+        return {"final_obs": final, "final_info": final_info} | masks
+
+    def _seed_list(self, seed: Any) -> Sequence[int | None]:
+        if seed is None:
+            return [None] * self.num_envs
+        if np.ndim(seed) == 0:
+            return range(checks.integer("seed", seed), int(seed) + self.num_envs)
+        if len(seed) != self.num_envs:
+            raise ValueError(f"A list of seeds must have {self.num_envs} entries, not {len(seed)}")
+        return [each if each is None else checks.integer("seed", each) for each in seed]
+
+    def _checked_mask(self, reset_mask: Any) -> np.ndarray:
+        mask = np.array(reset_mask)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {reset_mask!r}")
+        if not (self._generators or mask.all()):
+            raise gym.error.ResetNeeded("The first reset() must include every copy")
+        return mask
+
+    def _checked_actions(self, actions: Any) -> np.ndarray:
+        """`actions` as the kernels take them. They check no bounds, so this must."""
+        array, space = np.asarray(actions), self.single_action_space
+        if array.shape == self.action_space.shape:
+            if isinstance(space, spaces.Discrete) and array.dtype.kind in "iu":
+                indices = array.astype(np.int64)
+                if indices.view(np.uint64).max() < space.n:  # a negative one turns huge
+                    return indices
+            if isinstance(space, spaces.Box) and array.dtype.kind in "fiu":
+                values = array.astype(np.float64, order="C")
+                if ((values >= space.low) & (values <= space.high)).all():
+                    return values
+        raise ValueError(f"actions must be {self.num_envs} members of {space}, not {array!r}")
+
+
+def _masked(columns: dict[str, np.ndarray], mask: np.ndarray) -> dict[str, np.ndarray]:
+    """Gymnasium's layout: `_key` says which copies have `key`, and the others' entries are zero."""
+    infos = {}
+    for key, column in columns.items() if np.count_nonzero(mask) else ():
+        infos[key], infos["_" + key] = (column.T * mask).T, mask.copy()
+    return infos
+
+
+def __getattr__(name: str) -> Callable[..., KernelVectorEnv]:
+    # An entry point must be a string for `spec.to_json()`, and a string can carry no arguments.
+    if "." not in name:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return functools.partial(KernelVectorEnv, pkgutil.resolve_name(name))
