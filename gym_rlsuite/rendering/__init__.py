@@ -1,0 +1,1 @@
+"""Pictures and windows, drawn with pygame. Nothing here is imported until an env is drawn."""
