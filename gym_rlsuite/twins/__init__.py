@@ -37,6 +37,9 @@ class Twin(Protocol):
     def write(self, state: np.ndarray, episode_steps: int, episode_return: float) -> None:
         """Put the env in the middle of an episode."""
 
+    def observation(self) -> Any:
+        """The env's observation of its state."""
+
 
 class KernelTwin:
     reports_success = True
@@ -53,6 +56,9 @@ class KernelTwin:
         self.env.state[:] = state
         self.env.episode_steps, self.env.episode_return = episode_steps, episode_return
         self.env.needs_reset = False
+
+    def observation(self) -> Any:
+        return self.env.observation()
 
 
 _GYMNASIUM_TWINS: dict[type, Callable[[Any], Twin]] = {

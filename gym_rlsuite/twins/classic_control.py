@@ -109,3 +109,6 @@ class ClassicControlTwin:
 
     def write(self, state: np.ndarray, episode_steps: int, episode_return: float) -> None:
         self.env.state = state.copy()
+
+    def observation(self) -> np.ndarray:
+        return np.array(self.env.state, dtype=np.float32)

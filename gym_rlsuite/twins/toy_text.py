@@ -46,3 +46,6 @@ class ToyTextTwin:
     def write(self, state: np.ndarray, episode_steps: int, episode_return: float) -> None:
         self.env.s, outcome = state.tolist()
         self.env.lastaction = None if outcome == NO_OUTCOME else self.mdp.pair_of(outcome)[1]
+
+    def observation(self) -> int:
+        return self.env.s
