@@ -10,7 +10,9 @@ from pathlib import Path
 
 from harness import Row
 
-AREAS = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
+AREAS = sorted(
+    path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py")
+)
 
 
 def figure(value: float, unit: str) -> str:

@@ -3,10 +3,8 @@
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
-from gym_rlsuite.jit import kernel_methods
+from gym_rlsuite.jit import kernel, kernel_methods
 from gym_rlsuite.streams import Stream
 
 RESTART = -1
@@ -86,13 +84,9 @@ class TableDynamics(NamedTuple):
         return self.start_states[low]
 
 
+@kernel
 def row_or_none(table: np.ndarray | None, row: int) -> np.ndarray | None:
-    return None if table is None else table[row]
-
-
-@overload(row_or_none, jit_options={"forceinline": True})
-def _compiled_row_or_none(table, row):  # type: ignore[no-untyped-def]
-    # Settled while compiling, so that an environment without masks pays nothing for them.
-    if isinstance(table, types.NoneType):
-        return lambda table, row: None
-    return lambda table, row: table[row]
+    # Numba settles this test on an argument while compiling, so no masks cost nothing.
+    if table is None:
+        return None
+    return table[row]

@@ -5,7 +5,6 @@ with `kernel_methods` holds state and has kernels as methods, so one generic loo
 afresh for each combination of classes that it is given. `compiled` makes an entry from Python.
 """
 
-import functools
 import hashlib
 import inspect
 import sys
@@ -17,7 +16,10 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import overload_method, register_jitable
+from numba.extending import register_jitable
+
+from gym_rlsuite import jit_extensions
+from gym_rlsuite.jit_extensions import KernelCompiler, dispatch_by_class
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -37,7 +39,7 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
 
     def register(function: Function) -> Function:
         _KERNELS.add(function)
-        return register_jitable(**options)(function)
+        return register_jitable(pipeline_class=KernelCompiler, **options)(function)
 
     return register
 
@@ -47,16 +49,8 @@ def kernel_methods(cls: Class) -> Class:
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and not name.startswith("_"):
             kernel(method)
-            _dispatch_by_class(name)
+            dispatch_by_class(name)
     return cls
-
-
-@functools.cache
-def _dispatch_by_class(name: str) -> None:
-    @overload_method(numba.types.BaseNamedTuple, name, jit_options={"forceinline": True})
-    def resolve(self, *args):  # type: ignore[no-untyped-def]
-        method = getattr(self.instance_class, name)
-        return lambda self, *args: method(self, *args)
 
 
 class Compiled(Generic[Params, Result]):
@@ -127,7 +121,7 @@ def _kind(value: Any) -> Any:
 def _digest(function: Callable[..., Any], args: tuple[Any, ...], signature: Any) -> str:
     """A hash of all that the machine code depends on: types, source files and constants."""
     facts = {str(signature), f"boundscheck={numba.config.BOUNDSCHECK}"}
-    files = {__file__}
+    files = {__file__, jit_extensions.__file__}
     waiting, seen = [function, *_kernels_in(args)], set()
     while waiting:
         current = waiting.pop()

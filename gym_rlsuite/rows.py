@@ -19,16 +19,13 @@ class RowIndex:
 
     def row(self, observation: Any) -> int:
         """The row of one observation."""
-        if self._is_scalar:
-            row = int(observation) - self.starts[0]
+        if self._is_scalar and type(observation) is int:
+            row = observation - self.starts[0]
             if 0 <= row < self.n_rows:
                 return row
-            raise self._outside(observation)
-        is_array = isinstance(observation, np.ndarray)
-        values = observation.ravel().tolist() if is_array else np.hstack(observation).tolist()
         row = 0
-        for value, (size, start) in zip(values, self._axes, strict=True):
-            if not start <= value < start + size:
+        for value, (size, start) in zip(_flat(observation), self._axes, strict=True):
+            if not start <= value < start + size or value % 1:
                 raise self._outside(observation)
             row = row * size + int(value) - start
         return row
@@ -49,6 +46,31 @@ class RowIndex:
 
     def _outside(self, observation: Any) -> ValueError:
         return ValueError(f"The observation {observation} is outside the space {self.space}")
+
+
+class ListedRows:
+    """Numbers the observations of a finite env whose space is a `Box`, in the order given."""
+
+    def __init__(self, observations: np.ndarray) -> None:
+        self.n_rows, self._dtype = len(observations), observations.dtype
+        self._rows = {each.tobytes(): row for row, each in enumerate(observations)}
+
+    def row(self, observation: Any) -> int:
+        row = self._rows.get(np.asarray(observation, self._dtype).tobytes())
+        if row is None:
+            raise ValueError(f"The observation {observation} is none of this table's states")
+        return row
+
+    def rows(self, observations: Any) -> np.ndarray:
+        return np.array([self.row(each) for each in observations], np.int64)
+
+
+def _flat(observation: Any) -> list[Any]:
+    if isinstance(observation, np.ndarray):
+        return observation.ravel().tolist()
+    if isinstance(observation, tuple | list):
+        return [value for part in observation for value in _flat(part)]
+    return [observation]
 
 
 def _axes(space: spaces.Space) -> list[tuple[int, int]]:

@@ -1,0 +1,1 @@
+"""What every agent shares: seeds, settings, schedules, logging and `learn()`."""

@@ -1,0 +1,34 @@
+"""The other half of the kernel protocol: all that a loop knows of an agent."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+# In place of an action, a learner may return one of these to stop training.
+DIVERGED = -1
+BAD_OBSERVATION = -2
+BAD_REWARD = -3
+BAD_LOSS = -4
+BAD_PRIORITY = -5
+
+
+class Learner(Protocol):
+    """A named tuple marked with `kernel_methods`, or, on the stepped loop, any Python object.
+
+    `env` numbers the sub-environment, and each round visits them in order. Actions count from 0.
+    An observation is valid only during the call. `mask` is None where there are no action masks.
+    """
+
+    def start(self, env: int, observation: Any, mask: np.ndarray | None) -> int:
+        """Begin an episode, and return its first action."""
+
+    def step(
+        self,
+        env: int,
+        reward: float,
+        observation: Any,
+        mask: np.ndarray | None,
+        terminated: bool,
+        truncated: bool,
+    ) -> int:
+        """Learn from what the last action led to. Return the next, or 0 if the episode is over."""

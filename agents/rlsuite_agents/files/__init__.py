@@ -1,0 +1,1 @@
+"""Model and buffer files: atomic, versioned and free of pickle."""

@@ -1,0 +1,1 @@
+"""The stepped and the fused loop, which feed the same learner the same numbers."""

@@ -1,0 +1,115 @@
+"""The Q-table: as an SB3 policy, and as the kernels see it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_rlsuite.jit import kernel_methods
+from gym_rlsuite.rows import ListedRows, RowIndex
+from rlsuite_agents.core.memory import Memory
+from rlsuite_agents.files.allowed import storable_class
+from rlsuite_agents.td.policy import MOST_WEIGHTS, ValuePolicy
+
+
+@kernel_methods
+class Table(NamedTuple):
+    """`Values` whose observations are row numbers."""
+
+    weights: np.ndarray
+    visits: np.ndarray
+    masked: np.ndarray
+    rows: np.ndarray  # by slot
+    visit_scale: float  # 0 where the step size does not fall with visits
+
+    def remember(self, slot: int, row: int, mask: np.ndarray | None) -> bool:
+        self.rows[slot] = row
+        if mask is not None:
+            for action in range(len(mask)):
+                self.masked[row, action] = not mask[action]
+        return True
+
+    def at(self, slot: int) -> np.ndarray:
+        return self.weights[self.rows[slot]]
+
+    def n_active(self, slot: int) -> int:
+        return 1
+
+    def feature(self, slot: int, k: int) -> tuple[int, float]:
+        return self.rows[slot], 1.0
+
+    def visit(self, slot: int, action: int) -> float:
+        self.visits[self.rows[slot], action] += 1
+        return 1.0
+
+    def step_size(self, row: int, action: int) -> float:
+        if self.visit_scale == 0:
+            return 1.0
+        return self.visit_scale / (self.visit_scale - 1 + self.visits[row, action])
+
+
+@storable_class
+class TabularPolicy(ValuePolicy):
+    """Action values by row, how often each was updated, and the action masks seen so far.
+
+    :param observations: for a `Box` space with finitely many observations, all of them, in order.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Discrete,
+        initial_q: float = 0.0,
+        observations: np.ndarray | None = None,
+    ) -> None:
+        super().__init__(observation_space, action_space)
+        self.index = (
+            RowIndex(observation_space) if observations is None else ListedRows(observations)
+        )
+        shape = (self.index.n_rows, int(action_space.n))
+        if shape[0] * shape[1] > MOST_WEIGHTS:
+            raise ValueError(
+                f"A table of {shape[0]:,} states x {shape[1]} actions is over the limit of "
+                f'{MOST_WEIGHTS:,} entries. Use "LinearPolicy" (LinearQLearning) or "MlpPolicy" '
+                "(PERDoubleDQN)."
+            )
+        q_table = self.add_array("weights", shape)
+        if initial_q:
+            q_table[:] = initial_q
+        self.add_array("visits", shape, np.int64)
+        self.add_array("masked", shape, np.bool_)
+
+    @property
+    def q_table(self) -> np.ndarray:
+        return self.array("weights")
+
+    def action_values(self, observations: np.ndarray) -> np.ndarray:
+        if len(observations) == 1:  # NumPy's batched indexing has a high fixed cost
+            return self._values_by_row([self.index.row(observations[0])])
+        return self._values_by_row(self.index.rows(observations))
+
+    def greedy_actions(self, rows: np.ndarray) -> np.ndarray:
+        """The first best action in each row, counted from 0."""
+        return self._values_by_row(rows).argmax(axis=1)
+
+    def _values_by_row(self, rows: Any) -> np.ndarray:
+        q = self.q_table.take(rows, axis=0)
+        q[self.array("masked").take(rows, axis=0)] = -np.inf
+        return q
+
+    def encoder(self) -> Callable[[Any], int]:
+        return self.index.row
+
+    def values(self, memory: Memory, n_slots: int) -> Table:
+        rows = memory.array("rows", (n_slots,), np.int64)
+        return Table(self.q_table, self.array("visits"), self.array("masked"), rows, 0.0)
+
+
+def listed_observations(model: Any) -> dict[str, Any]:
+    """The `policy_kwargs` that let a table serve a finite env with `Box` observations."""
+    envs = getattr(model.env, "envs", None)
+    mdp = getattr(envs[0].unwrapped, "mdp", None) if envs else None
+    if mdp is None or not isinstance(mdp.observation_space, spaces.Box):
+        return {}
+    return {"observations": mdp.observations}

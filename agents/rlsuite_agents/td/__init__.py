@@ -1,0 +1,1 @@
+"""Temporal-difference learning, written once for tables and for linear features."""

@@ -1,0 +1,129 @@
+"""How action values become an action. Masked actions are never played, explored or valued."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_rlsuite.jit import compiled, kernel, kernel_methods
+from gym_rlsuite.streams import Stream
+from rlsuite_agents.core.clock import Clock
+
+Mask = np.ndarray | None
+
+
+@kernel
+def allowed_value(q: np.ndarray, mask: Mask, action: int) -> float:
+    if mask is None:
+        return q[action]
+    return q[action] if mask[action] else -math.inf
+
+
+@kernel
+def best_value(q: np.ndarray, mask: Mask) -> float:
+    best = -math.inf
+    for action in range(len(q)):
+        best = max(best, allowed_value(q, mask, action))
+    return best
+
+
+@kernel
+def count_from(q: np.ndarray, mask: Mask, floor: float) -> int:
+    """How many allowed actions are worth at least `floor`."""
+    count = 0
+    for action in range(len(q)):
+        count += allowed_value(q, mask, action) >= floor
+    return count
+
+
+@kernel
+def pick_from(q: np.ndarray, mask: Mask, floor: float, draw: float) -> int:
+    """One of those actions, each as likely as the others."""
+    count = count_from(q, mask, floor)
+    rank, chosen = min(int(draw * count), count - 1), 0
+    # Counting the actions before the chosen one has no branch to mispredict.
+    for action in range(len(q) - 1):
+        rank -= allowed_value(q, mask, action) >= floor
+        chosen += rank >= 0
+    return chosen
+
+
+ANY_VALUE = float(np.finfo(np.float64).min)
+
+
+@kernel_methods
+class EpsilonGreedy(NamedTuple):
+    """With probability epsilon any action, otherwise a best one. Ties are split evenly."""
+
+    def fill(self, q: np.ndarray, mask: Mask, epsilon: float, out: np.ndarray) -> None:
+        best = best_value(q, mask)
+        explored = epsilon / count_from(q, mask, ANY_VALUE)
+        exploited = (1 - epsilon) / count_from(q, mask, best)
+        for action in range(len(q)):
+            value = allowed_value(q, mask, action)
+            out[action] = explored * (value >= ANY_VALUE) + exploited * (value >= best)
+
+    def sample(self, q: np.ndarray, mask: Mask, epsilon: float, draw: float, _: np.ndarray) -> int:
+        # One number serves twice: stretched back to [0, 1), what is left of it is uniform again.
+        if draw < epsilon:
+            return pick_from(q, mask, ANY_VALUE, draw / epsilon)
+        return pick_from(q, mask, best_value(q, mask), (draw - epsilon) / (1 - epsilon))
+
+
+@kernel_methods
+class Softmax(NamedTuple):
+    """Each action in proportion to exp(value / temperature)."""
+
+    def fill(self, q: np.ndarray, mask: Mask, temperature: float, out: np.ndarray) -> None:
+        best, total = best_value(q, mask), 0.0
+        for action in range(len(q)):
+            out[action] = math.exp((allowed_value(q, mask, action) - best) / temperature)
+            total += out[action]
+        for action in range(len(q)):
+            out[action] /= total
+
+    def sample(
+        self, q: np.ndarray, mask: Mask, temperature: float, draw: float, scratch: np.ndarray
+    ) -> int:
+        self.fill(q, mask, temperature, scratch)
+        chosen = 0
+        for action in range(len(q)):
+            if scratch[action] > 0 and draw >= 0:
+                chosen, draw = action, draw - scratch[action]
+        return chosen
+
+
+STRATEGIES = {"epsilon-greedy": EpsilonGreedy(), "softmax": Softmax()}
+
+
+@kernel_methods
+class Explorer(NamedTuple):
+    """The policy that the agent follows while it learns."""
+
+    strategy: EpsilonGreedy | Softmax
+    clock: Clock
+    stream: Stream
+    scratch: np.ndarray
+
+    def choose(self, q: np.ndarray, mask: Mask) -> int:
+        level, draw = self.clock.exploration(), self.stream.uniform()
+        return self.strategy.sample(q, mask, level, draw, self.scratch)
+
+    def chances(self, q: np.ndarray, mask: Mask) -> np.ndarray:
+        self.strategy.fill(q, mask, self.clock.exploration(), self.scratch)
+        return self.scratch
+
+    def expectation(self, q: np.ndarray, mask: Mask) -> float:
+        chances, total = self.chances(q, mask), 0.0
+        for action in range(len(q)):
+            total += chances[action] * q[action]
+        return total
+
+
+@compiled
+def fill_chances(
+    strategy: EpsilonGreedy | Softmax, q: np.ndarray, level: float, out: np.ndarray
+) -> None:
+    """For a batch of action values, in which masked actions are minus infinity."""
+    for row in range(len(q)):
+        strategy.fill(q[row], None, level, out[row])

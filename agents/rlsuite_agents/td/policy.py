@@ -1,0 +1,85 @@
+"""What tabular and linear policies share: float64 weights, and actions from their values."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+
+from gym_rlsuite.rows import RowIndex
+from rlsuite_agents.core.memory import Memory
+from rlsuite_agents.td.values import Values
+
+MOST_WEIGHTS = 2**27
+
+
+class ValuePolicy(BasePolicy):
+    """Arrays are torch buffers, so that SB3's `get_parameters` and `set_parameters` work."""
+
+    action_space: spaces.Discrete
+    has_binary_features = True
+
+    def action_values(self, observations: np.ndarray) -> np.ndarray:
+        """(observations, actions), with minus infinity for actions known to be masked."""
+        raise NotImplementedError
+
+    def encoder(self) -> Callable[[Any], Any]:
+        """Turns one observation into what `Values.remember` takes."""
+        raise NotImplementedError
+
+    def values(self, memory: Memory, n_slots: int) -> Values:
+        """The kernels' view of the weights."""
+        raise NotImplementedError
+
+    def add_array(self, name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+        array = np.zeros(shape, dtype)  # unlike torch's, these take no memory until written
+        self.register_buffer(name, torch.from_numpy(array))
+        return array
+
+    def array(self, name: str) -> np.ndarray:
+        """A NumPy view of a buffer."""
+        return self._buffers[name].numpy()  # type: ignore[union-attr]
+
+    def batch_values(self, observation: Any, masks: Any = None) -> tuple[np.ndarray, bool]:
+        """Action values for one observation or many, and whether there were many."""
+        observations, is_batch = _as_batch(observation, self.observation_space)
+        q = self.action_values(observations)
+        if masks is not None:
+            q = np.where(np.asarray(masks, bool).reshape(-1, q.shape[1]), q, -np.inf)
+        return q, is_batch
+
+    def predict(  # type: ignore[override]
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """The first best action. Exploring is the model's business."""
+        q, is_batch = self.batch_values(observation, action_masks)
+        actions = q.argmax(axis=1) + self.action_space.start
+        return actions if is_batch else actions[0], state
+
+    def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
+        return torch.as_tensor(self.predict(observation.numpy())[0])
+
+    forward = _predict
+
+
+def _as_batch(observation: Any, space: spaces.Space) -> tuple[np.ndarray, bool]:
+    if isinstance(observation, tuple) and isinstance(observation[-1], dict):
+        raise ValueError("predict got what reset() returned: pass the observation alone")
+    shape = space.shape
+    if shape is None:  # a Tuple: its parts go side by side
+        shape = (len(RowIndex(space).sizes),)
+        if isinstance(observation, tuple):
+            is_batch = np.ndim(observation[0]) > len(space[0].shape)  # type: ignore[index]
+            observation = np.column_stack(observation) if is_batch else np.hstack(observation)
+    array = np.asarray(observation)
+    if array.shape != shape and array.shape[1:] != shape:
+        raise ValueError(f"An observation must have shape {shape}, not {array.shape}")
+    return array.reshape(-1, math.prod(shape)), array.shape != shape

@@ -1,0 +1,79 @@
+"""Eligibility traces that cost in proportion to the active ones, not to the weights."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_rlsuite.jit import kernel_methods
+from rlsuite_agents.core.memory import Memory
+from rlsuite_agents.td.values import Values
+
+FAINTEST = 1e-4
+"""A trace that has faded below this is dropped."""
+
+
+@kernel_methods
+class Traces(NamedTuple):
+    """Per sub-environment, a packed list of traces, and where in it each weight stands."""
+
+    fade: float  # gamma * lambda
+    ceiling: float  # 1 for replacing traces, infinity for accumulating ones
+    counts: np.ndarray
+    strengths: np.ndarray
+    owners: np.ndarray  # the (feature, action) of each trace
+    places: np.ndarray  # by weight: 1 + its place in the list, or 0
+
+    @classmethod
+    def create(
+        cls, memory: Memory, name: str, shape: tuple[int, ...], fade: float, replacing: bool
+    ) -> "Traces":
+        """`shape` is (envs, features, actions). Zeros that are never touched take no memory."""
+        n_envs, capacity = shape[0], math.prod(shape[1:])
+        return cls(
+            fade,
+            1.0 if replacing else math.inf,
+            memory.array(f"{name}_counts", (n_envs,), np.int64),
+            memory.array(f"{name}_strengths", (n_envs, capacity), np.float64),
+            memory.array(f"{name}_owners", (n_envs, capacity, 2), np.uint32),
+            memory.array(f"{name}_places", shape, np.uint32),
+        )
+
+    def mark(self, env: int, values: Values, slot: int, action: int, factor: float) -> None:
+        """Add `factor` times the slot's features to one action's traces."""
+        for k in range(values.n_active(slot)):
+            index, amount = values.feature(slot, k)
+            if self.places[env, index, action] == 0:
+                self.put(env, self.counts[env], index, action, 0.0)
+                self.counts[env] += 1
+            place = np.int64(self.places[env, index, action]) - 1
+            strength = self.strengths[env, place] + factor * amount
+            self.strengths[env, place] = min(strength, self.ceiling)
+
+    def apply(self, env: int, values: Values, step: float) -> None:
+        """Move each weight by `step` times its trace, and let the traces fade."""
+        for place in range(self.counts[env] - 1, -1, -1):
+            index, action = self.owners[env, place, 0], self.owners[env, place, 1]
+            strength = self.strengths[env, place]
+            values.weights[index, action] += step * values.step_size(index, action) * strength
+            self.strengths[env, place] = strength * self.fade
+            if abs(strength * self.fade) < FAINTEST:
+                self.drop(env, place)
+
+    def clear(self, env: int) -> None:
+        for place in range(self.counts[env]):
+            self.places[env, self.owners[env, place, 0], self.owners[env, place, 1]] = 0
+        self.counts[env] = 0
+
+    def put(self, env: int, place: int, index: int, action: int, strength: float) -> None:
+        self.owners[env, place, 0], self.owners[env, place, 1] = index, action
+        self.strengths[env, place] = strength
+        self.places[env, index, action] = place + 1
+
+    def drop(self, env: int, place: int) -> None:
+        index, action = self.owners[env, place, 0], self.owners[env, place, 1]
+        self.counts[env] -= 1
+        last = self.counts[env]
+        owner = self.owners[env, last]
+        self.put(env, place, owner[0], owner[1], self.strengths[env, last])
+        self.places[env, index, action] = 0

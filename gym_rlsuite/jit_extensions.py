@@ -1,0 +1,75 @@
+"""Two things that `jit` teaches Numba: methods on named tuples, and kernels that return views."""
+
+import functools
+import inspect
+from typing import Any
+
+from numba import types
+from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import register_pass
+from numba.core.typed_passes import NopythonTypeInference
+from numba.core.typing.templates import AttributeTemplate, bound_function
+from numba.extending import infer_getattr, lower_builtin
+
+
+@functools.cache
+def dispatch_by_class(name: str) -> None:
+    """Compile `instance.name(...)` as a call of the kernel `type(instance).name`.
+
+    `overload_method` could do this only through a wrapper, which doubles the time to compile.
+    """
+    key = f"kernel.{name}"
+
+    def callee(context: Any, *args: Any) -> tuple[Any, Any]:
+        function = context.resolve_value_type(getattr(args[0].instance_class, name))
+        return function, function.get_call_type(context, args, {})
+
+    @bound_function(key)
+    def bind(template: Any, instance: Any, args: Any, _keywords: Any) -> Any:
+        return callee(template.context, instance, *args)[1].as_method()
+
+    @infer_getattr
+    class Method(AttributeTemplate):
+        key = types.BaseNamedTuple
+
+        def generic_resolve(self, instance: Any, attribute: str) -> Any:
+            if attribute == name and inspect.isfunction(getattr(instance.instance_class, name, 0)):
+                return bind(self, instance)
+            return None
+
+    @lower_builtin(key, types.BaseNamedTuple, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        call = context.get_function(*callee(context.typing_context, *signature.args))
+        context.add_linking_libs(getattr(call, "libs", ()))
+        if len(args) < len(signature.args):  # Numba drops a `self` that has no fields
+            args = [context.get_constant_undef(signature.args[0]), *args]
+        return call(builder, args)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _InferAsIfCounted(NopythonTypeInference):
+    _name = "rlsuite_type_inference"
+
+    def run_pass(self, state: Any) -> bool:
+        context = state.targetctx
+        state.targetctx = context.subtarget(enable_nrt=True)
+        try:
+            return super().run_pass(state)
+        finally:
+            state.targetctx = context
+
+
+class KernelCompiler(Compiler):
+    """Without reference counts Numba lets no view be returned, lest it outlive its array.
+
+    Between kernels that cannot happen: Python holds every array until the entry returns.
+    """
+
+    def define_pipelines(self) -> list[Any]:
+        [pipeline] = super().define_pipelines()
+        pipeline.passes = [
+            (_InferAsIfCounted if step is NopythonTypeInference else step, description)
+            for step, description in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
