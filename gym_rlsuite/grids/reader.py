@@ -14,7 +14,7 @@ MAX_FILE_BYTES = 40 * MAX_CELLS
 
 GridSource = str | os.PathLike[str] | Iterable[str] | Grid
 
-_TWO_NUMBERS = re.compile(r"\W*(?:dim\W*)?(\d{1,9})[\Wx]+(\d{1,9})\W*", re.IGNORECASE)
+_TWO_NUMBERS = re.compile(r"[^\w#.]*(?:dim\W*)?(\d{1,9})[\Wx]+(\d{1,9})[^\w#.]*", re.IGNORECASE)
 _ONE_NUMBER = re.compile(r"\s*(\d{1,9})\s*")
 _SPELLINGS = str.maketrans("xXsfgGc ", "##SFFFC.")
 _MEANINGS = {"#": "# or x (wall)", ".": ". (free)", "S": "S (start)", "F": "F or G (finish)"}

@@ -28,7 +28,7 @@ def accelerate(car: RaceCar, action: int, max_speed: int) -> RaceCar:
 
 @kernel
 def drive(cells: np.ndarray, car: RaceCar) -> tuple[RaceCar, bool]:
-    """Move by the velocity, cell by cell. Returns the car where it stops, and whether it crashed."""
+    """Move by the velocity, cell by cell. Returns the car at the end, and whether it crashed."""
     x, y, vx, vy = car
     step_x, step_y = (1 if vx > 0 else -1), (1 if vy > 0 else -1)
     # The path crosses its k-th column border at time (2k - 1) / (2 |vx|), and row borders likewise.

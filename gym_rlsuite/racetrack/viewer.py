@@ -49,7 +49,7 @@ class RacetrackViewer(GridViewer):
         return super().status() | {"Velocity": f"({car.vx}, {car.vy})"}
 
     def move_of(self, outcome: int) -> Move:
-        """Replays the step. Where a failed and a working acceleration end alike, shows the latter."""
+        """Replays the step. A failed acceleration that ends like a working one is shown as that."""
         state, action = self.mdp.pair_of(outcome)
         has_failed = outcome > self.mdp.offsets[state * N_ACTIONS + action]
         car = accelerate(self._car(state), COAST if has_failed else action, self.env.max_speed)
@@ -107,7 +107,7 @@ def _car_sprite(cell_size: float, degrees: int) -> pygame.Surface:
     """A racing car, drawn large and facing right, then turned and shrunk to make it smooth."""
     car = pygame.Surface((160, 160), pygame.SRCALPHA)
     for x in (28, 102):
-        pygame.draw.rect(car, paint.PANEL, (x, 38, 32, 84), border_radius=8)
+        pygame.draw.rect(car, paint.PANEL, (x, 40, 32, 80), border_radius=8)
     pygame.draw.rect(car, paint.INK, (8, 44, 16, 72), border_radius=4)
     pygame.draw.rect(car, paint.INK, (140, 50, 11, 60), border_radius=4)
     body = [(20, 62), (62, 50), (94, 54), (156, 73), (156, 87), (94, 106), (62, 110), (20, 98)]
@@ -115,4 +115,4 @@ def _car_sprite(cell_size: float, degrees: int) -> pygame.Surface:
     pygame.draw.ellipse(car, paint.PANEL, (60, 66, 44, 28))
     pygame.draw.circle(car, paint.INK, (78, 80), 9)
     turned = pygame.transform.rotozoom(car, degrees, 1)
-    return pygame.transform.smoothscale_by(turned, min(1.4 * cell_size, cell_size + 12) / car.width)
+    return pygame.transform.smoothscale_by(turned, min(1.7 * cell_size, cell_size + 16) / car.width)

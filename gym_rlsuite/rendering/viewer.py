@@ -63,7 +63,8 @@ class Viewer:
 
     def status(self) -> dict[str, str]:
         """The labels and figures of the status bar."""
-        return {"Step": f"{self.env.episode_steps:,}", "Return": f"{self.env.episode_return:.5g}"}
+        steps, total = self.env.episode_steps, round(self.env.episode_return, 2)
+        return {"Step": f"{steps:,}", "Return": f"{total:,.10g}"}
 
     @property
     def overlay(self) -> str | None:
@@ -98,7 +99,7 @@ class Viewer:
         return pixels
 
     def show(self) -> None:
-        """Draw in the window, and keep the frame up for its time, or for as long as it is paused."""
+        """Draw in the window, and keep the frame up for its time, or while it is paused."""
         if self.closed:
             return
         self._paint_window()
@@ -143,6 +144,8 @@ class Viewer:
         if steps <= self._steps_seen:  # a new episode
             self.trail.clear()
             self._canvas = None
+        if steps and not self.trail:  # joined late, yet this state may tell how it came about
+            self.trail.append(state)
         if self.trail and self._canvas is not None:
             self.draw_step(self._picture_in(self._canvas), self.trail[-1], state)
         self.trail.append(state)
