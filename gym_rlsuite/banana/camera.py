@@ -40,6 +40,13 @@ class Camera(NamedTuple):
     def space(self) -> spaces.Box:
         return spaces.Box(0, 255, (self.size, self.size, 3), np.uint8)
 
+    @property
+    def corners(self) -> list[tuple[float, float]]:
+        """How far right of the agent, and how far ahead, each corner of the picture lies."""
+        side = self.size / self.scale
+        front, back = side * _SHARE_AHEAD, side * (_SHARE_AHEAD - 1)
+        return [(-side / 2, front), (side / 2, front), (side / 2, back), (-side / 2, back)]
+
     def sense(self, arena: Arena, state: np.ndarray, out: np.ndarray) -> None:
         _draw_ground(self, arena, state, out)
         # The agent stays at one spot, so its dot can show its velocity: one frame is enough.

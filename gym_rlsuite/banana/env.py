@@ -31,8 +31,6 @@ class BananaEnv(KernelEnv):
     Ray angles are in degrees, with 90 ahead and 0 to the right.
     """
 
-    metadata = KernelEnv.metadata | {"render_fps": 15}
-
     def __init__(
         self,
         observation: str = "vector",

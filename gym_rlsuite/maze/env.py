@@ -14,7 +14,7 @@ from gym_rlsuite.maze.lattice import explore, lattice_mdp, unit_square
 if TYPE_CHECKING:
     from gym_rlsuite.rendering.viewer import Viewer
 
-_METADATA = KernelEnv.metadata | {"render_fps": 20}
+_METADATA = KernelEnv.metadata | {"render_fps": 12}
 
 
 class MazeEnv(FiniteEnv):
@@ -56,6 +56,7 @@ class ContinuousMazeEnv(KernelEnv):
         self, maze_seed: int = 0, reward: str = "distance", render_mode: str | None = None
     ) -> None:
         self.maze = generate(checks.integer("maze_seed", maze_seed))
+        self.lattice = explore(self.maze)
         super().__init__(
             ContinuousMazeDynamics(self.maze, _pays_distance(reward)),
             np.array(self.maze.start),
