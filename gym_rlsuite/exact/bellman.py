@@ -126,9 +126,11 @@ def action_values(table: BackupTable, gamma: float, values: np.ndarray) -> np.nd
     return out
 
 
-def least_cost(table: BackupTable) -> float:
-    """What every step costs at least. Where it is positive, never finishing is never best."""
-    return -float(table.reward.max())
+def live_states(table: BackupTable) -> np.ndarray:
+    """Where a step can be taken: not in a state that is only seen as an episode ends."""
+    is_live = np.zeros(len(table.reward) + 2, bool)
+    is_live[table.target] = is_live[table.start_states] = True
+    return is_live[:START]
 
 
 def largest_size(values: np.ndarray) -> float:

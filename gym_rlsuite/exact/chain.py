@@ -10,7 +10,7 @@ from gym_rlsuite.jit import compiled, kernel
 from gym_rlsuite.mdp import FiniteMDP
 
 _BLOCK = 24  # steps between looks at the remainder; loops whose length divides it look steady
-_NEGLIGIBLE = 1e-11  # share of all visits
+_NEGLIGIBLE = 1e-10  # share of all visits
 
 
 class PolicyChain(NamedTuple):

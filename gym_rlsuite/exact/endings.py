@@ -31,9 +31,7 @@ def endings_of(table: BackupTable) -> Endings:
     while True:
         reached = can_rest.copy()
         lead_out(table, safe, reached, np.empty(len(safe), np.int64))
-        if np.array_equal(reached, safe.any(axis=1)) and reached.all():
-            return Endings(resting, safe)
-        narrower = _closed(table, safe & reached[:, None])
+        narrower = safe if reached.all() else _closed(table, safe & reached[:, None])
         if np.array_equal(narrower, safe):
             return Endings(resting, safe)
         safe = narrower

@@ -8,7 +8,8 @@ import numpy as np
 from gym_rlsuite import checks
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.envs import model_of
-from gym_rlsuite.exact.planner import TOLERANCE, Planner, timed_optimum
+from gym_rlsuite.exact.planner import TOLERANCE, Planner
+from gym_rlsuite.exact.timed import timed_values
 from gym_rlsuite.mdp import FiniteMDP
 
 MAX_TABLE_ENTRIES = 250_000_000
@@ -50,20 +51,10 @@ def optimal_return(env: Any, gamma: float = 1.0, time_limit: bool | int = True) 
 def best_return(mdp: FiniteMDP, gamma: float, time_limit: int | None) -> float:
     known = _RETURNS.setdefault(mdp, {})
     if (gamma, time_limit) not in known:
-        known[gamma, time_limit] = _best_return(Planner(table_of(mdp), gamma), time_limit)
+        planner = Planner(table_of(mdp), gamma)
+        values = timed_values(planner, time_limit) if time_limit else planner.optimum
+        known[gamma, time_limit] = float(values[START])
     return known[gamma, time_limit]
-
-
-def _best_return(planner: Planner, time_limit: int | None) -> float:
-    if time_limit is None:
-        return float(planner.optimal_values()[START])
-    if planner.cost > 0:
-        # Each further step that is allowed closes at least cost / worst of the gap to no limit.
-        values = planner.optimal_values()
-        worst = max(-values.min(), planner.cost)
-        if worst * (1 - planner.cost / worst) ** time_limit <= TOLERANCE:
-            return float(values[START])
-    return timed_optimum(planner.table, planner.gamma, time_limit)
 
 
 def checked_gamma(gamma: float) -> float:

@@ -13,15 +13,16 @@ from gym_rlsuite.exact.bellman import (
     error_bound,
     follow,
     largest_size,
-    least_cost,
+    live_states,
     sweep,
 )
 from gym_rlsuite.exact.endings import STOP, Endings, always_ends, endings_of, finishing_policy
 
 TOLERANCE = 1e-10
 _ROUNDING = 1e-12  # values this close, for their size, are equal
+_WORST_ROUNDING = 1e-8
 _MOST_ROUNDS = 200  # of sweeps, before linear algebra takes over
-_POLICY_SWEEPS = 6  # in each round; all of them cost about what one full sweep does
+_POLICY_SWEEPS = 4  # in each round; all of them cost about what one full sweep does
 
 
 class Planner:
@@ -31,7 +32,8 @@ class Planner:
         self.table = table
         self.gamma = gamma
         self.n_states = len(table.reward)
-        self.cost = least_cost(table)
+        self.is_live = live_states(table)
+        self.cost = -float(table.reward[self.is_live].max())  # the least that a step costs
 
     @property
     def sweeps_bound_error(self) -> bool:
@@ -42,12 +44,21 @@ class Planner:
     def endings(self) -> Endings:
         return endings_of(self.table)
 
+    @cached_property
+    def optimum(self) -> np.ndarray:
+        return self.optimal_values()
+
     def initial_values(self, value: float) -> np.ndarray:
         """`value` everywhere, but for what sweeps cannot find out without a discount."""
         if self.gamma < 1:
             return self.table.values(value)
         known = [self.endings.is_doomed, self.endings.can_rest]
         return self.table.values(np.select(known, [-np.inf, 0], value))
+
+    def pessimistic_values(self) -> np.ndarray:
+        """A quick start for sweeps: the first way that is found to the goal is believed at once."""
+        worst = self.table.reward.min(initial=0, where=self.table.reward > -np.inf)
+        return self.initial_values(worst / max(1 - self.gamma, 1 / self.n_states))
 
     def sweep(self, values: np.ndarray, policy: np.ndarray) -> tuple[float, float]:
         """One sweep of value iteration, in place: the largest change, and the error's bound."""
@@ -59,10 +70,7 @@ class Planner:
 
     def optimal_values(self, tolerance: float = TOLERANCE) -> np.ndarray:
         """Modified policy iteration (Puterman and Shin, 1978), or where that is slow, Howard's."""
-        # From below, the first way that is found to the goal is believed at once.
-        worst = self.table.reward.min(initial=0, where=self.table.reward > -np.inf)
-        values = self.initial_values(worst / max(1 - self.gamma, 1 / self.n_states))
-        policy = np.empty(self.n_states, np.int64)
+        values, policy = self.pessimistic_values(), np.empty(self.n_states, np.int64)
         for _ in range(_MOST_ROUNDS):
             change, error = self.sweep(values, policy)
             if error <= tolerance:
@@ -73,8 +81,6 @@ class Planner:
                 break
             for _ in range(_POLICY_SWEEPS):
                 follow(self.table, self.gamma, values, policy)
-        if self.gamma == 1:
-            self._refuse_endless_gain_when_doomed()
         return self._iterate(self.first_policy(values))
 
     def first_policy(self, values: np.ndarray) -> np.ndarray:
@@ -82,6 +88,7 @@ class Planner:
         q_values = self.action_values(values)
         if self.gamma < 1:
             return q_values.argmax(axis=1)
+        self._refuse_endless_gain_when_doomed()
         return finishing_policy(self.table, self.endings, losses(q_values) == 0)
 
     def evaluate(self, policy: np.ndarray) -> np.ndarray:
@@ -107,21 +114,27 @@ class Planner:
     def improve(self, policy: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Switch to each action that is strictly better than `policy`, which is worth `values`."""
         q_values = self.action_values(values)
-        better = values[:START] + _ROUNDING * largest_size(values)
-        improved = np.where(q_values.max(axis=1) > better, q_values.argmax(axis=1), policy)
-        if self.gamma == 1:
+        best, greedy = q_values.max(axis=1), q_values.argmax(axis=1)
+        # Strict improvements can close a loop only if it pays, or if rounding made them seem so.
+        for margin in (_ROUNDING, _WORST_ROUNDING):
+            better = values[:START] + margin * largest_size(values)
+            improved = np.where(best > better, greedy, policy)
+            if self.gamma < 1:
+                return improved
             improved[self.endings.can_rest & (better < 0)] = STOP
-            # Strict improvements can close a loop only if it pays.
-            if not always_ends(self.table, improved):
-                raise ValueError(
-                    "The best return is infinite, because a loop that never ends keeps paying. "
-                    "Use a gamma below 1, or a time limit"
-                )
-        return improved
+            if always_ends(self.table, improved):
+                return improved
+        raise ValueError(
+            "The best return is infinite, because a loop that never ends keeps paying. "
+            "Use a gamma below 1, or a time limit"
+        )
 
     def greedy_policy(self, q_values: np.ndarray) -> np.ndarray:
         """The best actions. Where ties could make it wander, those that finish soonest."""
         greedy = q_values.argmax(axis=1)
+        if self.gamma == 1:  # where all is lost, still keep to the mask
+            doomed = self.endings.is_doomed
+            greedy[doomed] = self.table.reward[doomed].argmax(axis=1)
         if self.sweeps_bound_error:
             return greedy
         tied = losses(q_values) == 0
@@ -157,15 +170,3 @@ def losses(q_values: np.ndarray, best: np.ndarray | None = None) -> np.ndarray:
         loss = best[:, None] - q_values
     is_real = np.abs(loss) > 10 * _ROUNDING * largest_size(best)
     return np.where(is_real, loss, 0.0)
-
-
-def timed_optimum(table: BackupTable, gamma: float, time_limit: int) -> float:
-    """The best return from the start within `time_limit` steps, by backward induction."""
-    old, new = table.values(0.0), table.values(0.0)
-    policy = np.empty(len(table.reward), np.int64)
-    for remaining in reversed(range(time_limit)):
-        change = sweep(table, gamma, old, new, policy)
-        old, new = new, old
-        if change * remaining <= TOLERANCE:  # no later change can be larger than this one
-            break
-    return float(old[START])

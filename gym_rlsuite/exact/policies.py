@@ -25,7 +25,7 @@ def choices_of(policy: Any, mdp: FiniteMDP, deterministic: bool) -> Choices:
     answers = _answers(policy, mdp, deterministic)
     if answers.dtype.kind not in "biuf":
         raise ValueError(f"A policy must give numbers, not {answers.dtype} like {answers[0]!r}")
-    if answers.shape == (mdp.n_states, mdp.n_actions) and mdp.n_actions > 1:
+    if answers.shape == (mdp.n_states, mdp.n_actions) and (mdp.n_actions > 1 or answers.all()):
         return _from_probabilities(answers.astype(float), mdp)
     if answers.size != mdp.n_states:
         raise ValueError(
@@ -92,7 +92,7 @@ def _check_model(model: Any, mdp: FiniteMDP) -> None:
     actions = getattr(model, "action_space", None)
     if actions is not None and getattr(actions, "n", None) != mdp.n_actions:
         raise ValueError(f"{name} was built for {actions}, not for {mdp.n_actions} actions")
-    if isinstance(ours, spaces.Box) and _saw_normalized_observations(model):
+    if isinstance(ours, spaces.Box) and _saw_normalized_observations(model, mdp):
         raise ValueError(
             f"{name} was trained under VecNormalize, so it would misread raw observations. Pass "
             "lambda obs: model.predict(vec_normalize.normalize_obs(obs), deterministic=True)"
@@ -105,37 +105,48 @@ def _fits(theirs: spaces.Space, ours: spaces.Space) -> bool:
     return isinstance(ours, spaces.Tuple) or theirs == ours  # SB3 sees a Tuple flattened
 
 
-def _saw_normalized_observations(model: Any) -> bool:
+def _saw_normalized_observations(model: Any, mdp: FiniteMDP) -> bool:
     if (normalizer := getattr(model, "_vec_normalize_env", None)) is not None:
         return normalizer.norm_obs
     # A loaded model has lost its VecNormalize, but keeps the last observations that it saw.
     raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
     if raw is None or seen is None:
         return False
-    if hasattr(model, "rollout_buffer"):
-        return not np.array_equal(raw, seen)
-    return not all(map(model.observation_space.contains, seen))  # off-policy, `raw` lags a step
+    states = {observation.tobytes() for observation in mdp.observations}
+    if raw[0].tobytes() in states:
+        return seen[0].tobytes() not in states
+    return not all(map(model.observation_space.contains, seen))  # it knows another layout
 
 
 def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
-    network = getattr(model, "policy", model)
-    for owner in (model, network):
-        if deterministic and hasattr(owner, "greedy_actions"):
-            return np.asarray(owner.greedy_actions(mdp.rows))
-        if hasattr(owner, "action_probabilities"):
-            return _in_batches(owner.action_probabilities, mdp, _call, deterministic)
+    # Rows alone say nothing of masks, nor of which maze a table was made for.
+    rows_suffice = mdp.action_mask is None and not isinstance(mdp.observation_space, spaces.Box)
+    if deterministic and rows_suffice and _has_shortcut(model, "greedy_actions"):
+        return np.asarray(model.greedy_actions(mdp.rows))
+    if _has_shortcut(model, "action_probabilities"):
+        return _in_batches(model.action_probabilities, mdp, _call, deterministic)
     if deterministic:
         return _in_batches(model.predict, mdp, _predict, True)
+    network = getattr(model, "policy", model)
     if hasattr(network, "get_distribution"):
         network.set_training_mode(False)
         return _in_batches(network.get_distribution, mdp, _distribution, network)
-    if hasattr(model, "exploration_rate") and "Noisy" not in repr(network):
+    is_dqn = hasattr(network, "q_net") or hasattr(network, "quantile_net")
+    if is_dqn and hasattr(model, "exploration_rate") and "Noisy" not in repr(network):
         greedy = np.eye(mdp.n_actions)[_in_batches(model.predict, mdp, _predict, True)]
         return (1 - model.exploration_rate) * greedy + model.exploration_rate / mdp.n_actions
     raise ValueError(
         f"{type(model).__name__} does not tell the probabilities of its actions. Use "
         "deterministic=True, or give it action_probabilities(observations, deterministic)"
     )
+
+
+def _has_shortcut(model: Any, name: str) -> bool:
+    """Whether `model` has that method, and no subclass has changed `predict` behind its back."""
+    for cls in type(model).__mro__:
+        if name in vars(cls) or "predict" in vars(cls):
+            return name in vars(cls)
+    return hasattr(model, name)
 
 
 class _Batch(NamedTuple):

@@ -1,0 +1,194 @@
+"""The base of the planners: `learn()` as a loop of sweeps, and a plan as a Q-table."""
+
+import hashlib
+import math
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+
+from gym_rlsuite import checks
+from gym_rlsuite.exact import FiniteMDP, model_of
+from gym_rlsuite.exact.bellman import table_of
+from gym_rlsuite.exact.planner import Planner
+from rlsuite_agents.core.agent import Agent
+from rlsuite_agents.tabular.policy import TabularPolicy, listed_observations
+
+
+class PlanningAgent(Agent):
+    """A timestep is one sweep over the env's exact model. The time limit plays no part.
+
+    A subclass keeps its progress in one array, the *plan*, which is all that resuming needs.
+
+    :param tolerance: `learn` returns once no value can be further than this from the optimum.
+    :param fused: accepted as the learners accept it. Sweeps are always compiled.
+    :param device: accepted for SB3's sake. Planners run on the CPU.
+    """
+
+    policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"TabularPolicy": TabularPolicy}
+    policy: TabularPolicy
+
+    def __init__(
+        self,
+        policy: str | type[TabularPolicy],
+        env: GymEnv | str | None,
+        *,
+        gamma: float = 0.99,
+        tolerance: float = 1e-9,
+        fused: bool | Literal["auto"] = "auto",
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
+    ) -> None:
+        super().__init__(
+            policy,
+            env,
+            0.0,
+            policy_kwargs=policy_kwargs,
+            tensorboard_log=tensorboard_log,
+            device="cpu",
+            support_multi_env=True,
+            seed=seed,
+        )
+        self.gamma = gamma
+        self.tolerance = tolerance
+        self.fused = fused
+        self.verbose = verbose
+        if _init_setup_model:
+            self._setup_model()
+
+    def _first_plan(self, planner: Planner) -> np.ndarray:
+        raise NotImplementedError
+
+    def _sweep(self, planner: Planner, plan: np.ndarray) -> tuple[np.ndarray, float, float]:
+        """Improve `plan` in place, and return the values, the residual and the error's bound."""
+        raise NotImplementedError
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self.tolerance = checks.number("tolerance", self.tolerance, 0)
+
+    def _setup_model(self) -> None:
+        self._prepare()
+        if self.env is not None:
+            model_of(self.env, time_limit=False)  # to refuse an env without one at once
+        self.policy_kwargs = listed_observations(self) | self.policy_kwargs
+        arguments = self.observation_space, self.action_space
+        self.policy = self.policy_class(*arguments, **self.policy_kwargs)  # type: ignore[assignment]
+        self._problem, self._plan = "", np.empty(0)
+        self._residual = self._error_bound = math.inf
+
+    @property
+    def q_table(self) -> np.ndarray:
+        """(states, actions), with minus infinity for masked actions and 0 in unreachable rows."""
+        return self.policy.q_table
+
+    @property
+    def residual(self) -> float:
+        """The largest Bellman residual that the last sweep met."""
+        return self._residual
+
+    @property
+    def error_bound(self) -> float:
+        """No value is further than this from the optimum."""
+        return self._error_bound
+
+    @property
+    def converged(self) -> bool:
+        return self.error_bound <= self.tolerance or self.residual == 0
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int | None = None,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Sweep until converged, or `total_timesteps` times. `log_interval` counts sweeps."""
+        log_interval = checks.integer("log_interval", log_interval or 1, 1)
+        is_watched = callback is not None
+        tb_log_name = tb_log_name or type(self).__name__
+        total_timesteps, callback = self._setup_learn(
+            total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
+        )
+        mdp = model_of(self.env, time_limit=False).mdp
+        planner = self._planner_for(mdp)
+        dones, infos = np.zeros(self.n_envs, bool), [{}] * self.n_envs  # callbacks look for these
+        values, go_on = None, True
+        callback.on_training_start(dict(locals()), globals())
+        try:
+            while go_on and self.num_timesteps < total_timesteps and not self.converged:
+                values, self._residual, self._error_bound = self._sweep(planner, self._plan)
+                self.num_timesteps += 1
+                if is_watched:
+                    self._write_q_table(mdp, planner, values)
+                go_on = callback.on_step()
+                if self.num_timesteps % log_interval == 0 or self.converged:
+                    self.dump_logs()
+        finally:
+            if values is not None and not is_watched:
+                self._write_q_table(mdp, planner, values)
+            callback.on_training_end()
+        return self
+
+    def _planner_for(self, mdp: FiniteMDP) -> Planner:
+        """Also starts afresh, unless the plan in hand is for this very model and discount."""
+        planner = Planner(table_of(mdp), self.gamma)
+        digest = hashlib.sha256(np.float64(self.gamma).tobytes())
+        for array in planner.table:
+            digest.update(array.data)
+        if digest.hexdigest() != self._problem:
+            self._problem, self._plan = digest.hexdigest(), self._first_plan(planner)
+            self._residual = self._error_bound = math.inf
+        return planner
+
+    def _write_q_table(self, mdp: FiniteMDP, planner: Planner, values: np.ndarray) -> None:
+        q_values = planner.action_values(values)
+        actions = planner.greedy_policy(q_values)
+        # `predict` takes the first of equal actions, which may never finish. Tip the balance.
+        tipped = np.flatnonzero(actions != q_values.argmax(axis=1))
+        q_values[tipped, actions[tipped]] = np.nextafter(q_values[tipped].max(axis=1), np.inf)
+        rows = self.policy.index.rows(mdp.observations)
+        self.q_table[rows] = q_values
+        if mdp.action_mask is not None:
+            self.policy.array("masked")[rows] = ~mdp.action_mask
+
+    def predict(  # type: ignore[override]
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """The best action. A planner never explores."""
+        return self.policy.predict(observation, state, action_masks=action_masks)
+
+    def greedy_actions(self, rows: np.ndarray) -> np.ndarray:
+        return self.policy.greedy_actions(rows)
+
+    def action_probabilities(
+        self, observations: Any, deterministic: bool = True, action_masks: Any = None
+    ) -> np.ndarray:
+        q_values, _ = self.policy.batch_values(observations, action_masks)
+        return np.eye(q_values.shape[1])[q_values.argmax(axis=1)]
+
+    def dump_logs(self) -> None:
+        self.logger.record("train/residual", self.residual)
+        self.logger.record("train/error_bound", self.error_bound)
+        super().dump_logs()
+
+    def _state(self) -> dict[str, Any]:
+        errors = np.array([self.residual, self.error_bound])
+        return super()._state() | {"problem": self._problem, "plan": self._plan, "errors": errors}
+
+    def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
+        super()._restore(state, force_reset)
+        self._problem, self._plan = state["problem"], np.array(state["plan"])
+        self._residual, self._error_bound = state["errors"].tolist()

@@ -1,0 +1,88 @@
+"""The solver beside QuantEcon, and exact evaluation beside sampling.
+
+Set RLSUITE_TRACKS to a folder that holds R-track.txt and ring-5.track to time those too.
+"""
+
+import copy
+import functools
+import importlib.util
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from harness import Row, rate
+from scipy import sparse
+
+from gym_rlsuite import exact
+
+GAMMA, ERROR = 0.99, 1e-6
+
+
+def ring(size: int = 80, width: int = 13) -> list[str]:
+    """A round track, cut by one wall between its start and its finish."""
+    middle = size // 2
+    radius = np.hypot(*(np.indices((size, size)) - middle + 0.5))
+    cells = np.where((radius < middle - 1) & (radius > middle - 1 - width), ".", "#")
+    for row, symbol in zip(cells[middle - 1 : middle + 2, :middle], "S#F", strict=True):
+        row[row == "."] = symbol
+    return ["".join(row) for row in cells]
+
+
+def quantecon_problem(mdp: exact.FiniteMDP):
+    """The same MDP in QuantEcon's sparse form, with one more state for the episode's end."""
+    from quantecon.markov import DiscreteDP
+
+    end, restart, n_pairs = mdp.n_states, mdp.n_states + 1, mdp.n_states * mdp.n_actions
+    target = np.select([mdp.terminated, mdp.next_state < 0], [end, restart], mdp.next_state)
+    moves = sparse.csr_array((mdp.probability, target, mdp.offsets), (n_pairs, end + 2))
+    spread = sparse.vstack([sparse.eye_array(end + 1), [np.append(mdp.start, 0)]])
+    moves = sparse.vstack([moves @ spread, np.eye(1, end + 1, end)])
+    rewards = np.add.reduceat(mdp.probability * mdp.reward, mdp.offsets[:-1])
+    states, actions = np.divmod(np.arange(n_pairs + 1), mdp.n_actions)
+    return DiscreteDP(np.append(rewards, 0), sparse.csr_matrix(moves), GAMMA, states, actions)
+
+
+def solver_row(name: str, track: object) -> Row:
+    mdp = gym.make("Racetrack-v0", track=track, crash="harsh").unwrapped.mdp
+    unseen = [copy.copy(mdp) for _ in range(5)]  # so that no call profits from an earlier one
+    ours = rate(lambda: exact.solve(unseen.pop(), GAMMA, tolerance=ERROR), 1, 4)
+    work = f"Solve {name}, harsh ({mdp.n_states:,} states)"
+    if importlib.util.find_spec("quantecon") is None:
+        return Row(work, "solves/s", ours, "QuantEcon", None, 2)
+    solve = functools.partial(quantecon_problem(mdp).solve, epsilon=ERROR, max_iter=10_000)
+    error = solve("mpi").v[:-1] - exact.solve(mdp, GAMMA).values[mdp.rows]
+    assert abs(error).max() < ERROR
+    methods = {f"mpi, k={k}": functools.partial(solve, "mpi", k=k) for k in (5, 10, 20)}
+    if mdp.n_states < 20_000:  # on larger tracks these two fall much further behind
+        methods |= {method: functools.partial(solve, method) for method in ("vi", "pi")}
+    theirs, best = max((rate(method, 1, 2), label) for label, method in methods.items())
+    return Row(work, "solves/s", ours, f"QuantEcon's best ({best})", theirs, 2)
+
+
+def evaluation_rows() -> Iterator[Row]:
+    from stable_baselines3.common.evaluation import evaluate_policy
+    from stable_baselines3.common.monitor import Monitor
+
+    from rlsuite_agents import QLearning
+
+    env = Monitor(gym.make("Racetrack-R-harsh-v0"))
+    for steps in (3_000_000, 30_000_000):
+        model = QLearning("TabularPolicy", "Racetrack-R-harsh-v0", seed=0).learn(steps)
+        ours = rate(lambda model=model: [exact.evaluate(env, model) for _ in range(20)], 20)
+        # A poor policy's episodes are long, so fewer are played and the time is scaled to 100.
+        episodes = int(np.clip(10_000 / -exact.policy_return(env, model), 2, 100))
+        env.reset(seed=0)
+        theirs = rate(functools.partial(evaluate_policy, model, env, episodes), episodes / 100, 2)
+        work = f"Exact evaluation on R, harsh, after {steps // 10**6} M steps"
+        yield Row(work, "evaluations/s", ours, "evaluate_policy, 100 episodes", theirs, 20)
+
+
+def rows() -> Iterator[Row]:
+    tracks: dict[str, object] = {"R": "R", "an 80 x 80 ring": ring()}
+    if folder := os.environ.get("RLSUITE_TRACKS"):
+        tracks |= {name: Path(folder, name) for name in ("R-track.txt", "ring-5.track")}
+    for name, track in tracks.items():
+        yield solver_row(name, track)
+    yield from evaluation_rows()

@@ -1,0 +1,178 @@
+"""The kinds of env and policy that are accepted, and those that are refused."""
+
+import dataclasses
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces, wrappers
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecMonitor, VecNormalize
+
+from gym_rlsuite import exact
+from gym_rlsuite.wrappers import ShrinkingTimeLimit
+
+SMALL = {"policy_kwargs": {"net_arch": [8]}, "seed": 0, "device": "cpu"}
+
+
+@pytest.fixture
+def lake():
+    return gym.make("FrozenLake-v1")
+
+
+def test_wrappers_that_only_watch_are_seen_through(lake):
+    watched = wrappers.TimeLimit(wrappers.RecordEpisodeStatistics(lake), 30)
+    assert exact.model_of(watched).time_limit == 30
+    assert exact.model_of(watched, time_limit=False).time_limit is None
+    assert exact.model_of(VecMonitor(DummyVecEnv([lambda: lake]))) == exact.model_of(lake)
+    assert exact.has_model(make_vec_env("Racetrack-L-mild-v0", 2))
+
+
+@pytest.mark.parametrize(
+    ("make", "named"),
+    [
+        (lambda env: wrappers.TransformReward(env, abs), "TransformReward"),
+        (ShrinkingTimeLimit, "ShrinkingTimeLimit"),
+        (lambda env: VecNormalize(DummyVecEnv([lambda: env]), norm_obs=False), "VecNormalize"),
+        (lambda env: DummyVecEnv([lambda: env, lambda: gym.make("FrozenLake-v1", 5)]), "differ"),
+        (lambda _: gym.make("Taxi-v4", fickle_passenger=True), "fickle_passenger"),
+        (lambda _: gym.make("CartPole-v1"), "CartPoleEnv"),
+    ],
+)
+def test_what_would_make_the_answer_wrong_is_named(lake, make, named):
+    assert not exact.has_model(make(lake))
+    with pytest.raises(ValueError, match=named):
+        exact.optimal_return(make(lake))
+
+
+@pytest.mark.parametrize("option", [{"gamma": 1.5}, {"time_limit": 0}, {"time_limit": "yes"}])
+def test_bad_options_are_named(lake, option):
+    with pytest.raises(ValueError, match=next(iter(option))):
+        exact.optimal_return(lake, **option)
+
+
+def test_every_form_of_one_policy_has_one_return():
+    env = gym.make("Racetrack-L-harsh-v0")
+    actions = exact.solve(env).policy
+    grid = actions.reshape(env.observation_space.nvec)
+
+    class Batched:
+        def predict(self, observations, state=None, episode_start=None, deterministic=False):
+            assert deterministic
+            return grid[tuple(observations.T)], None
+
+    class Single:
+        def predict(self, observation):
+            x, y, vx, vy = observation
+            return grid[x, y, vx, vy]
+
+    def function(observation):
+        return grid[tuple(observation)]
+
+    for policy in (actions, actions.tolist(), np.eye(9)[actions], Batched(), Single(), function):
+        assert exact.evaluate(env, policy).regret == 0
+
+
+def test_a_predict_of_ones_own_outranks_an_inherited_shortcut(lake):
+    best = exact.solve(lake).policy
+
+    class Table:
+        def greedy_actions(self, rows):
+            return best[rows]
+
+        def predict(self, observation):
+            raise AssertionError
+
+    class Contrary(Table):
+        def predict(self, observation):
+            return 0 * best[observation]
+
+    assert exact.policy_return(lake, Table()) > 0.74
+    assert exact.policy_return(lake, Contrary()) == 0
+
+
+def test_a_function_gets_tuples_from_a_tuple_space(lake):
+    space = spaces.Tuple([spaces.Discrete(4), spaces.Discrete(4, start=1)])
+    cells = [(row, column + 1) for row in range(4) for column in range(4)]
+    mdp = dataclasses.replace(exact.model_of(lake).mdp, observations=cells, observation_space=space)
+    policy = dict(zip(cells, exact.solve(mdp).policy, strict=True))
+    assert exact.policy_return(mdp, policy.get) == pytest.approx(14 / 17)
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (np.zeros(15), r"shape \(16,\)"),
+        (np.full(16, 4), "from 0 to 3"),
+        (np.full(16, 0.5), "from 0 to 3"),
+        (np.full(16, np.nan), "from 0 to 3"),
+        (np.ones((16, 4)), "argmax"),
+        (lambda _: "left", "numbers"),
+        ("model.zip", "not a str"),
+    ],
+)
+def test_a_broken_policy_is_refused_with_the_cause(lake, policy, message):
+    with pytest.raises(ValueError, match=message):
+        exact.policy_return(lake, policy)
+
+
+def test_ppo_is_evaluated_from_its_probabilities(lake):
+    model = PPO("MlpPolicy", lake, **SMALL)
+    with torch.no_grad():
+        model.policy.action_net.weight *= 300
+        states = torch.arange(16)
+        logs = [model.policy.evaluate_actions(states, 0 * states + a)[1] for a in range(4)]
+    chances = torch.stack(logs, dim=1).exp().numpy()
+    stochastic = exact.policy_return(lake, model, deterministic=False)
+    assert stochastic == pytest.approx(exact.policy_return(lake, chances), rel=1e-5)
+    assert exact.policy_return(lake, model) == exact.policy_return(lake, chances.argmax(axis=1))
+    assert exact.policy_return(lake, model) != pytest.approx(stochastic)
+
+
+def test_dqn_explores_at_its_exploration_rate(lake):
+    model = DQN("MlpPolicy", lake, buffer_size=10, **SMALL)
+    model.exploration_rate = 0.4
+    chances = 0.6 * np.eye(4)[model.predict(np.arange(16), deterministic=True)[0]] + 0.1
+    found = exact.policy_return(lake, model, deterministic=False)
+    assert found == pytest.approx(exact.policy_return(lake, chances))
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_maskable_ppo_gets_the_masks(deterministic):
+    mdp = exact.FiniteMDP.from_transitions(
+        [[[(1, 0, 5, True)], [(1, 0, 1, True)]]], action_mask=[[False, True]]
+    )
+    model = MaskablePPO("MlpPolicy", exact.FiniteEnv(mdp), **SMALL)
+    model.policy.action_net.bias.data[0] = 3
+    assert exact.evaluate(mdp, model, deterministic=deterministic) == pytest.approx((1, 1, 0, 1))
+
+
+def test_policies_that_depend_on_history_are_refused(lake):
+    recurrent = RecurrentPPO("MlpLstmPolicy", lake, policy_kwargs={"lstm_hidden_size": 4})
+    with pytest.raises(ValueError, match=r"recurrent.*history"):
+        exact.policy_return(lake, recurrent)
+    stacked = PPO("MlpPolicy", VecFrameStack(make_vec_env("Maze-v0"), 2), **SMALL)
+    with pytest.raises(ValueError, match=r"stacks frames.*history"):
+        exact.policy_return(gym.make("Maze-v0"), stacked)
+
+
+@pytest.mark.parametrize("normalized", [True, False])
+@pytest.mark.parametrize(
+    ("algorithm", "options"),
+    [(PPO, {"n_steps": 32, "batch_size": 32, "n_epochs": 1}), (DQN, {"buffer_size": 100})],
+)
+def test_a_model_that_saw_normalized_observations_is_refused_also_once_loaded(
+    tmp_path, algorithm, options, normalized
+):
+    env = VecNormalize(make_vec_env("Maze-v0", 2), norm_obs=normalized)
+    model = algorithm("MlpPolicy", env, **options, **SMALL).learn(64)
+    model.save(tmp_path / "model")
+    for policy in (model, algorithm.load(tmp_path / "model")):
+        if normalized:
+            with pytest.raises(ValueError, match="VecNormalize"):
+                exact.policy_return(gym.make("Maze-v0"), policy)
+        else:
+            assert exact.policy_return(gym.make("Maze-v0"), policy) < 0
