@@ -1,8 +1,17 @@
 """Compiled agents for Stable-Baselines3's `learn()`."""
 
+from rlsuite_agents.core.learning import NotFiniteError
+from rlsuite_agents.linear.actor_critic import LinearActorCritic
+from rlsuite_agents.linear.agent import LinearQLearning, LinearSARSA
+from rlsuite_agents.linear.features import Bins, Fourier, OneHot, Tiles
+from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.loading import load
+from rlsuite_agents.loops.pacing import PacedCallback
 from rlsuite_agents.tabular.agent import TabularAgent
+from rlsuite_agents.tabular.double_q import DoubleQLearning
+from rlsuite_agents.tabular.dyna_q import DynaQ
 from rlsuite_agents.tabular.expected_sarsa import ExpectedSARSA
+from rlsuite_agents.tabular.monte_carlo import MonteCarlo
 from rlsuite_agents.tabular.own_rule import Transition
 from rlsuite_agents.tabular.policy import TabularPolicy
 from rlsuite_agents.tabular.q_learning import QLearning
@@ -10,10 +19,23 @@ from rlsuite_agents.tabular.sarsa import SARSA
 
 __all__ = [
     "SARSA",
+    "Bins",
+    "DoubleQLearning",
+    "DynaQ",
     "ExpectedSARSA",
+    "Fourier",
+    "LinearActorCritic",
+    "LinearPolicy",
+    "LinearQLearning",
+    "LinearSARSA",
+    "MonteCarlo",
+    "NotFiniteError",
+    "OneHot",
+    "PacedCallback",
     "QLearning",
     "TabularAgent",
     "TabularPolicy",
+    "Tiles",
     "Transition",
     "load",
 ]

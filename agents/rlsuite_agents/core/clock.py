@@ -69,7 +69,10 @@ class Clock(NamedTuple):
         point = int(position)
         before, after = self.learning_rates[point], self.learning_rates[point + 1]
         scheduled = before + (position - point) * (after - before)
-        return scheduled * self.reading[0]["learning_rate_factor"]
+        return scheduled * self.rate_factor()
+
+    def rate_factor(self) -> float:
+        return self.reading[0]["learning_rate_factor"]
 
 
 def first_reading() -> np.ndarray:

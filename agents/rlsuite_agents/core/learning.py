@@ -56,7 +56,7 @@ class LearningAgent(Agent):
 
     def _build_learner(self) -> Learner:
         """Called at the start of each `learn`, and again whenever `_room()` is used up."""
-        raise NotImplementedError(f"{type(self).__name__} has no rule: define update(self, step)")
+        raise NotImplementedError
 
     def _room(self) -> float:
         """How many steps the learner just built may take."""

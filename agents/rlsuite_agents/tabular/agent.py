@@ -82,4 +82,4 @@ class TabularAgent(ValueAgent):
         if hasattr(self, "update"):
             history = History.create(self._episode_memory, self.n_envs, 1)
             return OwnRule(self.update, self._values(history), self._explorer(), history)
-        return super()._build_learner()
+        return self._rule_learner()

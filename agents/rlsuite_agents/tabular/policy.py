@@ -33,6 +33,12 @@ class Table(NamedTuple):
     def at(self, slot: int) -> np.ndarray:
         return self.weights[self.rows[slot]]
 
+    def best(self, row: int) -> float:
+        best = -np.inf
+        for action in range(self.weights.shape[1]):
+            best = max(best, -np.inf if self.masked[row, action] else self.weights[row, action])
+        return best
+
     def n_active(self, slot: int) -> int:
         return 1
 

@@ -97,6 +97,12 @@ class ValueAgent(LearningAgent):
     def _encoder(self) -> Callable[[Any], Any]:
         return self.policy.encoder()
 
+    def _build_learner(self) -> Learner:
+        return self._rule_learner()
+
+    def _rule_learner(self) -> Learner:
+        raise NotImplementedError(f"{type(self).__name__} has no rule: define update(self, step)")
+
     def _explorer(self) -> Explorer:
         stream, scratch = Stream.of(self.generators["agent"]), np.zeros(self.n_actions)
         return Explorer(STRATEGIES[self.exploration], self._clock(), stream, scratch)
@@ -166,7 +172,7 @@ class TDAgent(ValueAgent):
         if self.n_steps > 1 and self.trace_decay > 0:
             raise ValueError("n_steps and trace_decay both spread credit back: set only one")
 
-    def _build_learner(self) -> Learner:
+    def _rule_learner(self) -> Learner:
         return self._td_learner(self.rule, self._credit(), self.n_steps)
 
     def _credit(self) -> Credit:

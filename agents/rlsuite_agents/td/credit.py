@@ -4,26 +4,32 @@ Each class has `assign`, called after every step, and `cut`, called where the re
 end of an episode, or where an off-policy rule's agent explores. Both are False on divergence.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.traces import Traces
-from rlsuite_agents.td.values import LARGEST_ERROR, Values, move_towards, value_of
+from rlsuite_agents.td.values import LARGEST_ERROR, move_towards, value_of
 
 
 @kernel_methods
 class Backup(NamedTuple):
     """One step's worth of news."""
 
-    values: Values
+    values: Any  # `Values`; a credit for tables alone also reads their rows
     history: History
     env: int
     gamma: float
-    next_value: float  # 0 after a terminal state
+    terminated: bool
+    next_value: float  # 0 if terminated
     rate: float
+
+    def last_step(self) -> tuple[int, int, float]:
+        """Its slot, action and reward."""
+        slot = self.history.slot(self.env, 1)
+        return slot, self.history.actions[slot], self.history.rewards[slot]
 
     def target(self, steps: int) -> float:
         """The return of the last `steps` steps, completed by the next state's value."""
@@ -83,8 +89,8 @@ class Eligibility(NamedTuple):
     traces: Traces
 
     def assign(self, backup: Backup) -> bool:
-        values, slot = backup.values, backup.history.slot(backup.env, 1)
-        action = backup.history.actions[slot]
+        values = backup.values
+        slot, action, _ = backup.last_step()
         error = backup.target(1) - value_of(values, slot, action)
         if not abs(error) < LARGEST_ERROR:
             return False

@@ -56,7 +56,8 @@ class TDLearner(NamedTuple):
                 return BAD_OBSERVATION
             next_value, action = self.rule.look_ahead(values.at(slot), mask, self.explorer)
 
-        backup = Backup(values, self.history, env, self.gamma, next_value, clock.learning_rate())
+        rate = clock.learning_rate()
+        backup = Backup(values, self.history, env, self.gamma, terminated, next_value, rate)
         if not self.credit.assign(backup):
             return DIVERGED
         clock.tick(ended)

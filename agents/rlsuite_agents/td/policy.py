@@ -45,7 +45,7 @@ class ValuePolicy(BasePolicy):
 
     def batch_values(self, observation: Any, masks: Any = None) -> tuple[np.ndarray, bool]:
         """Action values for one observation or many, and whether there were many."""
-        observations, is_batch = _as_batch(observation, self.observation_space)
+        observations, is_batch = as_batch(observation, self.observation_space)
         q = self.action_values(observations)
         if masks is not None:
             q = np.where(np.asarray(masks, bool).reshape(-1, q.shape[1]), q, -np.inf)
@@ -70,7 +70,7 @@ class ValuePolicy(BasePolicy):
     forward = _predict
 
 
-def _as_batch(observation: Any, space: spaces.Space) -> tuple[np.ndarray, bool]:
+def as_batch(observation: Any, space: spaces.Space) -> tuple[np.ndarray, bool]:
     if isinstance(observation, tuple) and isinstance(observation[-1], dict):
         raise ValueError("predict got what reset() returned: pass the observation alone")
     shape = space.shape

@@ -1,0 +1,147 @@
+"""Weights over features: as an SB3 policy, and as the kernels see them."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_rlsuite.jit import compiled, kernel_methods
+from gym_rlsuite.rows import RowIndex
+from rlsuite_agents.core.memory import Memory
+from rlsuite_agents.files.allowed import storable_class
+from rlsuite_agents.linear.features import Layout, as_features, require_fitting
+from rlsuite_agents.linear.maps import FeatureMap, GridMap, NonZeroMap, UnitCube, Unscaled
+from rlsuite_agents.td.policy import MOST_WEIGHTS, ValuePolicy
+from rlsuite_agents.td.values import value_of
+
+
+@kernel_methods
+class Linear(NamedTuple):
+    """`Values` that keep the active features of each slot."""
+
+    weights: np.ndarray
+    scaler: UnitCube | Unscaled
+    map: FeatureMap
+    counts: np.ndarray
+    indices: np.ndarray
+    amounts: np.ndarray
+    point: np.ndarray  # scratch
+    q: np.ndarray  # scratch
+
+    def remember(self, slot: int, observation: Any, mask: np.ndarray | None) -> bool:
+        if not self.scaler.scale(observation, self.point):
+            return False
+        self.counts[slot] = self.map.fill(self.point, self.indices[slot], self.amounts[slot])
+        return True
+
+    def at(self, slot: int) -> np.ndarray:
+        for action in range(len(self.q)):
+            self.q[action] = value_of(self, slot, action)
+        return self.q
+
+    def n_active(self, slot: int) -> int:
+        return self.counts[slot]
+
+    def feature(self, slot: int, k: int) -> tuple[int, float]:
+        return self.indices[slot, k], self.map.amount(self.amounts, slot, k)
+
+    def visit(self, slot: int, action: int) -> float:
+        return 1 / max(self.counts[slot], 1)
+
+    def step_size(self, index: int, action: int) -> float:
+        return self.map.step_size(index)
+
+
+@compiled
+def _evaluate(values: Linear, inputs: np.ndarray, out: np.ndarray) -> bool:
+    for row in range(len(inputs)):
+        if not values.remember(0, inputs[row], None):
+            return False
+        for action in range(out.shape[1]):
+            out[row, action] = value_of(values, 0, action)
+    return True
+
+
+@storable_class
+class LinearPolicy(ValuePolicy):
+    """`weights` is (features, actions). `features` is as `LinearAgent` takes it."""
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Discrete,
+        initial_q: float = 0.0,
+        features: Any = None,
+    ) -> None:
+        super().__init__(observation_space, action_space)
+        self.features = as_features(features, observation_space)
+        if callable(self.features):
+            self.layout = _function_layout(self.features, observation_space)
+        else:
+            self.layout = self.features.layout(observation_space)
+        self.has_binary_features = isinstance(self.layout.map, GridMap)
+        shape = (self.layout.n_features, int(action_space.n))
+        if shape[0] * shape[1] > MOST_WEIGHTS:
+            raise ValueError(
+                f"{shape[0]:,} features x {shape[1]} actions is over the limit of "
+                f"{MOST_WEIGHTS:,} weights: use fewer features"
+            )
+        self._start_at(self.add_array("weights", shape), initial_q)
+
+    def _start_at(self, weights: np.ndarray, initial_q: float) -> None:
+        if not initial_q:
+            return
+        if callable(self.features):
+            raise ValueError("initial_q cannot be met with your own features: set model.weights")
+        if self.has_binary_features:
+            weights[:] = initial_q / self.layout.n_active
+        else:
+            weights[0] = initial_q  # the constant cosine
+
+    def action_values(self, observations: np.ndarray) -> np.ndarray:
+        return self.outputs("weights", observations)
+
+    def outputs(self, name: str, observations: np.ndarray) -> np.ndarray:
+        """The features of each observation times the buffer `name`."""
+        space, values = self.observation_space, self.values(Memory(), 1)
+        values = values._replace(weights=self.array(name))
+        if callable(self.features):
+            encode, shape = self.encoder(), space.shape if space.shape is not None else -1
+            observations = np.array([encode(each.reshape(shape)[()]) for each in observations])
+        elif not isinstance(space, spaces.Box):
+            RowIndex(space).rows(observations)  # refuses what the features would only clip
+        q = np.empty((len(observations), values.weights.shape[1]))
+        if not _evaluate(values, np.array(observations, float, order="C"), q):
+            raise ValueError("An observation, or one of its features, is NaN or infinite")
+        return q
+
+    def encoder(self) -> Callable[[Any], np.ndarray]:
+        features, size = self.features, self.layout.n_inputs
+        if callable(features):
+            return lambda observation: np.array(features(observation), float).reshape(size)
+        if isinstance(self.observation_space, spaces.Tuple):
+            return lambda observation: np.hstack(observation, dtype=float).reshape(size)
+        return lambda observation: np.array(observation, float).reshape(size)
+
+    def values(self, memory: Memory, n_slots: int) -> Linear:
+        layout = self.layout
+        return Linear(
+            self.array("weights"),
+            layout.scaler,
+            layout.map,
+            memory.array("feature_counts", (n_slots,), np.int64),
+            memory.array("feature_indices", (n_slots, layout.n_active), np.uint32),
+            memory.array("feature_amounts", (n_slots, layout.n_active), np.float64),
+            np.empty(layout.n_inputs),
+            np.empty(self.action_space.n),
+        )
+
+
+def _function_layout(function: Callable[[Any], Any], space: spaces.Space) -> Layout:
+    space = copy.deepcopy(space)
+    space.seed(0)
+    size = np.size(function(space.sample()))
+    require_fitting("The feature function", size, 0)
+    return Layout(Unscaled(), NonZeroMap(), size, size, size)

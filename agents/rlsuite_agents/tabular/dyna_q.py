@@ -1,0 +1,113 @@
+"""Dyna-Q (Sutton 1990), with a model that counts every outcome."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_rlsuite.jit import kernel_methods
+from gym_rlsuite.streams import Stream
+from rlsuite_agents.core.learner import Learner
+from rlsuite_agents.tabular.agent import TabularAgent
+from rlsuite_agents.tabular.policy import Table
+from rlsuite_agents.tabular.q_learning import QLearningRule
+from rlsuite_agents.td.credit import Backup
+
+ENDING = -1
+_SPARE_OUTCOMES = 2**16
+
+
+@kernel_methods
+class CountingModel(NamedTuple):
+    """For each state and action, a linked list of the outcomes seen. Outcome 0 ends a list.
+
+    The textbook's model keeps only the last outcome, which is wrong wherever chance plays a part.
+    """
+
+    sizes: np.ndarray  # how many pairs, and how many outcomes
+    pairs: np.ndarray  # each (row, action) tried so far
+    first: np.ndarray
+    following: np.ndarray
+    next_rows: np.ndarray
+    counts: np.ndarray
+    reward_sums: np.ndarray
+
+    def add(self, row: int, action: int, reward: float, next_row: int) -> None:
+        outcome = self.first[row, action]
+        if outcome == 0:
+            self.pairs[self.sizes[0], 0], self.pairs[self.sizes[0], 1] = row, action
+            self.sizes[0] += 1
+        while outcome != 0 and self.next_rows[outcome] != next_row:
+            outcome = self.following[outcome]
+        if outcome == 0:
+            self.sizes[1] += 1
+            outcome = self.sizes[1]
+            self.next_rows[outcome], self.following[outcome] = next_row, self.first[row, action]
+            self.first[row, action] = outcome
+        self.counts[outcome] += 1
+        self.reward_sums[outcome] += reward
+
+    def expected_target(self, table: Table, row: int, action: int, gamma: float) -> float:
+        outcome, total, count = self.first[row, action], 0.0, 0
+        while outcome != 0:
+            total += self.reward_sums[outcome]
+            if self.next_rows[outcome] != ENDING:
+                total += self.counts[outcome] * gamma * table.best(self.next_rows[outcome])
+            count += self.counts[outcome]
+            outcome = self.following[outcome]
+        return total / count
+
+
+@kernel_methods
+class Planning(NamedTuple):
+    model: CountingModel
+    planning_steps: int
+    stream: Stream
+
+    def assign(self, backup: Backup) -> bool:
+        if not backup.correct(1):
+            return False
+        table, model = backup.values, self.model
+        slot, action, reward = backup.last_step()
+        next_row = ENDING if backup.terminated else table.rows[backup.history.slot(backup.env, 0)]
+        model.add(table.rows[slot], action, reward, next_row)
+        for _ in range(self.planning_steps):
+            pair = self.stream.below(model.sizes[0])
+            self.plan(table, model.pairs[pair, 0], model.pairs[pair, 1], backup.gamma, backup.rate)
+        return True
+
+    def cut(self, backup: Backup) -> bool:
+        return True
+
+    def plan(self, table: Table, row: int, action: int, gamma: float, rate: float) -> None:
+        error = self.model.expected_target(table, row, action, gamma) - table.weights[row, action]
+        table.weights[row, action] += rate * table.step_size(row, action) * error
+
+
+class DynaQ(TabularAgent):
+    """Q-learning that also learns a model, and replays it between real steps.
+
+    :param planning_steps: updates from the model per real step, each on a pair tried before.
+    """
+
+    def __init__(self, *args: Any, planning_steps: int = 10, **kwargs: Any) -> None:
+        self.planning_steps = planning_steps
+        super().__init__(*args, **kwargs)
+
+    def _rule_learner(self) -> Learner:
+        memory = self._memory
+        sizes = memory.array("model_sizes", (2,), np.int64)
+        n_pairs, n_outcomes = sizes + 1 + _SPARE_OUTCOMES + self.n_envs
+        model = CountingModel(
+            sizes,
+            memory.growing("model_pairs", (n_pairs, 2), np.int32),
+            memory.array("model_first", self.q_table.shape, np.int64),
+            memory.growing("model_following", (n_outcomes,), np.int64),
+            memory.growing("model_next_rows", (n_outcomes,), np.int32),
+            memory.growing("model_counts", (n_outcomes,), np.int64),
+            memory.growing("model_reward_sums", (n_outcomes,), np.float64),
+        )
+        credit = Planning(model, self.planning_steps, Stream.of(self.generators["agent"]))
+        return self._td_learner(QLearningRule(), credit)
+
+    def _room(self) -> float:
+        return _SPARE_OUTCOMES
