@@ -1,0 +1,48 @@
+"""The `rlsuite` command. A subcommand is a module in `commands/` and one line here."""
+
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+COMMANDS = [
+    "envs",
+    "solve",
+    "train",
+    "play",
+]
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Bad input ends in one message. Any other error is a bug, and keeps its traceback."""
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            from gymnasium.error import Error
+
+            if not isinstance(error, ValueError | OSError | MemoryError | Error):
+                raise
+            typer.echo(f"Error: {error}", err=True)
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="Train reinforcement-learning agents, and see each result beside the exact answer.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _name in COMMANDS:
+    app.command(_name)(pkgutil.resolve_name(f"rlsuite_train.commands.{_name}:{_name}"))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    app(arguments, prog_name="rlsuite")

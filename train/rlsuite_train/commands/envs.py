@@ -1,0 +1,5 @@
+"""`rlsuite envs`."""
+
+
+def envs() -> None:
+    raise NotImplementedError

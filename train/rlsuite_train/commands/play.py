@@ -1,0 +1,5 @@
+"""`rlsuite play`."""
+
+
+def play() -> None:
+    raise NotImplementedError

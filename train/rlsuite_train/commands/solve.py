@@ -1,0 +1,5 @@
+"""`rlsuite solve`."""
+
+
+def solve() -> None:
+    raise NotImplementedError

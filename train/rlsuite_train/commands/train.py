@@ -1,0 +1,5 @@
+"""`rlsuite train`."""
+
+
+def train() -> None:
+    raise NotImplementedError

@@ -1,0 +1,89 @@
+"""Making an env from an id and arguments that a person typed, or that a file holds."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
+
+from gym_rlsuite import checks
+from gym_rlsuite.grids.grid import Grid
+from gym_rlsuite.racetrack.layout import BUILT_IN
+
+_GRID_ARGUMENTS = ("track", "map")
+_HARMLESS_PACKAGES = (
+    "gym_rlsuite.",
+    "gymnasium.envs.box2d.",
+    "gymnasium.envs.classic_control.",
+    "gymnasium.envs.toy_text.",
+)
+
+
+def make_env(env_id: str, env_args: Mapping[str, Any], render_mode: str | None = None) -> gym.Env:
+    """`gym.make`, with a `ValueError` that gives the nearest valid choice."""
+    if ":" not in env_id:
+        _check_arguments(checks.choice("env", env_id, gym.registry), env_args)
+    if "render_mode" in env_args:
+        raise ValueError("The command sets render_mode itself: see `rlsuite play`, --watch-after")
+    drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+    try:
+        return gym.make(env_id, **env_args, **drawing)
+    except (TypeError, LookupError, AssertionError, ImportError) as error:
+        given = "".join(f", {key}={value!r:.60}" for key, value in env_args.items())
+        raise ValueError(f"Cannot make {env_id}{given}: {type(error).__name__}: {error}") from error
+
+
+def _check_arguments(env_id: str, env_args: Mapping[str, Any]) -> None:
+    entry_point = gym.spec(env_id).entry_point
+    if not (env_args and _is_harmless(env_id) and isinstance(entry_point, str)):
+        return
+    known = {*inspect.signature(load_env_creator(entry_point)).parameters, "max_episode_steps"}
+    for key in env_args.keys() - {"render_mode"}:
+        checks.choice(f"{env_id} argument", key, sorted(known - {"render_mode"}))
+    if env_args.get("max_episode_steps") not in (None, -1):
+        checks.integer("max_episode_steps", env_args["max_episode_steps"], 1)
+
+
+def with_files_embedded(env: gym.Env, env_args: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that made `env`, with the rows of a track or map in place of its path."""
+    embedded = dict(env_args)
+    for key, value in env_args.items():
+        grid = getattr(env.unwrapped, key, None)
+        if isinstance(grid, Grid) and not _is_built_in(key, value):
+            embedded[key] = list(grid.rows)
+    return embedded
+
+
+def chosen_env(
+    saved_id: str, saved_args: Mapping[str, Any], env_id: str | None, env_args: Mapping[str, Any]
+) -> tuple[str, dict[str, Any]]:
+    """The id and arguments from somebody's file, under those that the user gives.
+
+    The file alone can make nothing import a module or read a path. Another id drops its arguments.
+    """
+    if env_id not in (None, saved_id):
+        return str(env_id), dict(env_args)
+    if env_id is None and not _is_harmless(saved_id):
+        raise ValueError(
+            f"The file names the env {saved_id!r:.100}, which is neither ours nor one of "
+            "Gymnasium's basic ones, so making it could run other code. If you trust it, give "
+            "that id yourself."
+        )
+    for key, value in saved_args.items():
+        is_path = key in _GRID_ARGUMENTS and isinstance(value, str) and not _is_built_in(key, value)
+        if key not in env_args and (is_path or not _is_harmless(saved_id)):
+            raise ValueError(
+                f"The file sets the env's {key} to {value!r:.100}, which could be a path. "
+                f"If you trust it, give it yourself: --env-arg {key}=..."
+            )
+    return saved_id, {**saved_args, **env_args}
+
+
+def _is_harmless(env_id: str) -> bool:
+    spec = gym.registry.get(env_id.removeprefix("gym_rlsuite:"))
+    return spec is not None and str(spec.entry_point).startswith(_HARMLESS_PACKAGES)
+
+
+def _is_built_in(key: str, value: Any) -> bool:
+    return key == "track" and isinstance(value, str) and value in BUILT_IN

@@ -1,0 +1,122 @@
+"""A run's folder: its files' names, claiming a new one, and opening anybody's safely."""
+
+import contextlib
+import itertools
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from rlsuite_agents.files.archive import atomic_file
+from rlsuite_train.experiment import Experiment
+from rlsuite_train.runs import stock
+
+EXPERIMENT, MODEL, SUMMARY = "experiment.json", "model.zip", "summary.json"
+_LARGEST_DESCRIPTION = 2**24
+
+
+class Run(NamedTuple):
+    experiment: Experiment
+    model: BaseAlgorithm
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / EXPERIMENT).is_file()
+
+
+def open_run(
+    folder: str | Path, env: str | None = None, env_args: Mapping[str, Any] | None = None
+) -> Run:
+    """The experiment and the model in a folder, running no code from it.
+
+    `env` and `env_args` go over the saved ones, and are the only way to a module or a path.
+    """
+    experiment = read_experiment(Path(folder), env, env_args)
+    if not (path := Path(folder, MODEL)).is_file():
+        raise ValueError(f"{folder} has no {MODEL}. `rlsuite train --resume` finishes a run")
+    if not experiment.algorithm.is_stock:
+        return Run(experiment, experiment.algorithm.load().load(path))
+    no_replay = {"buffer_size": 1} if "buffer_size" in experiment.settings else {}
+    quiet = {"verbose": 0, "tensorboard_log": None, "device": "cpu"}
+    for_playing = experiment.replace(settings=experiment.settings | no_replay | quiet)
+    return Run(experiment, load_model(for_playing, path, experiment.make_env()))
+
+
+def read_experiment(
+    folder: Path, env: str | None = None, env_args: Mapping[str, Any] | None = None
+) -> Experiment:
+    if not is_run(folder):
+        raise ValueError(f"{folder} is no run of `rlsuite train`: it has no {EXPERIMENT}")
+    with (folder / EXPERIMENT).open("rb") as file:
+        try:
+            saved = json.loads(file.read(_LARGEST_DESCRIPTION))
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{folder / EXPERIMENT} is damaged or too large: {error}") from None
+    return Experiment.from_json(saved, env, env_args)
+
+
+def save_model(experiment: Experiment, model: BaseAlgorithm, path: Path) -> None:
+    if experiment.algorithm.is_stock:
+        stock.save_model(model, path)
+    else:
+        model.save(path)
+
+
+def load_model(experiment: Experiment, path: Path, env: gym.Env) -> BaseAlgorithm:
+    """The saved model, on `env`."""
+    if not experiment.algorithm.is_stock:
+        return experiment.algorithm.load().load(
+            path, env, experiment.settings.get("device", "auto")
+        )
+    model = experiment.make_model(env)
+    stock.load_weights(model, path)
+    return model
+
+
+def write_json(path: Path, contents: dict[str, Any]) -> None:
+    with atomic_file(path) as file:
+        file.write(_json_bytes(contents))
+
+
+@contextlib.contextmanager
+def new_run(experiment: Experiment, out: Path | None) -> Iterator[Path]:
+    """Claim `out`, or the next free name under runs/. It goes again unless a model is saved."""
+    stem = re.sub(r"[^\w.-]", "_", f"{experiment.env.rpartition(':')[2]}_{experiment.algo}")
+    numbered = (Path("runs", f"{stem}_{number}") for number in itertools.count(1))
+    for folder in numbered if out is None else [out]:
+        made = [each for each in (folder, *folder.parents) if not each.exists()]
+        if _claim(folder, experiment):
+            break
+    else:
+        advice = ", or finish that run with --resume" * (is_run(folder) and not is_finished(folder))
+        raise ValueError(f"{out} already exists and is not empty: choose another --out{advice}")
+    try:
+        yield folder
+    finally:
+        if not (folder / MODEL).exists():
+            (folder / EXPERIMENT).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # another run may have moved in beside it
+                for each in made:
+                    each.rmdir()
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / SUMMARY).exists()
+
+
+def _claim(folder: Path, experiment: Experiment) -> bool:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        return False
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError), (folder / EXPERIMENT).open("xb") as file:
+        file.write(_json_bytes(experiment.to_json()))
+        return True
+    return False
+
+
+def _json_bytes(contents: dict[str, Any]) -> bytes:
+    return (json.dumps(contents, indent=2) + "\n").encode()

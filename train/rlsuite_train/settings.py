@@ -1,0 +1,92 @@
+"""An agent's settings as plain data: merging them, checking them, and making keywords of them."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.utils import LinearSchedule
+
+from gym_rlsuite import checks
+from rlsuite_agents.core.settings import checked, refuse_unknown
+from rlsuite_agents.files.allowed import CLASSES
+from rlsuite_train.algorithms import Algorithm
+
+_POLICIES = {"tabular": "TabularPolicy", "planner": "TabularPolicy", "linear": "LinearPolicy"}
+_CLASS_KEYS = ("activation_fn", "features_extractor_class", "optimizer_class")
+_SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf")
+_COUNTS_FROM_ONE = ("batch_size", "buffer_size", "n_epochs", "n_steps", "target_update_interval")
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A plain key replaces a whole setting, and a dotted key one entry of it."""
+    result = copy.deepcopy(dict(base))
+    for path, value in changes.items():
+        *parents, last = path.split(".")
+        table = result
+        for key in parents:
+            if not isinstance(inner := table.get(key), dict):
+                table[key] = {"kind": inner} if isinstance(inner, str) else {}
+            table = table[key]
+        table[last] = copy.deepcopy(value)
+    return result
+
+
+def keywords_for(
+    algorithm: Algorithm, settings: Mapping[str, Any], space: spaces.Space
+) -> dict[str, Any]:
+    """The constructor's keywords, its policy included."""
+    agent_class = algorithm.load()
+    if taken := {"env", "seed", "_init_setup_model"} & settings.keys():
+        raise ValueError(f"{taken.pop()} is no setting: the command has an option for it")
+    refuse_unknown(agent_class, settings)
+    keywords = {"policy": _policy_name(algorithm, space)} | _resolved(settings)
+    checks.choice("policy", keywords["policy"], agent_class.policy_aliases)
+    if algorithm.is_stock:
+        defaults = inspect.signature(agent_class).parameters
+        for key, value in keywords.items():
+            keywords[key] = _checked_stock(key, value, defaults[key].default)
+        if keywords["policy"] == "MlpPolicy":  # too small to gain from a GPU
+            keywords.setdefault("device", "cpu")
+    return keywords
+
+
+def _policy_name(algorithm: Algorithm, space: spaces.Space) -> str:
+    if algorithm.family in _POLICIES:
+        return _POLICIES[algorithm.family]
+    if isinstance(space, spaces.Dict):
+        return "MultiInputPolicy"
+    return "CnnPolicy" if is_image_space(space) else "MlpPolicy"
+
+
+def _resolved(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: _object_for(key, value) for key, value in settings.items()}
+
+
+def _object_for(key: str, value: Any) -> Any:
+    match value:
+        case dict():
+            return _resolved(value)
+        case str() if key in _CLASS_KEYS:
+            return CLASSES[checks.choice(key, value, CLASSES)]
+        case str() if key in _SCHEDULE_KEYS and value.startswith("lin_"):  # as RL Zoo writes it
+            return LinearSchedule(float(value.removeprefix("lin_")), 0.0, 1.0)
+        case list() if key == "train_freq":
+            return tuple(value)
+    return copy.deepcopy(value)
+
+
+def _checked_stock(key: str, value: Any, default: Any) -> Any:
+    """Stable-Baselines3 checks little itself: gamma=1.5 would train in silence."""
+    if key in _COUNTS_FROM_ONE:
+        return checks.integer(key, value, 1)
+    if key in ("gamma", "learning_rate", "verbose") or key.startswith("exploration_"):
+        return checked(key, value)
+    if isinstance(default, bool):
+        return checks.choice(key, value, [True, False])
+    if isinstance(default, int | float) and not isinstance(value, LinearSchedule | tuple):
+        is_count = isinstance(default, int) and key != "max_grad_norm"
+        return checks.integer(key, value, -1) if is_count else checks.number(key, value, 0)
+    return value

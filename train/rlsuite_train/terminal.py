@@ -1,0 +1,32 @@
+"""What the commands print. No text is ever read as markup, since much of it is a user's."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import progress
+from rich.console import Console
+from rich.table import Table
+
+console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+    table = Table(*header, box=None, show_header=bool(header), padding=(0, 0, 0, 2))
+    for row in rows:
+        table.add_row(*row)
+    for column in table.columns:
+        column.overflow = "fold"
+    console.print(table, soft_wrap=False)
+
+
+def progress_bar() -> progress.Progress:
+    """A bar on standard error that leaves no trace. A task's description stands after it."""
+    errors = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    return progress.Progress(
+        progress.BarColumn(24),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(compact=True),
+        progress.TextColumn("{task.description}", markup=False),
+        console=errors,
+        transient=True,
+        disable=not errors.is_terminal,
+    )
