@@ -20,7 +20,7 @@ from gym_rlsuite import exact
 GAMMA, ERROR = 0.99, 1e-6
 
 
-def ring(size: int = 80, width: int = 13) -> list[str]:
+def ring(size: int = 60, width: int = 10) -> list[str]:
     """A round track, cut by one wall between its start and its finish."""
     middle = size // 2
     radius = np.hypot(*(np.indices((size, size)) - middle + 0.5))
@@ -56,7 +56,9 @@ def solver_row(name: str, track: object) -> Row:
     assert abs(error).max() < ERROR
     methods = {f"mpi, k={k}": functools.partial(solve, "mpi", k=k) for k in (5, 10, 20)}
     if mdp.n_states < 20_000:  # on larger tracks these two fall much further behind
-        methods |= {method: functools.partial(solve, method) for method in ("vi", "pi")}
+        # Its policy iteration can swap tied actions for ever, so it is let off early.
+        methods["pi"] = functools.partial(solve, "pi", max_iter=10)
+        methods["vi"] = functools.partial(solve, "vi")
     theirs, best = max((rate(method, 1, 2), label) for label, method in methods.items())
     return Row(work, "solves/s", ours, f"QuantEcon's best ({best})", theirs, 2)
 
@@ -80,7 +82,7 @@ def evaluation_rows() -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    tracks: dict[str, object] = {"R": "R", "an 80 x 80 ring": ring()}
+    tracks: dict[str, object] = {"R": "R", "a 60 x 60 ring": ring()}
     if folder := os.environ.get("RLSUITE_TRACKS"):
         tracks |= {name: Path(folder, name) for name in ("R-track.txt", "ring-5.track")}
     for name, track in tracks.items():

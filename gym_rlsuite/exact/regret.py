@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_rlsuite.exact.bellman import action_values, mean_rewards, table_of
-from gym_rlsuite.exact.chain import chain_of, timed_visits
+from gym_rlsuite.exact.chain import chain_of, discounted
 from gym_rlsuite.exact.endless import endless_visits
 from gym_rlsuite.exact.envs import Task, model_of
 from gym_rlsuite.exact.optimum import best_return, by_row, check_table_size, checked_gamma
 from gym_rlsuite.exact.planner import Planner, losses
 from gym_rlsuite.exact.policies import Choices, choices_of
+from gym_rlsuite.exact.visits import timed_visits
 
 
 class Evaluation(NamedTuple):
@@ -112,9 +113,9 @@ def _play(task: Task, choices: Choices, gamma: float) -> _Play:
         visits, total = endless_visits(chain, gamma)
         success = _product(visits, chain.success).sum()
     else:
-        visits = timed_visits(chain, gamma, task.time_limit)
+        visits = timed_visits(discounted(chain, gamma), task.time_limit)
         total, success = float(visits @ chain.reward), visits @ chain.success
-    return _Play(total, min(float(success), 1.0), chain.state[1:], visits[1:])
+    return _Play(total, min(float(success), 1.0), chain.state, visits)
 
 
 def _evaluation(task: Task, play: _Play) -> Evaluation:

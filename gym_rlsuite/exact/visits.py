@@ -1,0 +1,97 @@
+"""How often a policy visits each state within a time limit."""
+
+import numpy as np
+
+from gym_rlsuite.exact.chain import PolicyChain
+from gym_rlsuite.jit import compiled, kernel_with
+
+_BLOCK = 24  # steps between looks at the remainder; loops whose length divides it look steady
+_NEGLIGIBLE = 1e-10  # share of all visits
+
+_summing_kernel = kernel_with(fastmath={"reassoc"})  # sums in any order can be vectorised
+
+
+def timed_visits(chain: PolicyChain, time_limit: int) -> np.ndarray:
+    """Each node's expected visits within `time_limit` steps."""
+    visits, scratch = np.zeros(len(chain.state)), np.zeros((5, len(chain.state)))
+    scratch[0, : len(chain.start)] = chain.start
+    _count_visits(chain, time_limit, visits, scratch)
+    return visits
+
+
+@compiled
+def _count_visits(
+    chain: PolicyChain, time_limit: int, visits: np.ndarray, scratch: np.ndarray
+) -> None:
+    now, following = scratch[0], scratch[1]
+    block, previous, earlier = scratch[2], scratch[3], scratch[4]
+    n_blocks = (time_limit + _BLOCK - 1) // _BLOCK
+    for index in range(n_blocks):
+        block, previous, earlier = earlier, block, previous
+        for node in range(len(block)):
+            block[node] = 0.0
+            now[node] *= now[node] > 1e-200  # denormal numbers are slow
+        # The odd steps come first, so that the rest is whole blocks.
+        for _ in range(_BLOCK if index else time_limit - (n_blocks - 1) * _BLOCK):
+            _step(chain, now, following, block)
+            now, following = following, now
+        for node in range(len(block)):
+            visits[node] += block[node]
+        left = n_blocks - 1 - index
+        if _sum(now) * left * _BLOCK <= _NEGLIGIBLE * _sum(visits):
+            return
+        if index > 2 and _add_steady_rest(earlier, previous, block, left, visits):
+            return
+
+
+@_summing_kernel
+def _sum(numbers: np.ndarray) -> float:
+    total = 0.0
+    for index in range(len(numbers)):
+        total += numbers[index]
+    return total
+
+
+@_summing_kernel
+def _step(chain: PolicyChain, now: np.ndarray, following: np.ndarray, visits: np.ndarray) -> None:
+    restarting = 0.0
+    for node in range(len(now)):
+        visits[node] += now[node]
+        restarting += chain.restart[node] * now[node]
+    for node in range(len(now)):
+        following[node] = chain.inflow[node] * now[chain.parent[node]]
+    for node in range(len(chain.start)):
+        following[node] += restarting * chain.start[node]
+    for edge in range(len(chain.source)):
+        following[chain.target[edge]] += chain.probability[edge] * now[chain.source[edge]]
+
+
+@_summing_kernel
+def _add_steady_rest(
+    earlier: np.ndarray, previous: np.ndarray, block: np.ndarray, left: int, visits: np.ndarray
+) -> bool:
+    """Add the `left` blocks to come, if from block to block the change only shrinks by a factor.
+
+    So it does once a policy is stuck, or leaks slowly towards its end. No step magnifies a misfit,
+    so the misfit of the last three blocks bounds the error of all the rest.
+    """
+    overlap, size = 0.0, 1e-300
+    for node in range(len(block)):
+        before = previous[node] - earlier[node]
+        overlap += before * (block[node] - previous[node])
+        size += before * before
+    factor, misfit = min(max(overlap / size, 0.0), 1.0), 0.0
+    for node in range(len(block)):
+        misfit += abs(block[node] - previous[node] - factor * (previous[node] - earlier[node]))
+    reach = min(left, 1 / (1 - factor))
+    if misfit * reach * left * (left + 1.0) / 2 > _NEGLIGIBLE * (
+        _sum(visits) + _sum(block) * reach
+    ):
+        return False
+    drift, all_drift = 0.0, 0.0
+    for _ in range(left):
+        drift = factor * (1 + drift)
+        all_drift += drift
+    for node in range(len(block)):
+        visits[node] += max(left * block[node] + all_drift * (block[node] - previous[node]), 0.0)
+    return True
