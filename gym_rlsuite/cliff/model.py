@@ -13,7 +13,7 @@ from gym_rlsuite.mdp import FiniteMDP
 
 MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
 """(dx, dy) of up, right, down and left."""
-DIRECTIONS = (np.arange(4)[:, None] + [0, -1, 1]) % 4
+DIRECTIONS = np.array([(action, action - 1, action + 1) for action in range(4)]) % 4
 """For each action: the move that is meant, and the two that it can slip into."""
 STEP_REWARD, FALL_REWARD = -1.0, -100.0
 

@@ -38,6 +38,7 @@ class _LineError(Exception):
 def read_grid(source: GridSource, argument: str, *, has_cliffs: bool = False) -> Grid:
     """The grid in a file, a list of rows or a string of several lines, given as `argument`."""
     name, texts = _load(source, argument)
+    texts = (text.rstrip(",;") for text in texts)  # a spreadsheet pads rows to the header's width
     lines = [_Line(number, text) for number, text in enumerate(texts, 1) if text]
     meanings = _MEANINGS | {"C": "C (cliff)"} if has_cliffs else _MEANINGS
     try:

@@ -94,27 +94,11 @@ class GridViewer(Viewer):
         for symbol, colour in self.colours.items():
             colours[self.cells == symbol] = colour
         overlay = self.overlay if self.overlay in self.overlays else None
-        is_detailed = self.cell_size >= _DETAILED_CELL
-        key, arrows = None, []
         if overlay == "policy":
-            key, arrows = self._policy()
-            for (x, y), direction in [] if is_detailed else arrows:
-                colours[y, x] = _ARROWS[direction][1]
-        elif overlay is not None:
-            key = (
-                self._colour_values(colours)
-                if overlay == "values"
-                else self._colour_visits(colours)
-            )
-        surface.blit(
-            pygame.transform.scale(paint.surface_over(colours), self.board.size), self.board
-        )
-        if is_detailed:
-            self._draw_details(surface)
-            for cell, direction in arrows:
-                symbol, colour = _ARROWS[direction]
-                size = round(min(self.cell_size * 0.9, 30))
-                paint.stamp(surface, paint.text(symbol, colour, size), self.centre(cell))
+            return self._draw_policy(surface, colours)
+        recolour = {"values": self._colour_values, "visits": self._colour_visits}
+        key = recolour[overlay](colours) if overlay else None
+        self._draw_board(surface, colours)
         return key
 
     def draw_step(self, surface: pygame.Surface, before: np.ndarray, after: np.ndarray) -> None:
@@ -148,14 +132,30 @@ class GridViewer(Viewer):
         colours[seen], key = legend.heat_map("Visits (log scale)", visits[seen], logarithmic=True)
         return key
 
-    def _policy(self) -> tuple[pygame.Surface, list[tuple[tuple[int, int], Direction]]]:
-        """The legend, and each cell with the direction of its action."""
+    def _draw_policy(self, surface: pygame.Surface, colours: np.ndarray) -> pygame.Surface:
+        """An arrow in each cell, or just the arrow's colour where there is no room for more."""
+        arrows = {self.key_map[way]: arrow for way, arrow in _ARROWS.items() if way in self.key_map}
         x, y, rows = self._walkable(self.shown_states())
-        directions = {action: direction for direction, action in self.key_map.items()}
-        symbols = dict(arrow for direction, arrow in _ARROWS.items() if direction in self.key_map)
-        actions = np.column_stack([x, y, self.overlays["policy"][rows]]).astype(int).tolist()
-        arrows = [((x, y), directions[action]) for x, y, action in actions]
-        return legend.symbol_legend(self.titles["policy"], symbols), arrows
+        chosen = [arrows[action] for action in self.overlays["policy"][rows].tolist()]
+        if self.cell_size < _DETAILED_CELL:
+            colours[y, x] = [colour for _, colour in chosen]
+            self._draw_board(surface, colours)
+        else:
+            self._draw_board(surface, colours)
+            size = round(min(self.cell_size * 0.9, 30))
+            for *cell, (symbol, colour) in zip(x, y, chosen, strict=True):
+                paint.stamp(surface, paint.text(symbol, colour, size), self.centre(cell))
+        return legend.symbol_legend(self.titles["policy"], dict(arrows.values()))
+
+    def _draw_board(self, surface: pygame.Surface, colours: np.ndarray) -> None:
+        board = pygame.transform.scale(paint.surface_over(colours), self.board.size)
+        surface.blit(board, self.board)
+        if self.cell_size >= _DETAILED_CELL:
+            self._draw_details(surface)
+            return
+        for symbol in (START, FINISH):  # larger than life, or nobody would find them
+            for square in self.squares(self.cells == symbol):
+                surface.fill(self.colours[symbol], square.inflate(4, 4))
 
     def _draw_details(self, surface: pygame.Surface) -> None:
         seam = pygame.Surface((self.cell_size, self.cell_size), pygame.SRCALPHA)

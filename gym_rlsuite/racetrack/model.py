@@ -26,7 +26,7 @@ class CarNumbers(NamedTuple):
 
     width: int
     n_speeds: int
-    count: np.ndarray
+    total: np.ndarray
     cars: np.ndarray
     newest_in_bucket: np.ndarray
     older_in_bucket: np.ndarray
@@ -42,8 +42,8 @@ class CarNumbers(NamedTuple):
         while state != _NONE and self.car(state) != car:
             state = self.older_in_bucket[state]
         if state == _NONE:
-            state = self.count[0]
-            self.count[0] += 1
+            state = self.total[0]
+            self.total[0] += 1
             for axis in range(4):
                 self.cars[state, axis] = car[axis]
             self.older_in_bucket[state] = self.newest_in_bucket[bucket]
@@ -82,7 +82,7 @@ def _reachable(track: Grid, is_harsh: bool, max_speed: int) -> tuple[np.ndarray,
     numbers = CarNumbers(
         track.width,
         n_speeds,
-        count=np.zeros(1, np.int64),
+        total=np.zeros(1, np.int64),
         cars=np.empty((most + N_ACTIONS, 4), np.int64),
         newest_in_bucket=np.full(2 * most + 1, _NONE, np.int32),
         older_in_bucket=np.empty(most + N_ACTIONS, np.int32),
@@ -104,10 +104,10 @@ def _explore(
     """Fill `successors` in and count the states. Stops once there are more than it has rows."""
     for y in range(cells.shape[0]):
         for x in range(cells.shape[1]):
-            if cells[y, x] == START and numbers.count[0] <= len(successors):
+            if cells[y, x] == START and numbers.total[0] <= len(successors):
                 numbers.number(RaceCar(x, y, 0, 0))
     state = 0
-    while state < numbers.count[0] <= len(successors):
+    while state < numbers.total[0] <= len(successors):
         car = numbers.car(state)
         for action in range(N_ACTIONS):
             moved, crashed = drive(cells, accelerate(car, action, max_speed))
@@ -118,7 +118,7 @@ def _explore(
             else:
                 successors[state, action] = numbers.number(moved)
         state += 1
-    return numbers.count[0]
+    return numbers.total[0]
 
 
 def _outcomes(successors: np.ndarray, failure: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

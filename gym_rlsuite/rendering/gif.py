@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 
 from gym_rlsuite import checks
 
-_EXACT_COLOURS, _OTHER_COLOURS = 160, 95  # the 256th marks pixels that do not change
+_EXACT_COLOURS, _OTHER_COLOURS = 160, 95
+_UNCHANGED = _EXACT_COLOURS + _OTHER_COLOURS  # the palette's last entry, which is transparent
 _HOLD_MILLISECONDS = 1500
 
 
@@ -26,16 +27,26 @@ def write_gif(frames: Iterable[np.ndarray], path: str | os.PathLike[str], fps: f
     nearest = KDTree(palette).query(_unpacked(distinct))[1]
 
     def images() -> Iterator[Image.Image]:
-        indices = np.zeros(shape, np.uint8)
         for place, colour in zip(places, colours, strict=True):
+            indices = np.full(shape, _UNCHANGED, np.uint8)
             indices.flat[place] = nearest[np.searchsorted(distinct, colour)]
-            image = Image.fromarray(indices.copy())
-            image.putpalette(palette.tobytes())
+            image = Image.fromarray(indices)
+            image.putpalette(palette.tobytes().ljust(3 * 256, b"\0"))
             yield image
 
     durations = [milliseconds] * (len(places) - 1) + [milliseconds + _HOLD_MILLISECONDS]
     rest = images()
-    next(rest).save(path, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    next(rest).save(
+        path,
+        "GIF",
+        save_all=True,
+        append_images=rest,
+        duration=durations,
+        loop=0,
+        transparency=_UNCHANGED,
+        disposal=1,  # each frame is laid over the one before
+        optimize=False,  # Pillow would search for the unchanged pixels again, and slowly
+    )
 
 
 def _changes(

@@ -35,6 +35,7 @@ def saved(tmp_path):
         *(f"3,5\n{BODY}".replace("\n", end) for end in ["\r\n", "\r", "\r\r\n", "   \n", "\n\n"]),
         f"\ufeff3,5\n{BODY}",
         f"\ufeff{BODY}",
+        "3,5\n#####,\nS..#F,\n#...F,\n,\n",
         f"Week 3, track 2\n#######\n\n3,5\n{BODY}",
         f"Piste d'été\n3,5\n{BODY}".encode("cp1252"),
         "3,5\n#####\nS  #F\n#   F   \n        \n",

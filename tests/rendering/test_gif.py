@@ -36,9 +36,9 @@ def test_an_episode_is_small_and_true_to_its_colours(tmp_path):
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_a_picture_that_never_changes_is_one_frame(tmp_path, count):
+def test_a_picture_that_never_changes_keeps_its_time(tmp_path, count):
     write_gif(np.zeros((count, 4, 4, 3), np.uint8), tmp_path / "a.gif", 10)
-    assert list(read_gif(tmp_path / "a.gif"))[1] == (1500 + 100 * count,)
+    assert sum(list(read_gif(tmp_path / "a.gif"))[1]) == 1500 + 100 * count
 
 
 @pytest.mark.parametrize(("sizes", "message"), [([], "at least one frame"), ([2, 3], "one size")])
