@@ -17,19 +17,18 @@ class Endings(NamedTuple):
 
     @property
     def can_rest(self) -> np.ndarray:
-        return self.resting.any(axis=1)
+        return np.asarray(self.resting.any(axis=1))
 
     @property
     def is_doomed(self) -> np.ndarray:
-        return ~self.safe.any(axis=1)
+        return ~np.asarray(self.safe.any(axis=1))
 
 
 def endings_of(table: BackupTable) -> Endings:
     resting = _closed(table, table.reward == 0)
-    can_rest = resting.any(axis=1)
     safe = table.reward > -np.inf
     while True:
-        reached = can_rest.copy()
+        reached = Endings(resting, safe).can_rest
         lead_out(table, safe, reached, np.empty(len(safe), np.int64))
         narrower = safe if reached.all() else _closed(table, safe & reached[:, None])
         if np.array_equal(narrower, safe):
@@ -81,17 +80,20 @@ def _reach_further(
     return grew
 
 
-def finishing_policy(table: BackupTable, endings: Endings, preferred: np.ndarray) -> np.ndarray:
+def finishing_policy(
+    table: BackupTable, endings: Endings, preferred: np.ndarray, has_more_to_gain: np.ndarray
+) -> np.ndarray:
     """A policy that surely ends or `STOP`s, and takes `preferred` actions as far as that allows.
 
-    Where resting is preferred and no preferred way leads to an end, it stops. So it does in
-    doomed states.
+    It stops where it can rest with no more to gain, unless a preferred way leads to an end, and
+    in doomed states.
     """
     policy = np.full(len(preferred), STOP)
     reached = np.zeros(len(preferred), bool)
-    for actions in (preferred & endings.safe, endings.safe):
+    first_choice = preferred & endings.safe, endings.can_rest & ~has_more_to_gain
+    for actions, stops in (first_choice, (endings.safe, endings.can_rest)):
         lead_out(table, actions, reached, policy)
-        reached |= (endings.resting & actions).any(axis=1)
+        reached |= stops
         lead_out(table, actions, reached, policy)
     return policy
 

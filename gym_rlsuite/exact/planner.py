@@ -89,7 +89,7 @@ class Planner:
         if self.gamma < 1:
             return q_values.argmax(axis=1)
         self._refuse_endless_gain_when_doomed()
-        return finishing_policy(self.table, self.endings, losses(q_values) == 0)
+        return self._finishing_policy(q_values)
 
     def evaluate(self, policy: np.ndarray) -> np.ndarray:
         """The values of a policy that ends or `STOP`s: the solution of V = r + gamma P V."""
@@ -137,13 +137,18 @@ class Planner:
             greedy[doomed] = self.table.reward[doomed].argmax(axis=1)
         if self.sweeps_bound_error:
             return greedy
-        tied = losses(q_values) == 0
-        policy = finishing_policy(self.table, self.endings, tied)
+        policy = self._finishing_policy(q_values)
         stopping = np.where(self.endings.can_rest, self.endings.resting.argmax(axis=1), greedy)
         policy = np.where(policy == STOP, stopping, policy)
+        tied = (losses(q_values) == 0) & self.endings.safe
         hurried = Planner(self.table._replace(reward=np.where(tied, -1.0, -np.inf)), 1.0)
         steps = hurried.action_values(hurried.optimal_values(1e-3))
         return np.where(steps.max(axis=1) > -np.inf, steps.argmax(axis=1), policy)
+
+    def _finishing_policy(self, q_values: np.ndarray) -> np.ndarray:
+        best = q_values.max(axis=1)
+        has_more_to_gain = best > _ROUNDING * largest_size(best)
+        return finishing_policy(self.table, self.endings, losses(q_values) == 0, has_more_to_gain)
 
     def _iterate(self, policy: np.ndarray) -> np.ndarray:
         tried = set()  # rounding can make two equal policies each look better than the other
@@ -168,5 +173,5 @@ def losses(q_values: np.ndarray, best: np.ndarray | None = None) -> np.ndarray:
     best = q_values.max(axis=1) if best is None else best
     with np.errstate(invalid="ignore"):
         loss = best[:, None] - q_values
-    is_real = np.abs(loss) > 10 * _ROUNDING * largest_size(best)
+    is_real = (np.abs(loss) > 10 * _ROUNDING * largest_size(best)) & (best[:, None] > -np.inf)
     return np.where(is_real, loss, 0.0)

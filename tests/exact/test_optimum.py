@@ -89,6 +89,19 @@ def test_a_free_loop_cannot_put_off_a_debt():
     assert exact.optimal_return(mdp, time_limit=50) == 1
 
 
+def test_a_prize_is_taken_before_coming_to_rest():
+    wait, take, rest = [(1, 0, 0, False)], [(1, 1, 1, False)], [(1, 1, 0, False)]
+    mdp = FiniteMDP.from_transitions([[wait, take], [rest, rest]])
+    assert exact.policy_return(mdp, exact.solve(mdp).policy) == 1
+
+
+def test_a_masked_way_out_is_not_taken():
+    enter, stuck, forbidden = [(1, 1, 0, False)], [(1, 1, -1, False)], [(1, 1, 0, True)]
+    mask = [[True, True], [False, True]]
+    mdp = FiniteMDP.from_transitions([[enter, enter], [forbidden, stuck]], action_mask=mask)
+    assert exact.solve(mdp).policy[1] == 1
+
+
 def test_a_loop_that_costs_almost_nothing_is_still_left():
     mdp = FiniteMDP.from_transitions([[[(1, 0, -1e-9, False)], [(1, 0, -1, True)]]])
     assert exact.optimal_return(mdp) == pytest.approx(-1)

@@ -118,3 +118,10 @@ def test_what_the_clock_costs_is_shown_apart():
     assert not found.blame.any()
     assert found.time_limit_regret == pytest.approx(0.744190 - 0.740165, abs=1e-6)
     assert found.success_probability == pytest.approx(found.expected_return)
+
+
+def test_no_action_is_blamed_where_all_is_lost():
+    stuck, forbidden = [(1, 0, -1, False)], [(1, 0, -1, True)]
+    mdp = FiniteMDP.from_transitions([[stuck, forbidden]], action_mask=[[True, False]])
+    for action in (0, 1):
+        assert exact.diagnose(mdp, [action], time_limit=9).blame.tolist() == [0]

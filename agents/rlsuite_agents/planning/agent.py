@@ -119,9 +119,9 @@ class PlanningAgent(Agent):
         )
         mdp = model_of(self.env, time_limit=False).mdp
         planner = self._planner_for(mdp)
-        dones, infos = np.zeros(self.n_envs, bool), [{}] * self.n_envs  # callbacks look for these
+        no_episode_ends = {"dones": np.zeros(self.n_envs, bool), "infos": [{}] * self.n_envs}
         values, go_on = None, True
-        callback.on_training_start(dict(locals()), globals())
+        callback.on_training_start(locals() | no_episode_ends, globals())
         try:
             while go_on and self.num_timesteps < total_timesteps and not self.converged:
                 values, self._residual, self._error_bound = self._sweep(planner, self._plan)
@@ -159,7 +159,7 @@ class PlanningAgent(Agent):
         if mdp.action_mask is not None:
             self.policy.array("masked")[rows] = ~mdp.action_mask
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         observation: Any,
         state: Any = None,
