@@ -1,5 +1,6 @@
 """The `rlsuite` command. A subcommand is a module in `commands/` and one line here."""
 
+import os
 import pkgutil
 from collections.abc import Sequence
 from typing import Any
@@ -45,4 +46,5 @@ for _name in COMMANDS:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     app(arguments, prog_name="rlsuite")

@@ -1,6 +1,7 @@
 """Making an env from an id and arguments that a person typed, or that a file holds."""
 
 import inspect
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,10 @@ def _check_arguments(env_id: str, env_args: Mapping[str, Any]) -> None:
         checks.choice(f"{env_id} argument", key, sorted(known - {"render_mode"}))
     if env_args.get("max_episode_steps") not in (None, -1):
         checks.integer("max_episode_steps", env_args["max_episode_steps"], 1)
+
+
+def file_stem(env_id: str) -> str:
+    return re.sub(r"[^\w.-]", "_", env_id.rpartition(":")[2])
 
 
 def with_files_embedded(env: gym.Env, env_args: Mapping[str, Any]) -> dict[str, Any]:

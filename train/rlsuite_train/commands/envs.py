@@ -1,5 +1,33 @@
 """`rlsuite envs`."""
 
+from typing import Any
+
+_GYMNASIUM_IDS = ("FrozenLake-v1", "CliffWalking-v1", "Taxi-v4", "CartPole-v1", "MountainCar-v0")
+
 
 def envs() -> None:
-    raise NotImplementedError
+    """List the environments."""
+    from gym_rlsuite.registry import ENV_IDS
+    from rlsuite_train.terminal import console, print_table
+
+    header = ["Id", "Observation", "Actions", "Time limit", "Exact"]
+    print_table(map(_describe, ENV_IDS), header)
+    console.print("\nAny Gymnasium id works too. These also run compiled:")
+    console.print("  " + ", ".join(_GYMNASIUM_IDS))
+
+
+def _describe(env_id: str) -> list[str]:
+    import gymnasium as gym
+
+    from gym_rlsuite.env import FiniteEnv
+
+    env = gym.make(env_id)
+    limit = f"{gym.spec(env_id).max_episode_steps:,}".rjust(10)
+    exact = "yes" if isinstance(env.unwrapped, FiniteEnv) else "no"
+    return [env_id, _size(env.observation_space), _size(env.action_space), limit, exact]
+
+
+def _size(space: Any) -> str:
+    if hasattr(space, "nvec"):
+        return " x ".join(map(str, space.nvec))
+    return str(space.n) if hasattr(space, "n") else f"{space.shape[0]} floats"

@@ -1,5 +1,94 @@
 """`rlsuite train`."""
 
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-def train() -> None:
-    raise NotImplementedError
+import typer
+
+from rlsuite_train.options import EnvArgs, Settings, count_option, parse_pairs
+
+if TYPE_CHECKING:
+    from rlsuite_train.experiment import Experiment
+
+
+def train(
+    env: Annotated[
+        str | None, typer.Argument(metavar="ENV", help="An id; see `rlsuite envs`.")
+    ] = None,
+    algo: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as q-learning, per-ddqn or ppo.")
+    ] = None,
+    steps: Annotated[int | None, count_option("Steps, or a planner's sweeps at most.")] = None,
+    seed: Annotated[int | None, count_option("Without it, one is drawn and recorded.")] = None,
+    settings: Settings = None,
+    env_args: EnvArgs = None,
+    preset: Annotated[bool, typer.Option(help="Start from the preset's settings.")] = True,
+    watch_after: Annotated[
+        int | None, count_option("Open a window on the agent after N episodes.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder; by default under runs/.")
+    ] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Finish a run that was stopped.")
+    ] = None,
+) -> None:
+    """Train an agent, and save it with its curve, playback and result."""
+    from rlsuite_train.algorithms import ALGORITHMS, algorithm
+
+    env_values, values = parse_pairs(env_args, "--env-arg"), parse_pairs(settings, "--set")
+    if resume is not None:
+        if any(each is not None for each in (algo, steps, seed, settings, out)) or not preset:
+            raise ValueError("--resume finishes a run as it was begun, so it takes no settings")
+        _resume(resume, env, env_values, watch_after)
+        return
+    if env is None:
+        raise ValueError("Give an env's id (see `rlsuite envs`), or --resume DIR")
+    if algo is None:
+        raise ValueError(f"Give --algo, one of: {', '.join(ALGORITHMS)}")
+    algorithm(algo)  # before the slow imports
+
+    from rlsuite_train.experiment import Experiment
+    from rlsuite_train.runs.folder import new_run
+
+    experiment = Experiment.create(
+        env, algo, env_args=env_values, settings=values, steps=steps, seed=seed, preset=preset
+    )
+    with new_run(experiment, out) as folder:
+        _finish(experiment, folder, watch_after)
+
+
+def _resume(folder: Path, env: str | None, env_args: dict, watch_after: int | None) -> None:
+    from rlsuite_train.runs.folder import is_finished, read_experiment
+    from rlsuite_train.terminal import console
+
+    if is_finished(folder):
+        console.print(f"The run in {folder} is already finished.")
+        return
+    _finish(read_experiment(folder, env, env_args, as_saved=True), folder, watch_after)
+
+
+def _finish(experiment: "Experiment", folder: Path, watch_after: int | None) -> None:
+    from rlsuite_train.runs.display import Display
+    from rlsuite_train.runs.folder import sole_writer
+    from rlsuite_train.runs.results import write_results
+    from rlsuite_train.runs.training import Training
+    from rlsuite_train.terminal import console
+
+    display, quoted = Display(experiment), shlex.quote(str(folder))
+    with sole_writer(folder):
+        training = Training(experiment, folder, display.on_row)
+        if watch_after is not None:
+            training.watch_after(watch_after)
+        with training.signals_deferred():
+            with display.running(lambda: training.model.num_timesteps):
+                training.run()
+            if training.was_stopped:
+                console.print(f"\nStopped at step {training.model.num_timesteps:,}. To finish it:")
+                console.print(f"  rlsuite train --resume {quoted}")
+                raise typer.Exit(128 + (training.stop_signal or 0))
+            final, summary = write_results(training)
+    display.on_row(training.progress.rows[-1], is_last=True)
+    display.print_result(final, summary, folder)
+    console.print(f"\nWatch it with: rlsuite play {quoted}")

@@ -3,15 +3,19 @@
 import contextlib
 import itertools
 import json
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import filelock
 import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.vec_env import VecTransposeImage
 
+from rlsuite_agents.core.settings import setting_names
 from rlsuite_agents.files.archive import atomic_file
+from rlsuite_train.environments import file_stem
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.runs import stock
 
@@ -38,17 +42,37 @@ def open_run(
     experiment = read_experiment(Path(folder), env, env_args)
     if not (path := Path(folder, MODEL)).is_file():
         raise ValueError(f"{folder} has no {MODEL}. `rlsuite train --resume` finishes a run")
+    agent_class, bare = experiment.algorithm.load(), experiment.make_env()
     if not experiment.algorithm.is_stock:
-        return Run(experiment, experiment.algorithm.load().load(path))
-    no_replay = {"buffer_size": 1} if "buffer_size" in experiment.settings else {}
+        model = agent_class.load(path)
+        _check_spaces(model, bare)
+        return Run(experiment, model)
+    no_replay = {"buffer_size": 1} if "buffer_size" in setting_names(agent_class) else {}
     quiet = {"verbose": 0, "tensorboard_log": None, "device": "cpu"}
     for_playing = experiment.replace(settings=experiment.settings | no_replay | quiet)
-    return Run(experiment, load_model(for_playing, path, experiment.make_env()))
+    return Run(experiment, load_model(for_playing, path, bare))
+
+
+def _check_spaces(model: BaseAlgorithm, env: gym.Env) -> None:
+    observations = env.observation_space
+    if is_image_space(observations):  # a model sees its channels first
+        observations = VecTransposeImage.transpose_space(observations)  # type: ignore[arg-type]
+    fits = model.observation_space in (observations, env.observation_space)
+    if not (fits and model.action_space == env.action_space):
+        raise ValueError(
+            f"The model was built for {model.observation_space} and {model.action_space}, but the "
+            f"env has {env.observation_space} and {env.action_space}"
+        )
 
 
 def read_experiment(
-    folder: Path, env: str | None = None, env_args: Mapping[str, Any] | None = None
+    folder: Path,
+    env: str | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    *,
+    as_saved: bool = False,
 ) -> Experiment:
+    """With `as_saved`, `env` and `env_args` may vouch for the saved ones but not change them."""
     if not is_run(folder):
         raise ValueError(f"{folder} is no run of `rlsuite train`: it has no {EXPERIMENT}")
     with (folder / EXPERIMENT).open("rb") as file:
@@ -56,7 +80,10 @@ def read_experiment(
             saved = json.loads(file.read(_LARGEST_DESCRIPTION))
         except (ValueError, RecursionError) as error:
             raise ValueError(f"{folder / EXPERIMENT} is damaged or too large: {error}") from None
-    return Experiment.from_json(saved, env, env_args)
+    experiment = Experiment.from_json(saved, env, env_args)
+    if as_saved and (experiment.env, experiment.env_args) != (saved["env"], saved["env_args"]):
+        raise ValueError(f"The run in {folder} was begun on another env, or with other arguments")
+    return experiment
 
 
 def save_model(experiment: Experiment, model: BaseAlgorithm, path: Path) -> None:
@@ -85,7 +112,7 @@ def write_json(path: Path, contents: dict[str, Any]) -> None:
 @contextlib.contextmanager
 def new_run(experiment: Experiment, out: Path | None) -> Iterator[Path]:
     """Claim `out`, or the next free name under runs/. It goes again unless a model is saved."""
-    stem = re.sub(r"[^\w.-]", "_", f"{experiment.env.rpartition(':')[2]}_{experiment.algo}")
+    stem = f"{file_stem(experiment.env)}_{experiment.algo}"
     numbered = (Path("runs", f"{stem}_{number}") for number in itertools.count(1))
     for folder in numbered if out is None else [out]:
         made = [each for each in (folder, *folder.parents) if not each.exists()]
@@ -102,6 +129,21 @@ def new_run(experiment: Experiment, out: Path | None) -> Iterator[Path]:
             with contextlib.suppress(OSError):  # another run may have moved in beside it
                 for each in made:
                     each.rmdir()
+
+
+@contextlib.contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Refuse to train in a folder that another process is training in."""
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise ValueError(f"Another process is still training in {folder}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        (folder / ".lock").unlink(missing_ok=True)
 
 
 def is_finished(folder: Path) -> bool:

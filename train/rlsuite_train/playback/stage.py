@@ -1,0 +1,141 @@
+"""Any env with a viewer, and episodes played on it."""
+
+import itertools
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import pygame
+from PIL import Image
+
+from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.rendering import paint
+from gym_rlsuite.rendering.gif import write_gif
+from gym_rlsuite.rendering.viewer import Viewer
+from rlsuite_train.environments import make_env
+
+Chooser = Callable[[Any, Mapping[str, Any]], Any]
+"""From an observation and its `info` to an action, or to None to stop."""
+
+MOST_FRAMES = 300
+_REST_SECONDS = 0.7
+_FASTEST_GIF = 25  # frames a second
+
+_LEFT, _RIGHT, _UP, _DOWN, _NO_KEY = (-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)
+_KEYS = {
+    "AcrobotEnv": {_LEFT: 0, _NO_KEY: 1, _RIGHT: 2},
+    "CartPoleEnv": {_LEFT: 0, _RIGHT: 1},
+    "CliffWalkingEnv": {_UP: 0, _RIGHT: 1, _DOWN: 2, _LEFT: 3},
+    "FrozenLakeEnv": {_LEFT: 0, _DOWN: 1, _RIGHT: 2, _UP: 3},
+    "MountainCarEnv": {_LEFT: 0, _NO_KEY: 1, _RIGHT: 2},
+}
+
+
+class Moment(NamedTuple):
+    """Where an episode stands."""
+
+    steps: int
+    episode_return: float
+    has_ended: bool
+
+
+class Stage:
+    """An env of ours or anyone's, drawn with the same status bar, window and keys."""
+
+    def __init__(self, env_id: str, env_args: Mapping[str, Any], seed: int | None) -> None:
+        # Gymnasium's envs start SDL even to draw an array, and SDL would swallow SIGTERM.
+        os.environ["SDL_NO_SIGNAL_HANDLERS"] = "1"
+        self.env = make_env(env_id, env_args)
+        if "rgb_array" not in self.env.metadata.get("render_modes", ()):
+            raise ValueError(f"{env_id} has no picture")
+        if not isinstance(self.env.unwrapped, KernelEnv):
+            self.env = _Counted(make_env(env_id, env_args, "rgb_array"))
+        self.env.reset(seed=seed)
+        self.viewer: Viewer = self.env.get_wrapper_attr("viewer")
+        self.fps: float = self.env.metadata.get("render_fps", 10)
+
+    def episode(self, choose: Chooser) -> Iterator[Moment]:
+        """Play one episode, stopping for a picture at its start and after each step."""
+        observation, info = self.env.reset()
+        yield (now := Moment(0, 0.0, False))
+        while not now.has_ended and (action := choose(observation, info)) is not None:
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            now = Moment(now.steps + 1, now.episode_return + float(reward), terminated or truncated)
+            yield now
+
+    def show(self, moments: Iterable[Moment]) -> Moment | None:
+        """Play in the window. Returns the last moment, or None if the window was closed."""
+        now = None
+        for now in moments:  # noqa: B007
+            self.viewer.show()
+            if self.viewer.closed:
+                return None
+        return now
+
+    def rest(self) -> None:
+        """Keep an episode's last picture up for a moment."""
+        until = time.monotonic() + _REST_SECONDS
+        while time.monotonic() < until and not self.viewer.closed:
+            self.viewer.show()
+            time.sleep(0.02)
+
+    def write_gif(self, moments: Iterable[Moment], path: Path) -> None:
+        """The first `MOST_FRAMES` frames. A fast env has some of its steps left out."""
+        stride = math.ceil(self.fps / _FASTEST_GIF)
+        shown = (now for now in moments if now.steps % stride == 0 or now.has_ended)
+        frames = (self.viewer.frame() for _ in itertools.islice(shown, MOST_FRAMES))
+        write_gif(frames, path, self.fps / stride)
+
+    def write_still(self, moments: Iterable[Moment], path: Path) -> None:
+        """The last moment, with the trail that led to it."""
+        for _ in moments:
+            self.viewer.frame()
+        Image.fromarray(self.viewer.frame()).save(path, compress_level=3)
+
+    def close(self) -> None:
+        self.viewer.close()
+        self.env.close()
+
+
+class _Counted(gym.Wrapper):
+    """Gives someone else's env what a `Viewer` reads from ours."""
+
+    state = np.zeros(0)
+    episode_steps, episode_return = 0, 0.0
+
+    def reset(self, **options: Any) -> Any:
+        self.episode_steps, self.episode_return = 0, 0.0
+        start = self.env.reset(**options)
+        if not hasattr(self, "viewer"):
+            self.metadata = {"render_fps": 10} | self.metadata
+            self.viewer = _OwnPicture(self)
+        return start
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self.episode_steps += 1
+        self.episode_return += float(result[1])
+        return result
+
+
+class _OwnPicture(Viewer):
+    """Shows what the env draws itself."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        height, width, _ = np.shape(env.render())  # type: ignore[arg-type]
+        self.size = (max(width, 400), height)
+        self.key_map = _KEYS.get(type(env.unwrapped).__name__, {})  # type: ignore[misc]
+        self.is_real_time = _NO_KEY in self.key_map
+
+    def draw_background(self, surface: pygame.Surface) -> None:
+        return None
+
+    def draw_agent(self, surface: pygame.Surface) -> None:
+        picture = paint.surface_over(np.ascontiguousarray(self.env.render()))
+        surface.blit(picture, picture.get_rect(center=surface.get_rect().center))

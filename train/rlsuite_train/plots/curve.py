@@ -1,0 +1,59 @@
+"""One run's learning curve, beside the optimum."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
+
+from rlsuite_train.plots.style import COLOURS, FAINT_INK, OPTIMUM_LINE, count_ticks, figure
+from rlsuite_train.runs.progress import GREEDY, RESIDUAL, STEP, TRAINING, Row
+
+
+def draw_curve(
+    rows: list[Row], summary: dict[str, Any], solved_score: float | None, path: Path
+) -> None:
+    def column(key: str) -> np.ndarray:
+        values = np.array([row.get(key) for row in rows], float)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    steps, greedy, training = column(STEP), column(GREEDY), column(TRAINING)
+    optimum, is_planner = summary["optimal_return"], RESIDUAL in rows[-1]
+    with figure(7.2, 5.4 if is_planner else 4.2) as sheet:
+        panels = sheet.subplots(1 + is_planner, sharex=True, squeeze=False)[:, 0]
+        axes = panels[0]
+        label = "Greedy policy, " + ("exact" if summary["exact"] else "sampled")
+        axes.plot(steps, greedy, marker="o", markersize=3, label=label, zorder=3)
+        if not is_planner:
+            label = "Training, last 100 episodes"
+            axes.plot(steps, training, color=COLOURS[4], linewidth=1.4, label=label)
+        if optimum is not None:
+            axes.axhline(optimum, label=f"Optimum, {optimum:,.4g}", **OPTIMUM_LINE)
+        elif solved_score is not None:
+            axes.axhline(solved_score, label=f"Solved, {solved_score:g}", **OPTIMUM_LINE)
+        _fit_scale(axes, np.r_[greedy, training, np.nan if optimum is None else optimum])
+        axes.set_title(f"{summary['algo']} on {summary['env']}")
+        axes.set_title(f"seed {summary['seed']}", loc="right", fontsize=10, color=FAINT_INK)
+        sheet.legend(loc="outside lower center", ncols=3)
+        if is_planner:
+            panels[1].plot(steps, np.where(column(RESIDUAL) > 0, column(RESIDUAL), np.nan))
+            panels[1].set(ylabel="Bellman residual", yscale="asinh" if len(rows) < 2 else "log")
+        panels[-1].set(xlabel="Sweeps" if is_planner else "Steps", xlim=(0, None))
+        panels[-1].xaxis.set_major_formatter(count_ticks())
+        sheet.savefig(path, pil_kwargs={"compress_level": 3})
+
+
+def _fit_scale(axes: Axes, returns: np.ndarray) -> None:
+    """Early returns of -1,000 would flatten the difference between -15 and -14."""
+    returns = returns[np.isfinite(returns)]
+    axes.set_ylabel("Return")
+    if returns.size and returns.max() < 0 and returns.min() < 8 * returns.max():
+        axes.set_yscale("symlog", linthresh=-returns.max() / 2)
+        powers = np.arange(np.floor(np.log10(-returns.max())), np.log10(-returns.min()) + 1)
+        axes.yaxis.set_major_locator(
+            FixedLocator(np.outer(10**powers, [-1, -2, -5]).ravel().tolist())
+        )
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+        axes.yaxis.set_minor_locator(NullLocator())
+        axes.set(ylabel="Return (log scale)", ylim=(returns.min() * 1.25, returns.max() / 1.45))

@@ -1,0 +1,113 @@
+"""What `rlsuite train` prints while it runs, and at the end."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.live import Live
+from rich.progress import Progress as Bar
+
+from rlsuite_train.experiment import Experiment
+from rlsuite_train.runs.progress import EPISODES, GREEDY, RESIDUAL, STEP, TRAINING, Row
+from rlsuite_train.scoring import Score
+from rlsuite_train.terminal import console, print_table, progress_bar
+
+_LINES = 5
+_LEARNER_COLUMNS = {
+    STEP: ("Steps", ","),
+    EPISODES: ("Episodes", ","),
+    TRAINING: ("Training return", ",.2f"),
+    GREEDY: ("Greedy return", ",.2f"),
+}
+_PLANNER_COLUMNS = {
+    STEP: ("Sweeps", ","),
+    RESIDUAL: ("Residual", ".2g"),
+    GREEDY: ("Greedy return", ",.2f"),
+}
+_FILES = {
+    "curve.png": "the learning curve",
+    "playback.gif": "the greedy policy at play",
+    "values.png": "the learned values",
+    "model.zip": "the model",
+    "progress.csv": "the curve's numbers",
+    "summary.json": "the result, settings and versions",
+}
+
+
+class Display:
+    """A line for each fifth of the run, and on a terminal a bar below them."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self.is_planner = experiment.algorithm.family == "planner"
+        self.columns = _PLANNER_COLUMNS if self.is_planner else _LEARNER_COLUMNS
+        self.bar: Bar = progress_bar()
+        self.task = self.bar.add_task("", total=None if self.is_planner else experiment.steps)
+        self.printed_step = 0
+
+    @contextlib.contextmanager
+    def running(self, steps_done: Callable[[], int]) -> Iterator[None]:
+        experiment, self.printed_step = self.experiment, steps_done()
+        resumed = f", from step {self.printed_step:,}" if self.printed_step else ""
+        title = f"{experiment.algorithm.class_name} on {experiment.env}"
+        console.print(f"{title}, seed {experiment.seed}{resumed}\n", style="bold")
+        self._print([name for name, _ in self.columns.values()], style="dim")
+
+        def redraw() -> Bar:  # the bar's own thread asks, so training pays nothing for it
+            self.bar.update(self.task, completed=steps_done(), description=f"{steps_done():,}")
+            return self.bar
+
+        live = Live(console=self.bar.console, get_renderable=redraw, transient=True)
+        with contextlib.nullcontext() if self.bar.disable else live:
+            yield
+
+    def on_row(self, row: Row, *, is_last: bool = False) -> None:
+        is_due = self._part(row[STEP]) > self._part(self.printed_step)
+        if is_due or (is_last and row[STEP] > self.printed_step):
+            forms = self.columns.items()
+            self._print([format(row[key], form) if key in row else "" for key, (_, form) in forms])
+            self.printed_step = row[STEP]
+
+    def print_result(self, final: Score, summary: dict[str, Any], folder: Path) -> None:
+        unit = "sweeps" if self.is_planner else "steps"
+        console.print(f"\n{summary['steps']:,} {unit} in {summary['seconds']:,.2f} s", style="bold")
+        print_table(_result_lines(final, summary))
+        console.print(f"\nSaved in {folder}", style="bold")
+        print_table([name, what] for name, what in _FILES.items() if (folder / name).exists())
+
+    def _part(self, step: int) -> int:
+        return step.bit_length() if self.is_planner else step * _LINES // self.experiment.steps
+
+    def _print(self, cells: list[str], style: str = "") -> None:
+        widths = [max(len(name) + 2, 13) for name, _ in self.columns.values()]
+        self.bar.console.print("".join(map(str.rjust, cells, widths)), style=style)
+
+
+def _result_lines(final: Score, summary: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    def line(name: str, figure: str, remark: str = "") -> tuple[str, str, str]:
+        return name, figure.rjust(10), remark
+
+    if final.returns is not None:
+        error = final.returns.std(ddof=1) / math.sqrt(len(final.returns))
+        remark = f"mean of {len(final.returns)} episodes, standard error {error:.2f}"
+        yield line("Greedy return", f"{final.mean_return:,.2f}", remark)
+    else:
+        assert final.optimal_return is not None
+        assert final.regret is not None
+        how = "exact, with no sampling" if math.isfinite(final.mean_return) else "it may never end"
+        yield line("Greedy return", f"{final.mean_return:,.4f}", how)
+        yield line("Optimum", f"{final.optimal_return:,.4f}", "the best that any policy can do")
+        share = final.regret / abs(final.optimal_return) if final.optimal_return else math.inf
+        remark = f"{share:,.2%} of the optimum" if 0 < share < 1 else ""
+        yield line("Regret", f"{final.regret:,.4f}", remark)
+    # An env that is solved by a score may have no notion of success.
+    if final.success_probability or (
+        final.success_probability == 0 and "solved_after" not in summary
+    ):
+        yield line("Success", f"{final.success_probability:.1%}")
+    if "solved_after" in summary and summary["episodes"]:
+        episodes = summary["solved_after"]
+        remark = "not reached in training" if episodes is None else "episodes"
+        yield line("Solved after", "-" if episodes is None else f"{episodes:,}", remark)

@@ -1,0 +1,137 @@
+"""The rows of progress.csv: the model's own log and its greedy policy's score, at fixed steps."""
+
+import bisect
+import contextlib
+import csv
+import math
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import configure_logger
+
+from gym_rlsuite import exact
+from rlsuite_agents.loops.pacing import PacedCallback
+from rlsuite_train.episodes import EpisodeRecorder
+from rlsuite_train.experiment import Experiment
+from rlsuite_train.scoring import Score, score
+
+Row = dict[str, Any]
+STEP, EPISODES, SECONDS = "time/total_timesteps", "time/episodes", "time/time_elapsed"
+TRAINING, GREEDY, RESIDUAL = "rollout/ep_rew_mean", "greedy/return", "train/residual"
+
+_CURVE_EPISODES = 10
+
+
+class Stopwatch:
+    """The seconds spent on training itself."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._since = time.perf_counter()
+
+    def start(self) -> None:
+        self._since = time.perf_counter()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self.seconds += time.perf_counter() - self._since
+        yield
+        self.start()
+
+
+class LatestValues(Logger):
+    """Remembers the last value of each key, and writes what `verbose` and TensorBoard ask for."""
+
+    def __init__(self, model: Any) -> None:
+        outputs = []
+        if model.verbose or model.tensorboard_log:
+            name = type(model).__name__
+            outputs = configure_logger(model.verbose, model.tensorboard_log, name).output_formats
+        super().__init__(None, outputs)
+        self.latest: Row = {}
+
+    def dump(self, step: int = 0) -> None:
+        self.latest |= self.name_to_value
+        super().dump(step)
+
+
+class Progress(PacedCallback):
+    """Adds a row at each of some steps that depend on the planned total alone."""
+
+    fuses = True
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        env: gym.Env,
+        recorder: EpisodeRecorder,
+        on_row: Callable[[Row], None],
+    ) -> None:
+        super().__init__()
+        self.env, self.recorder, self.on_row = env, recorder, on_row
+        self.stopwatch = Stopwatch()
+        self.rows: list[Row] = []
+        self._steps = [*_row_steps(experiment, exact.has_model(env)), math.inf]
+        self._next_step = math.inf
+
+    def _on_training_start(self) -> None:
+        self._plan_next_row()
+        self.stopwatch.start()
+
+    def calls_until_due(self) -> float:
+        return self._next_step - self.model.num_timesteps
+
+    def _on_step(self) -> bool:
+        if self.num_timesteps >= self._next_step:
+            with self.stopwatch.paused():
+                self._add_row(score(self.env, self.model, _CURVE_EPISODES))
+                self.on_row(self.rows[-1])
+            self._plan_next_row()
+        return True
+
+    def finish(self, model: Any, final: Score) -> None:
+        """End on the score that the summary gives."""
+        self.model = model
+        self.rows = [row for row in self.rows if row[STEP] < model.num_timesteps]
+        self._add_row(final)
+
+    def write_csv(self, path: Path) -> None:
+        with path.open("w", newline="", encoding="utf-8") as file:
+            keys = dict.fromkeys(key for row in reversed(self.rows) for key in row)
+            writer = csv.DictWriter(file, list(keys))
+            writer.writeheader()
+            writer.writerows(self.rows)
+
+    def _plan_next_row(self) -> None:
+        self._next_step = self._steps[bisect.bisect(self._steps, self.model.num_timesteps)]
+
+    def _add_row(self, greedy: Score) -> None:
+        model: Any = self.model
+        model.dump_logs()
+        logged = sorted(model.logger.latest.items())
+        row = {
+            STEP: model.num_timesteps,
+            EPISODES: self.recorder.episodes,
+            SECONDS: round(self.stopwatch.seconds, 3),
+            GREEDY: greedy.mean_return,
+            "greedy/regret": greedy.regret,
+            "greedy/success_rate": greedy.success_probability,
+        }
+        row |= {key: np.asarray(each).item() for key, each in logged if not key.startswith("time/")}
+        self.rows.append({key: value for key, value in row.items() if value is not None})
+
+
+def _row_steps(experiment: Experiment, is_exact: bool) -> list[int]:
+    """Closer together early on, where most changes and where a run may stop by itself."""
+    if experiment.algorithm.family == "planner":
+        steps = np.geomspace(1, 1e9, 250).round()
+    else:
+        count = 50 if is_exact else 20
+        shares = np.r_[np.array([0.1, 0.25, 0.5, 1.5]), np.arange(1, count)]
+        steps = np.ceil(shares * experiment.steps / count)
+    return np.unique(steps).astype(int).tolist()

@@ -1,0 +1,93 @@
+"""What a finished run leaves in its folder. The summary comes last, and marks it as finished."""
+
+import contextlib
+import itertools
+import math
+import platform
+from collections.abc import Iterator
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+from gymnasium.error import DependencyNotInstalled
+
+from rlsuite_agents.files.model_file import versions
+from rlsuite_train.playback.stage import Moment, Stage
+from rlsuite_train.playback.values import set_overlays
+from rlsuite_train.plots.curve import draw_curve
+from rlsuite_train.plots.value_map import draw_value_map, plane_of
+from rlsuite_train.runs.checkpoints import remove_checkpoints
+from rlsuite_train.runs.folder import MODEL, SUMMARY, save_model, write_json
+from rlsuite_train.runs.training import Training
+from rlsuite_train.scoring import Score, greedy_action, score
+
+_ENOUGH_SECONDS, _LONGEST_SECONDS = 5, 20  # of the playback
+
+
+def write_results(training: Training) -> tuple[Score, dict[str, Any]]:
+    folder, model = training.folder, training.model
+    save_model(training.experiment, model, folder / MODEL)
+    final = score(training.env, model)
+    training.progress.finish(model, final)
+    training.progress.write_csv(folder / "progress.csv")
+    summary = _summary(training, final)
+    draw_curve(training.progress.rows, summary, training.recorder.threshold, folder / "curve.png")
+    if "rgb_array" in training.env.metadata.get("render_modes", ()):
+        with contextlib.suppress(DependencyNotInstalled):
+            _draw_playback(training)
+    if not (folder / "values.png").exists() and (plane := plane_of(training.env)):
+        draw_value_map(plane, model, folder / "values.png")
+    write_json(folder / SUMMARY, summary)
+    remove_checkpoints(folder)
+    return final, summary
+
+
+def _summary(training: Training, final: Score) -> dict[str, Any]:
+    experiment, recorder = training.experiment, training.recorder
+    solving = {} if recorder.threshold is None else {"solved_after": recorder.solved_after}
+    others = {"sb3-contrib": metadata.version("sb3-contrib"), "python": platform.python_version()}
+    return {
+        "env": experiment.env,
+        "algo": experiment.algo,
+        "seed": experiment.seed,
+        "steps": training.model.num_timesteps,
+        "planned_steps": experiment.steps,
+        "episodes": recorder.episodes,
+        "seconds": round(training.progress.stopwatch.seconds, 3),
+        "exact": final.returns is None,
+        "mean_return": _finite(final.mean_return),
+        "optimal_return": _finite(final.optimal_return),
+        "regret": _finite(final.regret),
+        "success_probability": final.success_probability,
+        **solving,
+        "env_args": experiment.env_args,
+        "settings": experiment.settings,
+        "wrappers": experiment.wrappers,
+        "training_callbacks": experiment.training_callbacks,
+        "versions": versions() | others,
+    }
+
+
+def _finite(number: float | None) -> float | None:
+    """JSON has no infinity."""
+    return number if number is not None and math.isfinite(number) else None
+
+
+def _draw_playback(training: Training) -> None:
+    """The GIF, and the value map too where the env's own picture can show one."""
+    experiment, folder = training.experiment, training.folder
+    with contextlib.closing(Stage(experiment.env, experiment.env_args, experiment.seed)) as stage:
+        stage.write_gif(_a_few_seconds(stage, training.model), folder / "playback.gif")
+        set_overlays(stage.viewer, training.model)
+        if stage.viewer.overlays:
+            stage.viewer.overlay = "values"
+            stage.write_still([], folder / "values.png")
+
+
+def _a_few_seconds(stage: Stage, model: Any) -> Iterator[Moment]:
+    shown = 0
+    while shown < _ENOUGH_SECONDS * stage.fps:
+        episode = stage.episode(partial(greedy_action, model))
+        for now in itertools.islice(episode, math.ceil(_LONGEST_SECONDS * stage.fps) + 1):
+            shown += 1
+            yield now

@@ -1,0 +1,121 @@
+"""Training that can stop at any moment and go on later, without leaving the fused loop."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+
+from rlsuite_train.episodes import EpisodeRecorder, solved_score
+from rlsuite_train.experiment import Experiment
+from rlsuite_train.runs.checkpoints import load_checkpoint, save_checkpoint
+from rlsuite_train.runs.progress import LatestValues, Progress, Row
+from rlsuite_train.runs.watcher import Watcher
+
+CHECKPOINT_SECONDS = 30.0
+_SAVING_SHARE = 0.05  # of the time, at most, however large the replay buffer is
+
+
+class Training:
+    """The model of a run's folder, new or from its last checkpoint, and all that follows it."""
+
+    def __init__(self, experiment: Experiment, folder: Path, on_row: Callable[[Row], None]) -> None:
+        self.experiment, self.folder = experiment, folder
+        self.env = experiment.make_env()
+        self.recorder = EpisodeRecorder(solved_score(self.env))
+        self.progress = Progress(experiment, self.env, self.recorder, on_row)
+        self.aids = experiment.callbacks()
+        self.stop_signal: int | None = None
+        self.was_stopped = False
+        self._watcher: Watcher | None = None
+        self.model: Any
+        self.model, record = load_checkpoint(folder, experiment) or (experiment.make_model(), None)
+        self.model.set_logger(LatestValues(self.model))
+        if record:
+            self._restore(record)
+
+    def watch_after(self, episodes: int) -> None:
+        self._watcher = Watcher(self.experiment, episodes, self.progress)
+
+    def run(self) -> None:
+        """Train to the end, or until a signal comes: then `was_stopped`, with a checkpoint."""
+        model, watchers = self.model, [self._watcher] if self._watcher else []
+        callback = _Supervisor(self, [self.recorder, *self.aids, self.progress, *watchers])
+        steps, is_new = max(self.experiment.steps - model.num_timesteps, 0), not model.num_timesteps
+        try:
+            model.learn(steps, callback, reset_num_timesteps=is_new)
+        except (AssertionError, RuntimeError, TypeError, ZeroDivisionError) as error:
+            if not self.experiment.algorithm.is_stock:
+                raise
+            # Stock algorithms meet many a bad setting only here.
+            where = f"{self.experiment.algo} failed at step {model.num_timesteps:,}"
+            raise ValueError(f"{where}; check its settings: {error}") from error
+        finally:
+            model.logger.close()
+        with self.progress.stopwatch.paused():
+            if self.was_stopped:
+                self.checkpoint()
+
+    def checkpoint(self) -> None:
+        record = {
+            "episodes": self.recorder.state(),
+            "rows": self.progress.rows,
+            "seconds": self.progress.stopwatch.seconds,
+            "aids": [_counters(aid) for aid in self.aids],
+        }
+        save_checkpoint(self.folder, self.experiment, self.model, record)
+
+    @contextlib.contextmanager
+    def signals_deferred(self) -> Iterator[None]:
+        """Ctrl-C and SIGTERM ask for a stop at the next step. A second Ctrl-C does not wait."""
+
+        def ask_to_stop(number: int, _: Any) -> None:
+            if self.stop_signal == number == signal.SIGINT:
+                raise KeyboardInterrupt
+            self.stop_signal = number
+            if self._watcher:  # it may be paused
+                self._watcher.stage.viewer.closed = True
+
+        is_main = threading.current_thread() is threading.main_thread()
+        with contextlib.ExitStack() as stack:
+            for number in (signal.SIGINT, signal.SIGTERM) if is_main else ():
+                stack.callback(signal.signal, number, signal.signal(number, ask_to_stop))
+            yield
+
+    def _restore(self, record: dict[str, Any]) -> None:
+        self.recorder.restore(record["episodes"])
+        self.progress.rows, self.progress.stopwatch.seconds = record["rows"], record["seconds"]
+        for aid, counters in zip(self.aids, record["aids"], strict=True):
+            vars(aid).update(counters)
+
+
+class _Supervisor(CallbackList):
+    """Saves and stops only once every other callback has seen the step, and none ended the run."""
+
+    fuses = True
+
+    def __init__(self, training: Training, callbacks: list[BaseCallback]) -> None:
+        super().__init__(callbacks)
+        self.training = training
+        self.save_at = time.monotonic() + CHECKPOINT_SECONDS
+
+    def _on_step(self) -> bool:
+        training = self.training
+        if not super()._on_step():
+            return False
+        if training.stop_signal is not None:
+            training.was_stopped = True
+        elif (began := time.monotonic()) >= self.save_at:
+            with training.progress.stopwatch.paused():
+                training.checkpoint()
+            took = time.monotonic() - began
+            self.save_at = began + max(CHECKPOINT_SECONDS, took / _SAVING_SHARE)
+        return not training.was_stopped
+
+
+def _counters(callback: BaseCallback) -> dict[str, Any]:
+    return {name: each for name, each in vars(callback).items() if isinstance(each, int | float)}

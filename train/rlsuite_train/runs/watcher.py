@@ -1,0 +1,71 @@
+"""`--watch-after`: a window on the agent while it learns."""
+
+import itertools
+import math
+from functools import partial
+
+import pygame
+
+from gym_rlsuite.rendering.window import Window
+from rlsuite_agents.loops.pacing import PacedCallback
+from rlsuite_train.experiment import Experiment
+from rlsuite_train.playback.stage import Stage
+from rlsuite_train.playback.values import set_overlays
+from rlsuite_train.runs.progress import Progress
+from rlsuite_train.scoring import greedy_action
+
+_SHOWS, _SECONDS_A_SHOW = 10, 8
+
+
+def require_display() -> None:
+    """Fail now, rather than after the episodes."""
+    window = Window("rlsuite")
+    window.present(pygame.Surface((1, 1)))
+    window.close()
+
+
+class Watcher(PacedCallback):
+    """Shows a greedy episode after `episodes`, and again after each further tenth of the run.
+
+    It plays on an env of its own, so watching does not change the result. A planner's episodes
+    are its sweeps.
+    """
+
+    fuses = True
+
+    def __init__(self, experiment: Experiment, episodes: int, progress: Progress) -> None:
+        super().__init__()
+        require_display()
+        self.stage = Stage(experiment.env, experiment.env_args, experiment.seed)
+        self.stage.viewer.overlay = "values"
+        self.experiment, self.episodes, self.progress = experiment, episodes, progress
+        self.is_planner = experiment.algorithm.family == "planner"
+        self.next_step = episodes if self.is_planner else 0
+
+    def episodes_until_due(self) -> float:
+        to_go = 0 if self.is_planner else self.episodes - self.progress.recorder.episodes
+        return to_go if to_go > 0 else math.inf
+
+    def calls_until_due(self) -> float:
+        if self.stage.viewer.closed or self.episodes_until_due() < math.inf:
+            return math.inf
+        return self.next_step - self.model.num_timesteps
+
+    def _on_step(self) -> bool:
+        if self.calls_until_due() <= 0:
+            with self.progress.stopwatch.paused():
+                self._show()
+            gap = self.num_timesteps if self.is_planner else self.experiment.steps / _SHOWS
+            self.next_step = self.num_timesteps + math.ceil(gap)
+        return True
+
+    def _on_training_end(self) -> None:
+        self.stage.close()
+
+    def _show(self) -> None:
+        viewer, unit = self.stage.viewer, "sweeps" if self.is_planner else "episodes"
+        done = self.num_timesteps if self.is_planner else self.progress.recorder.episodes
+        viewer.caption = f"{self.experiment.algo} after {done:,} {unit}"
+        set_overlays(viewer, self.model)
+        episode = self.stage.episode(partial(greedy_action, self.model))
+        self.stage.show(itertools.islice(episode, math.ceil(_SECONDS_A_SHOW * self.stage.fps)))
