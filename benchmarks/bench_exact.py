@@ -63,22 +63,27 @@ def solver_row(name: str, track: object) -> Row:
     return Row(work, "solves/s", ours, f"QuantEcon's best ({best})", theirs, 2)
 
 
-def evaluation_rows() -> Iterator[Row]:
+def evaluation_row(steps: int) -> Row:
     from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.monitor import Monitor
 
     from rlsuite_agents import QLearning
 
     env = Monitor(gym.make("Racetrack-R-harsh-v0"))
-    for steps in (3_000_000, 30_000_000):
-        model = QLearning("TabularPolicy", "Racetrack-R-harsh-v0", seed=0).learn(steps)
-        ours = rate(lambda model=model: [exact.evaluate(env, model) for _ in range(20)], 20)
-        # A poor policy's episodes are long, so fewer are played and the time is scaled to 100.
-        episodes = int(np.clip(10_000 / -exact.policy_return(env, model), 2, 100))
+    model = QLearning("TabularPolicy", "Racetrack-R-harsh-v0", seed=0).learn(steps)
+    ours = rate(lambda: [exact.evaluate(env, model) for _ in range(20)], 20)
+    # A poor policy's episodes are long and vary widely. So the peer is timed by the step, and
+    # charged for the steps that 100 episodes take on average.
+    length = -exact.policy_return(env, model)
+
+    def sample() -> int:
         env.reset(seed=0)
-        theirs = rate(functools.partial(evaluate_policy, model, env, episodes), episodes / 100, 2)
-        work = f"Exact evaluation on R, harsh, after {steps // 10**6} M steps"
-        yield Row(work, "evaluations/s", ours, "evaluate_policy, 100 episodes", theirs, 20)
+        episodes = int(np.clip(10_000 / length, 1, 100))
+        return sum(evaluate_policy(model, env, episodes, return_episode_rewards=True)[1])
+
+    theirs = rate(sample, sample() / (100 * length), 2)
+    work = f"Exact evaluation on R, harsh, after {steps // 10**6} M steps"
+    return Row(work, "evaluations/s", ours, "evaluate_policy, 100 episodes", theirs, 20)
 
 
 def rows() -> Iterator[Row]:
@@ -87,4 +92,4 @@ def rows() -> Iterator[Row]:
         tracks |= {name: Path(folder, name) for name in ("R-track.txt", "ring-5.track")}
     for name, track in tracks.items():
         yield solver_row(name, track)
-    yield from evaluation_rows()
+    yield from map(evaluation_row, (3_000_000, 30_000_000))
