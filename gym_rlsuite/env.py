@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import Dynamics
-from gym_rlsuite.jit import compiled, compiled_allocating
+from gym_rlsuite.jit import compiled
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.streams import Stream
 
@@ -32,12 +32,12 @@ def _step(
     return dynamics.step(state, action, stream)
 
 
-@compiled_allocating
+@compiled
 def _observe(dynamics: Dynamics, state: np.ndarray, out: np.ndarray) -> None:
     dynamics.observe(state, out)
 
 
-@compiled_allocating
+@compiled
 def _observe_batch(dynamics: Dynamics, states: np.ndarray, out: np.ndarray) -> None:
     for index in range(len(states)):
         dynamics.observe(states[index], out[index])

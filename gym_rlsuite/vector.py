@@ -7,7 +7,7 @@ import copy
 import functools
 import pkgutil
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -16,60 +16,13 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from gym_rlsuite import checks
-from gym_rlsuite.dynamics import Dynamics
+from gym_rlsuite.batch import Copies, StepResults, are_below, reset_chosen, step_each, step_table
+from gym_rlsuite.dynamics import TableDynamics
 from gym_rlsuite.env import KernelEnv
-from gym_rlsuite.jit import compiled, kernel
-from gym_rlsuite.streams import stream_array, stream_at
+from gym_rlsuite.streams import stream_array
 
 _NO_LIMIT = np.iinfo(np.int64).max
-
-
-class Copies(NamedTuple):
-    """Everything that changes, with a row for each copy."""
-
-    states: np.ndarray
-    streams: np.ndarray
-    episode_steps: np.ndarray
-    episode_returns: np.ndarray
-    needs_reset: np.ndarray
-
-
-@kernel
-def _reset_one(dynamics: Dynamics, copies: Copies, index: int) -> None:
-    dynamics.reset(copies.states[index], stream_at(copies.streams, index))
-    copies.episode_steps[index], copies.episode_returns[index] = 0, 0.0
-    copies.needs_reset[index] = False
-
-
-@compiled
-def _reset_chosen(dynamics: Dynamics, copies: Copies, chosen: np.ndarray) -> None:
-    for index in range(len(chosen)):
-        if chosen[index]:
-            _reset_one(dynamics, copies, index)
-
-
-@compiled
-def _step_or_reset(
-    dynamics: Dynamics,
-    copies: Copies,
-    actions: np.ndarray,
-    time_limit: int,
-    rewards: np.ndarray,
-    flags: np.ndarray,
-) -> None:
-    """Fill in the zeroed `rewards`, and `flags`: rows of terminated, truncated, success."""
-    for index in range(len(actions)):
-        if copies.needs_reset[index]:
-            _reset_one(dynamics, copies, index)
-            continue
-        stream = stream_at(copies.streams, index)
-        reward, terminated, success = dynamics.step(copies.states[index], actions[index], stream)
-        copies.episode_steps[index] += 1
-        copies.episode_returns[index] += reward
-        truncated = copies.episode_steps[index] >= time_limit
-        copies.needs_reset[index] = terminated or truncated
-        rewards[index] = reward
-        flags[0, index], flags[1, index], flags[2, index] = terminated, truncated, success
+_DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP
 
 
 class KernelVectorEnv(VectorEnv):
@@ -105,6 +58,7 @@ class KernelVectorEnv(VectorEnv):
             episode_returns=np.zeros(n),
             needs_reset=np.ones(n, bool),
         )
+        self._everyone = np.ones(n, bool)
         self._drawn_envs = [copy.copy(env) for _ in range(n if self.render_mode else 0)]
 
     def reset(
@@ -115,7 +69,7 @@ class KernelVectorEnv(VectorEnv):
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Copy `i` is seeded with `seed + i`. `options["reset_mask"]` resets only some copies."""
         seeds = self._seed_list(seed)
-        chosen = self._checked_mask((options or {}).get("reset_mask", np.ones(self.num_envs, bool)))
+        chosen = self._checked_mask((options or {}).get("reset_mask", self._everyone))
         for index in np.flatnonzero(chosen).tolist():
             if seeds[index] is not None or index not in self._generators:
                 self._set_generator(index, np.random.default_rng(seeds[index]))
@@ -125,28 +79,31 @@ class KernelVectorEnv(VectorEnv):
     def step(
         self, actions: Any
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        stepped = ~self._copies.needs_reset
-        is_manual = self.autoreset_mode is AutoresetMode.DISABLED
-        if not self._generators or (is_manual and not stepped.all()):
+        copies, mode = self._copies, self.autoreset_mode
+        stepped = ~copies.needs_reset
+        if not self._generators or (mode is _DISABLED and not stepped.all()):
             raise gym.error.ResetNeeded(f"Copy {stepped.argmin()} needs reset() before step()")
-        rewards, flags = np.zeros(self.num_envs), np.zeros((3, self.num_envs), bool)
         dynamics, actions = self.single_env.dynamics, self._checked_actions(actions)
-        self._compiled_step(dynamics, self._copies, actions, self.time_limit, rewards, flags)
+        reward, terminated, truncated, success = results = StepResults.empty(self.num_envs)
+        self._compiled_step(dynamics, copies, actions, self.time_limit, results)
         if self.render_mode == "human":
             self.render()
-        terminated, truncated, success = flags[0], flags[1], flags[2]
         infos = {}
-        if self.autoreset_mode is AutoresetMode.SAME_STEP and self._copies.needs_reset.any():
-            ended = self._copies.needs_reset.copy()
-            infos, stepped = self._final_infos(ended, success), ~ended
+        if mode is _SAME_STEP and copies.needs_reset.any():
+            ended = copies.needs_reset.copy()
+            infos = self._final_infos(ended, success)
+            stepped, success = ~ended, success & ~ended
             self._reset(ended)
-        infos |= self._infos() | _masked({"is_success": success}, stepped)
-        return self._observations(), rewards, terminated, truncated, infos
+        for key, column in self.single_env.batch_info(copies.states).items():
+            infos[key], infos["_" + key] = column, self._everyone.copy()
+        if stepped[stepped.argmax()]:  # `any`, at a fifth of its cost
+            infos["is_success"], infos["_is_success"] = success, stepped
+        return self._observations(), reward, terminated, truncated, infos
 
     def render(self) -> tuple[Any, ...]:
         copies = self._copies
         for index, env in enumerate(self._drawn_envs):
-            env.state = copies.states[index].copy()
+            env.spec, env.state = self.spec, copies.states[index].copy()
             env.episode_steps = copies.episode_steps.item(index)
             env.episode_return = copies.episode_returns.item(index)
             env.needs_reset = copies.needs_reset.item(index)
@@ -157,7 +114,7 @@ class KernelVectorEnv(VectorEnv):
             env.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled_step"}
+        return {name: value for name, value in vars(self).items() if "_compiled" not in name}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
@@ -167,35 +124,35 @@ class KernelVectorEnv(VectorEnv):
     @functools.cached_property
     def _compiled_step(self) -> Callable[..., None]:
         actions = self._checked_actions(np.zeros(self.action_space.shape or (), int))
-        results = np.zeros(0), np.zeros((3, 0), bool)
-        return _step_or_reset.specialise(
-            self.single_env.dynamics, self._copies, actions, 0, *results
-        )
+        dynamics = self.single_env.dynamics
+        step = step_table if type(dynamics) is TableDynamics else step_each
+        return step.specialise(dynamics, self._copies, actions, 0, StepResults.empty(1))
+
+    @functools.cached_property
+    def _compiled_are_below(self) -> Callable[[np.ndarray, int], bool]:
+        return are_below.specialise(np.zeros(1, np.int64), 0)
 
     def _set_generator(self, index: int, generator: np.random.Generator) -> None:
         self._generators[index] = generator
         self._copies.streams[index] = stream_array([generator])
 
     def _reset(self, chosen: np.ndarray) -> None:
-        _reset_chosen(self.single_env.dynamics, self._copies, chosen)
+        reset_chosen(self.single_env.dynamics, self._copies, chosen)
         if self.render_mode == "human":
             self.render()
 
     def _observations(self) -> np.ndarray:
         return self.single_env.batch_observation(self._copies.states)
 
-    def _infos(self, mask: np.ndarray | None = None) -> dict[str, Any]:
-        columns = self.single_env.batch_info(self._copies.states)
-        if not columns:
-            return {}
-        return _masked(columns, np.ones(self.num_envs, bool) if mask is None else mask)
+    def _infos(self, mask: np.ndarray) -> dict[str, Any]:
+        return _masked(self.single_env.batch_info(self._copies.states), mask)
 
     def _final_infos(self, ended: np.ndarray, success: np.ndarray) -> dict[str, Any]:
         final = np.full(self.num_envs, None)
         observations = self.single_env.batch_observation(self._copies.states[ended])
         for index, observation in zip(np.flatnonzero(ended), observations, strict=True):
             final[index] = observation
-        final_info = self._infos(ended) | _masked({"is_success": success}, ended)
+        final_info = self._infos(ended) | _masked({"is_success": success.copy()}, ended)
         masks = {"_final_obs": ended.copy(), "_final_info": ended.copy()}
         return {"final_obs": final, "final_info": final_info} | masks
 
@@ -221,8 +178,8 @@ class KernelVectorEnv(VectorEnv):
         array, space = np.asarray(actions), self.single_action_space
         if array.shape == self.action_space.shape:
             if isinstance(space, spaces.Discrete) and array.dtype.kind in "iu":
-                indices = array.astype(np.int64)
-                if indices.view(np.uint64).max() < space.n:  # a negative one turns huge
+                indices = np.ascontiguousarray(array, np.int64)
+                if self._compiled_are_below(indices, int(space.n)):
                     return indices
             if isinstance(space, spaces.Box) and array.dtype.kind in "fiu":
                 values = array.astype(np.float64, order="C")
@@ -234,8 +191,9 @@ class KernelVectorEnv(VectorEnv):
 def _masked(columns: dict[str, np.ndarray], mask: np.ndarray) -> dict[str, np.ndarray]:
     """Gymnasium's layout: `_key` says which copies have `key`, and the others' entries are zero."""
     infos = {}
-    for key, column in columns.items() if np.count_nonzero(mask) else ():
-        infos[key], infos["_" + key] = (column.T * mask).T, mask.copy()
+    for key, column in columns.items() if mask.any() else ():
+        column[~mask] = 0
+        infos[key], infos["_" + key] = column, mask.copy()
     return infos
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gym_rlsuite.banana.dynamics import (
     RADIUS,
@@ -22,6 +23,7 @@ from gym_rlsuite.banana.dynamics import (
 from gym_rlsuite.jit import kernel, kernel_methods
 
 YELLOW, WALL, BLUE, NOTHING, DISTANCE, PER_RAY = range(6)
+_WORD = 64
 
 
 @kernel_methods
@@ -44,9 +46,7 @@ class Rays(NamedTuple):
     def sense(self, arena: Arena, state: np.ndarray, out: np.ndarray) -> None:
         for ray in range(len(self.directions)):
             x, y = to_arena_frame(state, self.directions[ray, 0], self.directions[ray, 1])
-            hit, distance = first_hit(arena, state, x, y)
-            if distance > self.length:
-                hit, distance = NOTHING, 0.0
+            hit, distance = _first_hit(arena, state, x, y, self.length)
             for kind in range(DISTANCE):
                 out[PER_RAY * ray + kind] = kind == hit
             out[PER_RAY * ray + DISTANCE] = distance / self.length
@@ -55,20 +55,47 @@ class Rays(NamedTuple):
 
 
 @kernel
-def first_hit(arena: Arena, state: np.ndarray, x: float, y: float) -> tuple[int, float]:
-    """What an endless ray from the agent along the unit vector (x, y) meets, and how far off."""
+def _first_hit(
+    arena: Arena, state: np.ndarray, x: float, y: float, length: float
+) -> tuple[int, float]:
+    """What a ray from the agent along the unit vector (x, y) meets, and how far off."""
     hit = WALL
     nearest = min(_to_wall(arena, state[X], x), _to_wall(arena, state[Y], y))
     xs, ys = bananas_of(arena, state)
-    for banana in range(len(xs)):
-        to_x, to_y = xs[banana] - state[X], ys[banana] - state[Y]
-        aside = to_x * y - to_y * x
-        if abs(aside) <= RADIUS:
-            along, half_chord = to_x * x + to_y * y, math.sqrt(RADIUS**2 - aside**2)
+    for first in range(0, len(xs), _WORD):
+        group = slice(first, first + _WORD)
+        candidates = _near_ray(xs[group], ys[group], state, x, y, length)
+        while candidates:
+            banana = first + trailing_zeros(candidates)
+            candidates &= candidates - 1
+            along, aside = _beside_ray(xs[banana], ys[banana], state, x, y)
+            half_chord = math.sqrt(RADIUS**2 - aside**2)
             distance = max(along - half_chord, 0.0)
             if along + half_chord >= 0 and distance < nearest:
                 hit, nearest = YELLOW if banana < arena.n_yellow else BLUE, distance
-    return hit, nearest
+    return (hit, nearest) if nearest <= length else (NOTHING, 0.0)
+
+
+@kernel
+def _near_ray(
+    xs: np.ndarray, ys: np.ndarray, state: np.ndarray, x: float, y: float, length: float
+) -> int:
+    """A bit for each banana in the box around a ray. Free of branches, so it runs as SIMD."""
+    bits = 0
+    for banana in range(len(xs)):
+        along, aside = _beside_ray(xs[banana], ys[banana], state, x, y)
+        bits |= (
+            (abs(aside) <= RADIUS) & (abs(along - length / 2) <= length / 2 + RADIUS)
+        ) << banana
+    return bits
+
+
+@kernel
+def _beside_ray(
+    banana_x: float, banana_y: float, state: np.ndarray, x: float, y: float
+) -> tuple[float, float]:
+    to_x, to_y = banana_x - state[X], banana_y - state[Y]
+    return to_x * x + to_y * y, to_x * y - to_y * x
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Draws either maze, with the agent's trail and a map of values, actions or visits."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -121,10 +122,8 @@ def _outline(rooms: np.ndarray) -> list[pygame.Vector2]:
 def _draw_pointer(
     surface: pygame.Surface, position: np.ndarray, move: np.ndarray, ground: np.ndarray
 ) -> None:
-    along = pygame.Vector2(move[0], -move[1])
-    if along:
-        along.scale_to_length(3.5)
-        centre, aside = _pixel(position), along.rotate(90) * 0.7
-        colour = paint.PANEL if ground[1] > 130 else paint.INK
-        corners = [centre + along, centre - along * 0.7 + aside, centre - along * 0.7 - aside]
-        paint.draw_polygon(surface, colour, corners)
+    across, up = move
+    if across or up:
+        arrow = paint.text("→", paint.PANEL if ground[1] > 130 else paint.INK, _CELL)
+        turned = pygame.transform.rotozoom(arrow, math.degrees(math.atan2(up, across)), 1)
+        paint.stamp(surface, turned, _pixel(position))

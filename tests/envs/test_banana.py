@@ -48,6 +48,7 @@ def marched_ray(env, degrees, length, stride):
     "kwargs",
     [
         {},
+        {"arena_size": 200, "n_yellow": 70, "n_blue": 70},
         {"arena_size": 24, "n_yellow": 9, "n_blue": 2, "ray_length": 12},
         {"arena_size": 60, "ray_angles": [0, 180, 270, -45, 225], "ray_length": 30},
     ],

@@ -1,0 +1,118 @@
+"""The vector env's kernels: they reset and step many copies of one `Dynamics`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_rlsuite.dynamics import RESTART, Dynamics, TableDynamics
+from gym_rlsuite.jit import compiled, kernel
+from gym_rlsuite.streams import stream_at
+
+
+class Copies(NamedTuple):
+    """Everything that changes, with a row for each copy."""
+
+    states: np.ndarray
+    streams: np.ndarray
+    episode_steps: np.ndarray
+    episode_returns: np.ndarray
+    needs_reset: np.ndarray
+
+
+class StepResults(NamedTuple):
+    """An entry for each copy. One that was reset instead of stepped has zeros."""
+
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    success: np.ndarray
+
+    @classmethod
+    def empty(cls, n: int) -> "StepResults":
+        return cls(np.empty(n), np.empty(n, bool), np.empty(n, bool), np.empty(n, bool))
+
+
+@compiled
+def are_below(actions: np.ndarray, count: int) -> bool:
+    """Whether all are in [0, count). NumPy takes a tenth of a whole step to tell."""
+    is_valid = True
+    for index in range(len(actions)):
+        is_valid &= (actions[index] >= 0) & (actions[index] < count)
+    return is_valid
+
+
+@compiled
+def reset_chosen(dynamics: Dynamics, copies: Copies, chosen: np.ndarray) -> None:
+    for index in range(len(chosen)):
+        if chosen[index]:
+            _reset_one(dynamics, copies, index)
+
+
+@compiled
+def step_each(
+    dynamics: Dynamics, copies: Copies, actions: np.ndarray, time_limit: int, out: StepResults
+) -> None:
+    """Step each copy, or reset it if its episode is over."""
+    for index in range(len(actions)):
+        if not copies.needs_reset[index]:
+            stream = stream_at(copies.streams, index)
+            result = dynamics.step(copies.states[index], actions[index], stream)
+            out.reward[index], out.terminated[index], out.success[index] = result
+    _follow_episodes(dynamics, copies, time_limit, out)
+
+
+@compiled
+def step_table(
+    table: TableDynamics, copies: Copies, actions: np.ndarray, time_limit: int, out: StepResults
+) -> None:
+    """`step_each` for a table, in stages: short loops let the copies' cache misses overlap."""
+    states, draws = copies.states, out.reward
+    for index in range(len(actions)):
+        is_over = copies.needs_reset[index]
+        draws[index] = 0.0 if is_over else stream_at(copies.streams, index).uniform()
+    for index in range(len(actions)):
+        states[index, 1] = _outcome_of(table, states[index, 0], actions[index], draws[index])
+    for index in range(len(actions)):
+        outcome = np.uint64(states[index, 1])
+        states[index, 0], out.reward[index] = table.next_state[outcome], table.reward[outcome]
+        out.terminated[index] = table.terminated[outcome]
+        out.success[index] = table.terminated[outcome] & table.success[outcome]
+    for index in range(len(actions)):
+        if states[index, 0] == RESTART and not copies.needs_reset[index]:
+            states[index, 0] = table.draw_start(stream_at(copies.streams, index))
+    _follow_episodes(table, copies, time_limit, out)
+
+
+@kernel
+def _outcome_of(table: TableDynamics, state: int, action: int, draw: float) -> int:
+    pair = state * table.n_actions + action
+    # Numba tests a signed index for counting from the end, and an unsigned one not.
+    first, last = table.offsets[np.uint64(pair)], table.offsets[np.uint64(pair + 1)] - 1
+    # With one or two outcomes, as most have, there is no branch to mispredict.
+    cumulative = table.probability[np.uint64(first)]
+    outcome = first + ((cumulative <= draw) & (first < last))
+    for earlier in range(first + 1, last):
+        cumulative += table.probability[earlier]
+        outcome += cumulative <= draw
+    return outcome
+
+
+@kernel
+def _follow_episodes(dynamics: Dynamics, copies: Copies, time_limit: int, out: StepResults) -> None:
+    for index in range(len(out.reward)):
+        if copies.needs_reset[index]:
+            _reset_one(dynamics, copies, index)
+            out.reward[index], out.terminated[index], out.success[index] = 0.0, False, False
+            copies.episode_steps[index] = -1  # the next loop counts every copy, to run as SIMD
+    for index in range(len(out.reward)):
+        copies.episode_steps[index] += 1
+        copies.episode_returns[index] += out.reward[index]
+        out.truncated[index] = copies.episode_steps[index] >= time_limit
+        copies.needs_reset[index] = out.terminated[index] | out.truncated[index]
+
+
+@kernel
+def _reset_one(dynamics: Dynamics, copies: Copies, index: int) -> None:
+    dynamics.reset(copies.states[index], stream_at(copies.streams, index))
+    copies.episode_steps[index], copies.episode_returns[index] = 0, 0.0
+    copies.needs_reset[index] = False
