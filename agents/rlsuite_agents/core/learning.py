@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import FloatSchedule
+from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import Dynamics
@@ -60,6 +61,10 @@ class LearningAgent(Agent):
 
     def _room(self) -> float:
         """How many steps the learner just built may take."""
+        return math.inf
+
+    def _longest_chunk(self) -> float:
+        """The most rounds in one compiled call, where past rounds say little of the next ones."""
         return math.inf
 
     def _why_not_fused(self) -> str | None:
@@ -226,7 +231,7 @@ class LearningAgent(Agent):
         episodes = self._saved_episodes
         if self.env is not None and self._last_obs is not None:
             with contextlib.suppress(ValueError):  # other envs' episodes cannot be stored
-                copies = copies_of(self.env)
+                copies = copies_of(_untransposed(self.env))
                 episodes = {
                     "checksum": checksum(copies),
                     "envs": [copy.snapshot() for copy in copies],
@@ -248,7 +253,7 @@ class LearningAgent(Agent):
         assert self.env is not None
         saved = self._saved_episodes
         try:
-            copies = copies_of(self.env)
+            copies = copies_of(_untransposed(self.env))
         except ValueError:
             return False
         if saved is None or saved["checksum"] != checksum(copies):
@@ -260,3 +265,8 @@ class LearningAgent(Agent):
         self._pending_actions = self._episode_memory.array("actions", (self.n_envs,), np.int64)
         self._env_fingerprint = fingerprint(self.env)
         return True
+
+
+def _untransposed(vec_env: VecEnv) -> VecEnv:
+    """SB3 wraps every env of pixels this way, which adds no state to its episodes."""
+    return vec_env.venv if type(vec_env) is VecTransposeImage else vec_env

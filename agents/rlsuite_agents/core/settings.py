@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -53,6 +54,26 @@ CHECKS: dict[str, Check] = {
     "first_visit": _switch,
     "critic_learning_rate": partial(number, low=0),
     "critic_trace_decay": _share,
+    # Deep agents.
+    "buffer_size": _count,
+    "learning_starts": partial(integer, high=2**62),
+    "batch_size": partial(integer, low=1, high=2**20),
+    "tau": _factor,
+    "gradient_steps": partial(integer, low=-1, high=10**6),
+    "target_update_interval": partial(integer, low=1, high=2**62),
+    "max_grad_norm": lambda name, value: value if value == math.inf else _positive(name, value),
+    "double_q": _switch,
+    "prioritized_replay": _switch,
+    "per_alpha": _share,
+    "per_beta": _share,
+    "loss": partial(choice, choices=["huber", "squared"]),
+    "dueling": _switch,
+    "backend": partial(choice, choices=["auto", "dense", "torch"]),
+    "cuda_graphs": _switch,
+    "n_atoms": partial(integer, low=2, high=1_000),
+    "v_min": _optional(number),
+    "v_max": _optional(number),
+    "noise_std": partial(number, low=0),
 }
 
 

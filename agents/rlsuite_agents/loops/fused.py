@@ -42,8 +42,10 @@ class FusedLoop:
         self.episodes = np.empty(_MOST_EPISODES + len(copies), EPISODE)
         keeps_rewards = any(copy.keeps_every_reward for copy in copies)
         self.rewards = np.empty((len(copies), _KEPT_REWARDS if keeps_rewards else 1))
-        self.longest_chunk = _KEPT_REWARDS if keeps_rewards else math.inf
-        self.chunk = max(_FIRST_CHUNK_STEPS // len(copies), 1)
+        self.longest_chunk = min(
+            _KEPT_REWARDS if keeps_rewards else math.inf, model._longest_chunk()
+        )
+        self.chunk = max(int(min(_FIRST_CHUNK_STEPS // len(copies), self.longest_chunk)), 1)
         space = model.observation_space
         self.scratch = np.zeros(math.prod(space.shape or ()), space.dtype)
         self.roll_out = roll_out.specialise(
