@@ -4,7 +4,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gym_rlsuite.jit import kernel, kernel_methods
+from gym_rlsuite.jit import kernel, kernel_methods, unsigned
+from gym_rlsuite.jit_extensions import prefetch
 from gym_rlsuite.streams import Stream
 
 RESTART = -1
@@ -54,23 +55,32 @@ class TableDynamics(NamedTuple):
 
     def step(self, state: np.ndarray, action: int, stream: Stream) -> tuple[float, bool, bool]:
         pair = state[0] * self.n_actions + action
-        outcome = self.offsets[pair]
-        draw, cumulative = stream.uniform(), 0.0
-        # Counting, rather than leaving the loop early, spares a branch that cannot be predicted.
-        for earlier in range(outcome, self.offsets[pair + 1] - 1):
-            cumulative += self.probability[earlier]
-            outcome += cumulative <= draw
+        first, end = self.offsets[unsigned(pair)], self.offsets[unsigned(pair + 1)]
+        # On a large table a step is mostly waiting for memory, so the waits are made to overlap.
+        prefetch(self.next_state, first)
+        prefetch(self.terminated, first)
+        prefetch(self.reward, first)
+        outcome = self.draw_outcome(first, end, stream)
         following = self.next_state[outcome]
         state[0] = self.draw_start(stream) if following == RESTART else following
         state[1] = outcome
+        prefetch(self.offsets, state[0] * self.n_actions + self.n_actions // 2)
         terminated = self.terminated[outcome]
         return self.reward[outcome], terminated, terminated and self.success[outcome]
 
     def observe(self, state: np.ndarray, out: np.ndarray) -> Any:
-        return self.observations[state[0]]
+        return self.observations[unsigned(state[0])]
 
     def action_mask(self, state: np.ndarray) -> np.ndarray | None:
         return row_or_none(self.masks, state[0])
+
+    def draw_outcome(self, first: int, end: int, stream: Stream) -> int:
+        outcome, draw, cumulative = first, stream.uniform(), 0.0
+        # Counting, rather than leaving the loop early, spares a branch that cannot be predicted.
+        for earlier in range(first, end - 1):
+            cumulative += self.probability[unsigned(earlier)]
+            outcome += cumulative <= draw
+        return unsigned(outcome)
 
     def draw_start(self, stream: Stream) -> int:
         draw = stream.uniform()

@@ -26,6 +26,9 @@ Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
+unsigned: Any = np.uint32
+"""Around an index on a hot path, this spares Numba's test for a negative one."""
+
 _KERNELS: set[Callable[..., Any]] = set()
 
 

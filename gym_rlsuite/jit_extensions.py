@@ -1,15 +1,18 @@
-"""Two things that `jit` teaches Numba: methods on named tuples, and kernels that return views."""
+"""What Numba is taught here: methods on named tuples, returning views, and prefetching."""
 
 import functools
 import inspect
 from typing import Any
 
+import numpy as np
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AttributeTemplate, bound_function
-from numba.extending import infer_getattr, lower_builtin
+from numba.extending import infer_getattr, intrinsic, lower_builtin, overload
 
 
 @functools.cache
@@ -73,3 +76,25 @@ class KernelCompiler(Compiler):
         ]
         pipeline.finalize()
         return [pipeline]
+
+
+def prefetch(vector: np.ndarray, index: int) -> None:
+    """Start fetching `vector[index]` into the cache, without waiting for it."""
+
+
+@intrinsic
+def _emit_prefetch(_context, vector, index):  # type: ignore[no-untyped-def]
+    def generate(context, builder, signature, args):  # type: ignore[no-untyped-def]
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+        for_reading, keep_close, is_data = map(cgutils.int32_t, (0, 3, 1))
+        prototype = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
+        builder.call(function, [address, for_reading, keep_close, is_data])
+
+    return types.void(vector, types.intp), generate
+
+
+@overload(prefetch, strict=False, jit_options={"forceinline": True})
+def _compiled_prefetch(vector, index):  # type: ignore[no-untyped-def]
+    return lambda vector, index: _emit_prefetch(vector, index)

@@ -7,6 +7,7 @@ from rlsuite_agents.linear.features import Bins, Fourier, OneHot, Tiles
 from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.loading import load
 from rlsuite_agents.loops.pacing import PacedCallback
+from rlsuite_agents.planning import PolicyIteration, ValueIteration
 from rlsuite_agents.tabular.agent import TabularAgent
 from rlsuite_agents.tabular.double_q import DoubleQLearning
 from rlsuite_agents.tabular.dyna_q import DynaQ
@@ -32,10 +33,12 @@ __all__ = [
     "NotFiniteError",
     "OneHot",
     "PacedCallback",
+    "PolicyIteration",
     "QLearning",
     "TabularAgent",
     "TabularPolicy",
     "Tiles",
     "Transition",
+    "ValueIteration",
     "load",
 ]

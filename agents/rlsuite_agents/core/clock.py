@@ -7,7 +7,7 @@ import numpy as np
 from stable_baselines3.common.utils import ConstantSchedule
 
 from gym_rlsuite import checks
-from gym_rlsuite.jit import kernel_methods
+from gym_rlsuite.jit import kernel_methods, unsigned
 
 SCHEDULE_POINTS = 1000
 _SMALLEST_FACTOR = 1e-100  # keeps a long decay out of the slow denormal numbers
@@ -66,7 +66,7 @@ class Clock(NamedTuple):
 
     def learning_rate(self) -> float:
         position = self.progress() * SCHEDULE_POINTS
-        point = int(position)
+        point = unsigned(position)
         before, after = self.learning_rates[point], self.learning_rates[point + 1]
         scheduled = before + (position - point) * (after - before)
         return scheduled * self.rate_factor()

@@ -6,7 +6,6 @@ from collections import deque
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -57,7 +56,7 @@ class LeanVecEnv(DummyVecEnv):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__([lambda: env])
-        self._dtype = env.observation_space.dtype
+        self._is_array = env.observation_space.dtype is not None
 
     def step_alone(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
         """A step of SB3's kind, but with no arrays around its results."""
@@ -72,14 +71,21 @@ class LeanVecEnv(DummyVecEnv):
         return observation, reward, False, info
 
     def batch(self, observation: Any) -> Any:
-        if self._dtype is not None:
-            return np.array([observation], self._dtype)
-        self._save_obs(0, observation)
-        return self._obs_from_buf()
+        if not self._is_array:
+            self._save_obs(0, observation)
+            return self._obs_from_buf()
+        batch = self.buf_obs[None].copy()  # type: ignore[index]
+        batch[0] = observation
+        return batch
 
-    def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
-        observation, reward, done, info = self.step_alone(self.actions[0])
-        return self.batch(observation), np.array([reward], np.float32), np.array([done]), [info]
+    def batch_step(self, observation: Any, reward: Any, done: bool, info: Any) -> Any:
+        # Copying an array and filling it in takes half as long as making one.
+        rewards, dones = self.buf_rews.copy(), self.buf_dones.copy()
+        rewards[0], dones[0] = reward, done
+        return self.batch(observation), rewards, dones, [info]
+
+    def step_wait(self) -> Any:
+        return self.batch_step(*self.step_alone(self.actions[0]))
 
 
 def episode_info(episode_return: float, length: int, seconds: float) -> dict[str, Any]:

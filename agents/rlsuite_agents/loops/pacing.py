@@ -66,6 +66,16 @@ def is_idle(callback: BaseCallback) -> bool:
     return type(callback) is sb3.ConvertCallback and callback.callback is None
 
 
+def watches_rollouts(callback: BaseCallback) -> bool:
+    hooks = ("on_rollout_start", "_on_rollout_start", "on_rollout_end", "_on_rollout_end")
+    return any(
+        getattr(getattr(each, hook), "__func__", None) is not getattr(BaseCallback, hook)
+        for each in family(callback)
+        if type(each) is not sb3.CallbackList
+        for hook in hooks
+    )
+
+
 def require_known(callback: BaseCallback) -> None:
     for each in family(callback):
         if not (type(each) in _STOCK or is_idle(each) or vars(type(each)).get("fuses")):

@@ -39,12 +39,12 @@ def _step(
 
 class SteppedLoop:
     def __init__(self, model: "LearningAgent", learner: Learner, callback: BaseCallback) -> None:
-        assert model.env is not None
-        self.model, self.learner, self.env = model, learner, model.env
+        self.model, self.learner = model, learner
+        self.env: Any = model.env
         self.callback = None if pacing.is_idle(callback) else callback
         self.encode, self.masks = model._encoder(), model._action_masks()
         self.first_action = int(model.action_space.start)  # type: ignore[attr-defined]
-        self.is_alone = type(self.env) is LeanVecEnv and self.callback is None
+        self.is_alone = type(self.env) is LeanVecEnv
         self.unbatched: Any = None
         self.is_mid_step = False
 
@@ -55,26 +55,35 @@ class SteppedLoop:
 
     def advance(self, most_steps: float, most_episodes: float) -> None:
         """One step of every sub-environment."""
-        model = self.model
+        model, env = self.model, self.env
+        actions = model._pending_actions.copy()
+        if self.first_action:
+            actions += self.first_action
         self.is_mid_step = True
-        if self.is_alone:  # nobody would read the arrays, which cost as much as the learning
-            action = model._pending_actions.item(0) + self.first_action
-            self.unbatched, reward, done, info = self.env.step_alone(action)  # type: ignore[attr-defined]
+        if self.is_alone:
+            observation, reward, done, info = env.step_alone(actions.item())
             model.num_timesteps += 1
-            self.feed(0, self.unbatched, float(reward), done, info)
+            self.feed(0, observation, float(reward), done, info)
+            if self.callback is None:  # nobody would read the arrays, which are slow to make
+                self.unbatched, self.is_mid_step = observation, False
+                return
+            new_obs, rewards, dones, infos = env.batch_step(observation, reward, done, info)
         else:
-            actions = model._pending_actions.copy()
-            if self.first_action:
-                actions += self.first_action
-            new_obs, rewards, dones, infos = self.env.step(actions)
+            new_obs, rewards, dones, infos = env.step(actions)
             model.num_timesteps += len(infos)
             self.feed_all(new_obs, rewards, dones, infos)
-            model._last_obs = new_obs
-            if self.callback is not None:
-                step = {"new_obs": new_obs, "rewards": rewards, "dones": dones, "infos": infos}
-                step["actions"] = step["buffer_actions"] = actions
-                self.callback.update_locals(step)
-        self.is_mid_step = False
+        model._last_obs, self.is_mid_step = new_obs, False
+        if self.callback is not None:
+            self.callback.update_locals(
+                {
+                    "actions": actions,
+                    "buffer_actions": actions,
+                    "new_obs": new_obs,
+                    "rewards": rewards,
+                    "dones": dones,
+                    "infos": infos,
+                }
+            )
 
     def feed_all(self, new_obs: Any, rewards: np.ndarray, dones: np.ndarray, infos: Any) -> None:
         steps = zip(unbatch(new_obs), rewards.tolist(), dones.tolist(), infos, strict=True)
@@ -87,8 +96,7 @@ class SteppedLoop:
             self.model._fail(BAD_REWARD)
         mask = self.masks and self.masks.after_step(env, info, done)
         if not done:
-            action = self._step(env, reward, self.encode(observation), mask, False, False)
-            self._keep(env, action)
+            self._keep(env, self._step(env, reward, self.encode(observation), mask, False, False))
             return
         truncated = bool(info.get("TimeLimit.truncated"))
         last = self.encode(info["terminal_observation"])
@@ -100,7 +108,7 @@ class SteppedLoop:
         if self.is_mid_step:  # an error or Ctrl-C came between the env and the learner
             self.model._last_obs = None
         elif self.unbatched is not None:
-            self.model._last_obs = self.env.batch(self.unbatched)  # type: ignore[attr-defined]
+            self.model._last_obs = self.env.batch(self.unbatched)
 
     def _start_episode(self, env: int, observation: Any) -> None:
         mask = self.masks and self.masks.at_start(env)

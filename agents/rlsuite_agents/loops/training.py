@@ -29,6 +29,7 @@ class Training:
         self.log_at_step = self.log_at_episode = math.inf
         if model.logger.output_formats:
             self._plan_next_log()
+        self.marks_rollouts = pacing.watches_rollouts(callback)
         self.lends_env = _lends_env(self.env, callback)
         self.copies: list[EnvCopy] | None = None
         try:
@@ -86,8 +87,8 @@ class Training:
         model, advance = self.model, loop.advance
         callback = None if pacing.is_idle(self.callback) else self.callback
         while model.num_timesteps < until:
-            if callback is not None and model._is_between_rollouts():
-                callback.on_rollout_start()
+            if self.marks_rollouts and model._is_between_rollouts():
+                self.callback.on_rollout_start()
             advance(
                 min(until, self.log_at_step) - model.num_timesteps,
                 self.log_at_episode - model._episode_num,
@@ -105,7 +106,7 @@ class Training:
         model._current_progress_remaining = 1 - model.num_timesteps / model._total_timesteps
         before = self.lends_env and fingerprint(self.env)
         goes_on = callback.on_step()
-        if model._is_between_rollouts():
+        if self.marks_rollouts and model._is_between_rollouts():
             callback.on_rollout_end()
         if self.lends_env and fingerprint(self.env) != before:
             model._last_obs = None  # the episode that the learner was in is gone

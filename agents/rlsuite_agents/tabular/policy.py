@@ -10,6 +10,7 @@ from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.rows import ListedRows, RowIndex
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.files.allowed import storable_class
+from rlsuite_agents.td.exploration import larger
 from rlsuite_agents.td.policy import MOST_WEIGHTS, ValuePolicy
 
 
@@ -36,7 +37,7 @@ class Table(NamedTuple):
     def best(self, row: int) -> float:
         best = -np.inf
         for action in range(self.weights.shape[1]):
-            best = max(best, -np.inf if self.masked[row, action] else self.weights[row, action])
+            best = larger(best, -np.inf if self.masked[row, action] else self.weights[row, action])
         return best
 
     def n_active(self, slot: int) -> int:
@@ -108,7 +109,7 @@ class TabularPolicy(ValuePolicy):
         return self.index.row
 
     def values(self, memory: Memory, n_slots: int) -> Table:
-        rows = memory.array("rows", (n_slots,), np.int64)
+        rows = memory.array("rows", (n_slots,), np.uint32)
         return Table(self.q_table, self.array("visits"), self.array("masked"), rows, 0.0)
 
 

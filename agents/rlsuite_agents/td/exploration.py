@@ -11,6 +11,14 @@ from rlsuite_agents.core.clock import Clock
 
 Mask = np.ndarray | None
 
+ANY_VALUE = float(np.finfo(np.float64).min)
+
+
+@kernel
+def larger(first: float, second: float) -> float:
+    """One instruction, where `max` takes several in order to pass NaN on."""
+    return first if first > second else second
+
 
 @kernel
 def allowed_value(q: np.ndarray, mask: Mask, action: int) -> float:
@@ -23,8 +31,20 @@ def allowed_value(q: np.ndarray, mask: Mask, action: int) -> float:
 def best_value(q: np.ndarray, mask: Mask) -> float:
     best = -math.inf
     for action in range(len(q)):
-        best = max(best, allowed_value(q, mask, action))
+        best = larger(best, allowed_value(q, mask, action))
     return best
+
+
+@kernel
+def leading(q: np.ndarray, mask: Mask) -> tuple[int, float, float]:
+    """The first best action, its value, and the second best value."""
+    leader, best, runner_up = 0, allowed_value(q, mask, 0), -math.inf
+    for action in range(1, len(q)):
+        value = allowed_value(q, mask, action)
+        leader = action if value > best else leader
+        runner_up = larger(runner_up, best if best < value else value)
+        best = larger(best, value)
+    return leader, best, runner_up
 
 
 @kernel
@@ -48,9 +68,6 @@ def pick_from(q: np.ndarray, mask: Mask, floor: float, draw: float) -> int:
     return chosen
 
 
-ANY_VALUE = float(np.finfo(np.float64).min)
-
-
 @kernel_methods
 class EpsilonGreedy(NamedTuple):
     """With probability epsilon any action, otherwise a best one. Ties are split evenly."""
@@ -67,7 +84,10 @@ class EpsilonGreedy(NamedTuple):
         # One number serves twice: stretched back to [0, 1), what is left of it is uniform again.
         if draw < epsilon:
             return pick_from(q, mask, ANY_VALUE, draw / epsilon)
-        return pick_from(q, mask, best_value(q, mask), (draw - epsilon) / (1 - epsilon))
+        leader, best, runner_up = leading(q, mask)
+        if best > runner_up:
+            return leader
+        return pick_from(q, mask, best, (draw - epsilon) / (1 - epsilon))
 
 
 @kernel_methods

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_rlsuite.jit import kernel_methods
+from gym_rlsuite.jit import kernel_methods, unsigned
 from rlsuite_agents.core.memory import Memory
 
 
@@ -23,12 +23,12 @@ class History(NamedTuple):
         return cls(
             ring,
             memory.array("times", (n_envs,), np.int64),
-            memory.array("past_actions", (n_envs * ring,), np.int64),
+            memory.array("past_actions", (n_envs * ring,), np.uint32),
             memory.array("past_rewards", (n_envs * ring,), np.float64),
         )
 
     def slot(self, env: int, steps_ago: int) -> int:
-        return env * self.ring + ((self.times[env] - steps_ago) & (self.ring - 1))
+        return unsigned(env * self.ring + ((self.times[env] - steps_ago) & (self.ring - 1)))
 
     def advance(self, env: int, reward: float) -> int:
         """Close the present step with its reward, and return the next one's slot."""
