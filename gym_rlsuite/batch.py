@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_rlsuite.dynamics import RESTART, Dynamics, TableDynamics
-from gym_rlsuite.jit import compiled, kernel
+from gym_rlsuite.jit import compiled, kernel, unsigned
 from gym_rlsuite.streams import stream_at
 
 
@@ -73,7 +73,7 @@ def step_table(
     for index in range(len(actions)):
         states[index, 1] = _outcome_of(table, states[index, 0], actions[index], draws[index])
     for index in range(len(actions)):
-        outcome = np.uint64(states[index, 1])
+        outcome = unsigned(states[index, 1])
         states[index, 0], out.reward[index] = table.next_state[outcome], table.reward[outcome]
         out.terminated[index] = table.terminated[outcome]
         out.success[index] = table.terminated[outcome] & table.success[outcome]
@@ -86,10 +86,9 @@ def step_table(
 @kernel
 def _outcome_of(table: TableDynamics, state: int, action: int, draw: float) -> int:
     pair = state * table.n_actions + action
-    # Numba tests a signed index for counting from the end, and an unsigned one not.
-    first, last = table.offsets[np.uint64(pair)], table.offsets[np.uint64(pair + 1)] - 1
+    first, last = table.offsets[unsigned(pair)], table.offsets[unsigned(pair + 1)] - 1
     # With one or two outcomes, as most have, there is no branch to mispredict.
-    cumulative = table.probability[np.uint64(first)]
+    cumulative = table.probability[unsigned(first)]
     outcome = first + ((cumulative <= draw) & (first < last))
     for earlier in range(first + 1, last):
         cumulative += table.probability[earlier]

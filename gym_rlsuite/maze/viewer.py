@@ -54,9 +54,9 @@ class MazeViewer(Viewer):
         return key
 
     def draw_step(self, surface: pygame.Surface, before: np.ndarray, after: np.ndarray) -> None:
-        start, end = _pixel(self.position_of(before)), _pixel(self.position_of(after))
-        if start.distance_to(end) < 1.01 * _CELL:  # any farther, and steps between went unseen
-            paint.draw_line(surface, paint.TRAIL, start, end, 3)
+        start, end = self.position_of(before), self.position_of(after)
+        if math.dist(start, end) < 1.01 * STEP_LENGTH:  # any farther, and steps went unseen
+            paint.draw_line(surface, paint.TRAIL, _pixel(start), _pixel(end), 3)
 
     def draw_agent(self, surface: pygame.Surface) -> None:
         centre = _pixel(self.position_of(self.env.state))

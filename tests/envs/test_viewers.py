@@ -41,6 +41,14 @@ def test_the_maze_trail_lasts_for_one_episode(env_id):
     assert len(where(env.render(), paint.TRAIL)) == 0
 
 
+def test_a_diagonal_trail_has_no_gaps():
+    env = started("Maze-continuous-v0")
+    for _ in range(5):
+        env.render()
+        env.step([1, 1])
+    assert np.diff(np.unique(where(env.render(), paint.TRAIL)[:, 0])).max() == 1
+
+
 @pytest.mark.parametrize("name", ["values", "visits"])
 @pytest.mark.parametrize("env_id", MAZES)
 def test_the_maze_map_puts_each_number_at_its_state(env_id, name):
