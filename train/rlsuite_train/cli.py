@@ -1,5 +1,7 @@
 """The `rlsuite` command. A subcommand is a module in `commands/` and one line here."""
 
+import atexit
+import gc
 import os
 import pkgutil
 from collections.abc import Sequence
@@ -47,4 +49,8 @@ for _name in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    # Importing torch makes a million lasting objects. Searching them for cycles again and again,
+    # and once more at the exit, takes longer than a typical tabular run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(arguments, prog_name="rlsuite")

@@ -8,9 +8,17 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
 
-from gym_rlsuite import checks
+from gym_rlsuite import checks, exact
 from gym_rlsuite.grids.grid import Grid
 from gym_rlsuite.racetrack.layout import BUILT_IN
+
+COMPILED_GYMNASIUM_IDS = (
+    "FrozenLake-v1",
+    "CliffWalking-v1",
+    "Taxi-v4",
+    "CartPole-v1",
+    "MountainCar-v0",
+)
 
 _GRID_ARGUMENTS = ("track", "map")
 _HARMLESS_PACKAGES = (
@@ -44,6 +52,11 @@ def _check_arguments(env_id: str, env_args: Mapping[str, Any]) -> None:
         checks.choice(f"{env_id} argument", key, sorted(known - {"render_mode"}))
     if env_args.get("max_episode_steps") not in (None, -1):
         checks.integer("max_episode_steps", env_args["max_episode_steps"], 1)
+
+
+def count_states(env: gym.Env) -> int:
+    """The size of the env's exact model, or 0 without one."""
+    return exact.model_of(env).mdp.n_states if exact.has_model(env) else 0
 
 
 def file_stem(env_id: str) -> str:

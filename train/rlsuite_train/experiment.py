@@ -13,10 +13,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
-from gym_rlsuite import checks, exact
+from gym_rlsuite import checks
 from rlsuite_agents.core.lean import LeanMonitor
 from rlsuite_train.algorithms import Algorithm, algorithm
-from rlsuite_train.environments import chosen_env, make_env, with_files_embedded
+from rlsuite_train.environments import chosen_env, count_states, make_env, with_files_embedded
 from rlsuite_train.presets import CALLBACKS, WRAPPERS, preset_for
 from rlsuite_train.settings import keywords_for, merged
 
@@ -63,8 +63,7 @@ class Experiment:
         """
         algorithm(algo)
         bare = make_env(env, env_args or {})
-        n_states = exact.model_of(bare).mdp.n_states if exact.has_model(bare) else 0
-        base = preset_for(algo, env, n_states)
+        base = preset_for(algo, env, count_states(bare))
         if not preset:
             base = base._replace(settings={}, wrappers={}, callbacks={})
         experiment = cls(

@@ -10,7 +10,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
 
 from gym_rlsuite import checks
-from rlsuite_agents.core.settings import checked, refuse_unknown
+from rlsuite_agents.core.settings import checked, refuse_unknown, setting_names
 from rlsuite_agents.files.allowed import CLASSES
 from rlsuite_train.algorithms import Algorithm
 
@@ -42,18 +42,19 @@ def keywords_for(
     if taken := {"env", "seed", "_init_setup_model"} & settings.keys():
         raise ValueError(f"{taken.pop()} is no setting: the command has an option for it")
     refuse_unknown(agent_class, settings)
-    keywords = {"policy": _policy_name(algorithm, space)} | _resolved(settings)
+    keywords = {"policy": policy_name(algorithm, space)} | _resolved(settings)
     checks.choice("policy", keywords["policy"], agent_class.policy_aliases)
     if algorithm.is_stock:
         defaults = inspect.signature(agent_class).parameters
         for key, value in keywords.items():
             keywords[key] = _checked_stock(key, value, defaults[key].default)
+        _check_policy_keys(agent_class.policy_aliases[keywords["policy"]], keywords)
         if keywords["policy"] == "MlpPolicy":  # too small to gain from a GPU
             keywords.setdefault("device", "cpu")
     return keywords
 
 
-def _policy_name(algorithm: Algorithm, space: spaces.Space) -> str:
+def policy_name(algorithm: Algorithm, space: spaces.Space) -> str:
     if algorithm.family in _POLICIES:
         return _POLICIES[algorithm.family]
     if isinstance(space, spaces.Dict):
@@ -76,6 +77,15 @@ def _object_for(key: str, value: Any) -> Any:
         case list() if key == "train_freq":
             return tuple(value)
     return copy.deepcopy(value)
+
+
+def _check_policy_keys(policy_class: type, keywords: Mapping[str, Any]) -> None:
+    given = keywords.get("policy_kwargs") or {}
+    if not isinstance(given, dict):
+        raise ValueError("policy_kwargs is set by entry, as in policy_kwargs.net_arch=[64,64]")
+    known = set(setting_names(policy_class)) - {"observation_space", "action_space", "lr_schedule"}
+    for key in given:
+        checks.choice("entry of policy_kwargs", key, sorted(known))
 
 
 def _checked_stock(key: str, value: Any, default: Any) -> Any:

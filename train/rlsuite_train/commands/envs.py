@@ -2,18 +2,17 @@
 
 from typing import Any
 
-_GYMNASIUM_IDS = ("FrozenLake-v1", "CliffWalking-v1", "Taxi-v4", "CartPole-v1", "MountainCar-v0")
-
 
 def envs() -> None:
     """List the environments."""
     from gym_rlsuite.registry import ENV_IDS
+    from rlsuite_train.environments import COMPILED_GYMNASIUM_IDS
     from rlsuite_train.terminal import console, print_table
 
     header = ["Id", "Observation", "Actions", "Time limit", "Exact"]
     print_table(map(_describe, ENV_IDS), header)
     console.print("\nAny Gymnasium id works too. These also run compiled:")
-    console.print("  " + ", ".join(_GYMNASIUM_IDS))
+    console.print("  " + ", ".join(COMPILED_GYMNASIUM_IDS))
 
 
 def _describe(env_id: str) -> list[str]:

@@ -42,7 +42,7 @@ def play(
     arguments, path = parse_pairs(env_args, "--env-arg"), Path(target)
     if path.exists():
         folder = path.parent if path.name == "model.zip" else path
-        stage, choose = _replay(folder, env, arguments, seed, overlay)
+        stage, choose = _replay(folder, env, arguments, seed, overlay, has_window=gif is None)
     elif len(path.parts) > 1 and not _is_env_id(target):
         raise ValueError(f"There is no run at {target}")
     elif gif or overlay or env:
@@ -66,7 +66,12 @@ def _is_env_id(text: str) -> bool:
 
 
 def _replay(
-    folder: Path, env: str | None, env_args: dict, seed: int | None, overlay: str | None
+    folder: Path,
+    env: str | None,
+    env_args: dict,
+    seed: int | None,
+    overlay: str | None,
+    has_window: bool,
 ) -> tuple["Stage", "Chooser"]:
     from gym_rlsuite import checks
     from rlsuite_train.playback.stage import Stage
@@ -75,7 +80,7 @@ def _replay(
     from rlsuite_train.scoring import greedy_action
 
     experiment, model = open_run(folder, env, env_args)
-    stage = Stage(experiment.env, experiment.env_args, seed)
+    stage = Stage(experiment.env, experiment.env_args, seed, has_window=has_window)
     set_overlays(stage.viewer, model)
     if overlay is not None:
         if not stage.viewer.overlays:
@@ -87,7 +92,7 @@ def _replay(
 def _keyboard(env: str, env_args: dict, seed: int | None) -> tuple["Stage", "Chooser"]:
     from rlsuite_train.playback.stage import Stage
 
-    stage = Stage(env, env_args, seed)
+    stage = Stage(env, env_args, seed, has_window=True)
     if not stage.viewer.key_map:
         raise ValueError(f"{env} has no keys to drive it with. See `rlsuite envs` for ids that do")
     return stage, lambda *_: stage.viewer.keyboard_action()

@@ -11,6 +11,7 @@ from rich.text import Text
 from gym_rlsuite.dynamics import NO_OUTCOME, RESTART
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.twins import twin_of
+from rlsuite_train.playback.gymnasium_envs import grid_rows
 from rlsuite_train.playback.stage import Moment, Stage
 
 _STYLES = {"#": "dim", ".": "dim", "S": "blue", "F": "green", "G": "green", "C": "red", "H": "red"}
@@ -61,21 +62,11 @@ def along(stage: Stage, route: list[Stop]) -> Iterator[Moment]:
         yield Moment(steps, total, steps == len(route) - 1)
 
 
-def gymnasium_grid(env: Any) -> list[str] | None:
-    """The rows of a FrozenLake or a CliffWalking, whose states are numbered row by row."""
-    match type(env).__name__:
-        case "FrozenLakeEnv":
-            return [b"".join(row).decode().replace("F", ".") for row in env.desc]
-        case "CliffWalkingEnv":
-            return ["." * 12] * 3 + ["S" + "C" * 10 + "G"]
-    return None
-
-
 def route_text(stage: Stage, route: list[Stop], width: int) -> Text | None:
     """The grid with each step's number, mod 10. None without a grid that fits in `width`."""
     viewer: Any = stage.viewer
     states = np.array([stop.state for stop in route])
-    if rows := gymnasium_grid(stage.env.unwrapped):
+    if rows := grid_rows(stage.env):
         ys, xs = np.divmod(states, len(rows[0]))
     elif hasattr(viewer, "grid"):
         rows, (xs, ys) = list(viewer.grid.rows), viewer.cells_of(states)

@@ -1,5 +1,6 @@
 """Any env with a viewer, and episodes played on it."""
 
+import contextlib
 import itertools
 import math
 import os
@@ -18,6 +19,7 @@ from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.gif import write_gif
 from gym_rlsuite.rendering.viewer import Viewer
 from rlsuite_train.environments import make_env
+from rlsuite_train.playback.gymnasium_envs import DIRECTIONS, action_names
 
 Chooser = Callable[[Any, Mapping[str, Any]], Any]
 """From an observation and its `info` to an action, or to None to stop."""
@@ -25,15 +27,6 @@ Chooser = Callable[[Any, Mapping[str, Any]], Any]
 MOST_FRAMES = 300
 _REST_SECONDS = 0.7
 _FASTEST_GIF = 25  # frames a second
-
-_LEFT, _RIGHT, _UP, _DOWN, _NO_KEY = (-1, 0), (1, 0), (0, -1), (0, 1), (0, 0)
-_KEYS = {
-    "AcrobotEnv": {_LEFT: 0, _NO_KEY: 1, _RIGHT: 2},
-    "CartPoleEnv": {_LEFT: 0, _RIGHT: 1},
-    "CliffWalkingEnv": {_UP: 0, _RIGHT: 1, _DOWN: 2, _LEFT: 3},
-    "FrozenLakeEnv": {_LEFT: 0, _DOWN: 1, _RIGHT: 2, _UP: 3},
-    "MountainCarEnv": {_LEFT: 0, _NO_KEY: 1, _RIGHT: 2},
-}
 
 
 class Moment(NamedTuple):
@@ -47,15 +40,21 @@ class Moment(NamedTuple):
 class Stage:
     """An env of ours or anyone's, drawn with the same status bar, window and keys."""
 
-    def __init__(self, env_id: str, env_args: Mapping[str, Any], seed: int | None) -> None:
-        # Gymnasium's envs start SDL even to draw an array, and SDL would swallow SIGTERM.
-        os.environ["SDL_NO_SIGNAL_HANDLERS"] = "1"
+    def __init__(
+        self,
+        env_id: str,
+        env_args: Mapping[str, Any],
+        seed: int | None,
+        *,
+        has_window: bool = False,
+    ) -> None:
         self.env = make_env(env_id, env_args)
         if "rgb_array" not in self.env.metadata.get("render_modes", ()):
             raise ValueError(f"{env_id} has no picture")
         if not isinstance(self.env.unwrapped, KernelEnv):
             self.env = _Counted(make_env(env_id, env_args, "rgb_array"))
-        self.env.reset(seed=seed)
+        with _sdl_started_quietly(has_window):
+            self.env.reset(seed=seed)
         self.viewer: Viewer = self.env.get_wrapper_attr("viewer")
         self.fps: float = self.env.metadata.get("render_fps", 10)
 
@@ -102,6 +101,18 @@ class Stage:
         self.env.close()
 
 
+@contextlib.contextmanager
+def _sdl_started_quietly(has_window: bool) -> Iterator[None]:
+    """Gymnasium's envs start SDL even to draw an array. It would swallow SIGTERM, and complain
+    where there is no display."""
+    os.environ["SDL_NO_SIGNAL_HANDLERS"] = "1"
+    with contextlib.ExitStack() as stack:
+        if not has_window and "SDL_VIDEODRIVER" not in os.environ:
+            os.environ["SDL_VIDEODRIVER"] = "dummy"
+            stack.callback(os.environ.pop, "SDL_VIDEODRIVER")
+        yield
+
+
 class _Counted(gym.Wrapper):
     """Gives someone else's env what a `Viewer` reads from ours."""
 
@@ -130,8 +141,9 @@ class _OwnPicture(Viewer):
         super().__init__(env)
         height, width, _ = np.shape(env.render())  # type: ignore[arg-type]
         self.size = (max(width, 400), height)
-        self.key_map = _KEYS.get(type(env.unwrapped).__name__, {})  # type: ignore[misc]
-        self.is_real_time = _NO_KEY in self.key_map
+        names = action_names(env)
+        self.key_map = {DIRECTIONS[name]: action for action, name in enumerate(names)}  # type: ignore[misc]
+        self.is_real_time = "none" in names
 
     def draw_background(self, surface: pygame.Surface) -> None:
         return None

@@ -25,6 +25,9 @@ def draw_curve(
         axes = panels[0]
         label = "Greedy policy, " + ("exact" if summary["exact"] else "sampled")
         axes.plot(steps, greedy, marker="o", markersize=3, label=label, zorder=3)
+        if endless := [row[STEP] for row in rows if row[GREEDY] == -np.inf]:
+            floor = {"transform": axes.get_xaxis_transform(), "color": COLOURS[0]}
+            axes.plot(endless, [0.02] * len(endless), "v", label="May never end", **floor)
         if not is_planner:
             label = "Training, last 100 episodes"
             axes.plot(steps, training, color=COLOURS[4], linewidth=1.4, label=label)
@@ -35,13 +38,20 @@ def draw_curve(
         _fit_scale(axes, np.r_[greedy, training, np.nan if optimum is None else optimum])
         axes.set_title(f"{summary['algo']} on {summary['env']}")
         axes.set_title(f"seed {summary['seed']}", loc="right", fontsize=10, color=FAINT_INK)
-        sheet.legend(loc="outside lower center", ncols=3)
+        sheet.legend(loc="outside lower center", ncols=2 if endless else 3)
         if is_planner:
-            panels[1].plot(steps, np.where(column(RESIDUAL) > 0, column(RESIDUAL), np.nan))
-            panels[1].set(ylabel="Bellman residual", yscale="asinh" if len(rows) < 2 else "log")
-        panels[-1].set(xlabel="Sweeps" if is_planner else "Steps", xlim=(0, None))
+            _draw_residuals(panels[1], steps, column(RESIDUAL))
+        panels[-1].set(xlabel="Sweeps" if is_planner else "Steps", xlim=(0, steps[-1] * 1.02))
+        panels[-1].locator_params(axis="x", integer=True)
         panels[-1].xaxis.set_major_formatter(count_ticks())
         sheet.savefig(path, pil_kwargs={"compress_level": 3})
+
+
+def _draw_residuals(axes: Axes, sweeps: np.ndarray, residuals: np.ndarray) -> None:
+    axes.set_ylabel("Bellman residual")
+    if (residuals > 0).any():
+        axes.set_yscale("log", nonpositive="mask")
+    axes.plot(sweeps, residuals, color=COLOURS[1], marker="o", markersize=3)
 
 
 def _fit_scale(axes: Axes, returns: np.ndarray) -> None:

@@ -11,15 +11,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from gym_rlsuite.rows import RowIndex
-from rlsuite_train.playback.route import gymnasium_grid
+from rlsuite_train.playback.gymnasium_envs import action_names, axis_names, grid_rows
 from rlsuite_train.playback.values import state_values
 from rlsuite_train.plots.style import COLOURS, figure
 
 _RESOLUTION = 100
-_AXIS_NAMES = {
-    "Continuous_MountainCarEnv": ("Position", "Velocity"),
-    "MountainCarEnv": ("Position", "Velocity"),
-}
 
 
 class Plane(NamedTuple):
@@ -27,15 +23,18 @@ class Plane(NamedTuple):
     ys: np.ndarray
     observations: np.ndarray  # row by row
     names: tuple[str, str]
+    action_names: list[str]
     rows: list[str] | None = None  # of a grid, which is drawn from the top
 
 
 def plane_of(env: gym.Env) -> Plane | None:
     """Observations that cover the state space, if it has two bounded dimensions."""
     space = env.observation_space
-    if rows := gymnasium_grid(env.unwrapped):
+    if rows := grid_rows(env):
         xs, ys = np.arange(len(rows[0])), np.arange(len(rows))
-        return Plane(xs, ys, np.arange(xs.size * ys.size), ("Column", "Row"), rows)
+        return Plane(
+            xs, ys, np.arange(xs.size * ys.size), ("Column", "Row"), action_names(env), rows
+        )
     if isinstance(space, spaces.Box) and space.shape == (2,) and space.is_bounded():
         axes = list(np.linspace(space.low, space.high, _RESOLUTION, dtype=space.dtype).T)
     elif isinstance(space, spaces.MultiDiscrete | spaces.Tuple) and len(space) == 2:
@@ -46,8 +45,8 @@ def plane_of(env: gym.Env) -> Plane | None:
         axes = [np.arange(start, start + size, size // 500 + 1) for start, size in ranges]
     else:
         return None
-    names = _AXIS_NAMES.get(type(env.unwrapped).__name__, ("Observation 0", "Observation 1"))
-    return Plane(axes[0], axes[1], np.stack(np.meshgrid(*axes), -1).reshape(-1, 2), names)
+    observations = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
+    return Plane(axes[0], axes[1], observations, axis_names(env), action_names(env))
 
 
 def draw_value_map(plane: Plane, model: Any, path: Path) -> None:
@@ -63,7 +62,9 @@ def draw_value_map(plane: Plane, model: Any, path: Path) -> None:
             mesh = axes.pcolormesh(
                 plane.xs, plane.ys, np.ma.array(layer, mask=has_no_choice), **colours
             )
-            sheet.colorbar(mesh, ticks=MaxNLocator(integer=bool(colours)))
+            key = sheet.colorbar(mesh, ticks=MaxNLocator(integer=bool(colours)))
+            if colours and plane.action_names:
+                key.set_ticks(range(len(plane.action_names)), labels=plane.action_names)
             axes.set(title=title, xlabel=plane.names[0])
             axes.grid(False)
             axes.locator_params(integer=plane.xs.dtype.kind == "i")

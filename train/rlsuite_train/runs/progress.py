@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numba.core import event
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import configure_logger
 
@@ -25,23 +26,31 @@ STEP, EPISODES, SECONDS = "time/total_timesteps", "time/episodes", "time/time_el
 TRAINING, GREEDY, RESIDUAL = "rollout/ep_rew_mean", "greedy/return", "train/residual"
 
 _CURVE_EPISODES = 10
+_SHORT_RUN = 10_000
 
 
 class Stopwatch:
-    """The seconds spent on training itself."""
+    """The seconds spent on training itself. Compiling does not count."""
 
     def __init__(self) -> None:
-        self.seconds = 0.0
-        self._since = time.perf_counter()
+        self.seconds = self._since = 0.0
+        self._compiling = event.TimingListener()
 
-    def start(self) -> None:
-        self._since = time.perf_counter()
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        with event.install_listener("numba:compiler_lock", self._compiling):
+            self._since = self._now()
+            yield
+            self.seconds += self._now() - self._since
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        self.seconds += time.perf_counter() - self._since
+        self.seconds += self._now() - self._since
         yield
-        self.start()
+        self._since = self._now()
+
+    def _now(self) -> float:
+        return time.perf_counter() - (self._compiling.duration if self._compiling.done else 0.0)
 
 
 class LatestValues(Logger):
@@ -81,7 +90,6 @@ class Progress(PacedCallback):
 
     def _on_training_start(self) -> None:
         self._plan_next_row()
-        self.stopwatch.start()
 
     def calls_until_due(self) -> float:
         return self._next_step - self.model.num_timesteps
@@ -132,6 +140,8 @@ def _row_steps(experiment: Experiment, is_exact: bool) -> list[int]:
         steps = np.geomspace(1, 1e9, 250).round()
     else:
         count = 50 if is_exact else 20
-        shares = np.r_[np.array([0.1, 0.25, 0.5, 1.5]), np.arange(1, count)]
-        steps = np.ceil(shares * experiment.steps / count)
+        shares = np.r_[np.array([0.1, 0.25, 0.5, 1.5]), np.arange(1, count)] / count
+        if experiment.steps < _SHORT_RUN:  # scoring would take longer than training
+            shares = np.arange(1, 5) / 5
+        steps = np.ceil((shares * experiment.steps).round(3))
     return np.unique(steps).astype(int).tolist()

@@ -47,7 +47,8 @@ class Training:
         callback = _Supervisor(self, [self.recorder, *self.aids, self.progress, *watchers])
         steps, is_new = max(self.experiment.steps - model.num_timesteps, 0), not model.num_timesteps
         try:
-            model.learn(steps, callback, reset_num_timesteps=is_new)
+            with self.progress.stopwatch.running():
+                model.learn(steps, callback, reset_num_timesteps=is_new)
         except (AssertionError, RuntimeError, TypeError, ZeroDivisionError) as error:
             if not self.experiment.algorithm.is_stock:
                 raise
@@ -56,9 +57,8 @@ class Training:
             raise ValueError(f"{where}; check its settings: {error}") from error
         finally:
             model.logger.close()
-        with self.progress.stopwatch.paused():
-            if self.was_stopped:
-                self.checkpoint()
+        if self.was_stopped:
+            self.checkpoint()
 
     def checkpoint(self) -> None:
         record = {

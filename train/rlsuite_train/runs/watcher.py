@@ -36,7 +36,7 @@ class Watcher(PacedCallback):
     def __init__(self, experiment: Experiment, episodes: int, progress: Progress) -> None:
         super().__init__()
         require_display()
-        self.stage = Stage(experiment.env, experiment.env_args, experiment.seed)
+        self.stage = Stage(experiment.env, experiment.env_args, experiment.seed, has_window=True)
         self.stage.viewer.overlay = "values"
         self.experiment, self.episodes, self.progress = experiment, episodes, progress
         self.is_planner = experiment.algorithm.family == "planner"

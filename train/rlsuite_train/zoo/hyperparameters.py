@@ -1,0 +1,38 @@
+"""The presets as RL Zoo's hyperparameter files, so that each setting is written once."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import yaml
+
+from gym_rlsuite.registry import ENV_IDS
+from rlsuite_train.algorithms import algorithm
+from rlsuite_train.environments import COMPILED_GYMNASIUM_IDS, count_states
+from rlsuite_train.presets import preset_for
+from rlsuite_train.settings import policy_name
+
+_ANY_SPACE = gym.spaces.Discrete(1)
+
+
+def write_hyperparameters(algo: str, folder: Path) -> Path:
+    """An entry for each of our ids and Gymnasium's compiled ones, and a default for the rest."""
+    entries = {"default": _entry(algo, "", 0, _ANY_SPACE)}
+    for env_id in (*ENV_IDS, *COMPILED_GYMNASIUM_IDS):
+        env = gym.make(env_id)
+        entries[env_id] = _entry(algo, env_id, count_states(env), env.observation_space)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (path := folder / f"{algo}.yml").open("x", encoding="utf-8") as file:
+        yaml.safe_dump(entries, file, sort_keys=False)
+    return path
+
+
+def _entry(algo: str, env_id: str, n_states: int, space: gym.Space) -> dict[str, Any]:
+    # A preset's wrappers and callbacks stay out: the zoo would wrap its evaluation env too, and
+    # has no env to give a callback.
+    preset = preset_for(algo, env_id, n_states)
+    entry = {"policy": policy_name(algorithm(algo), space), "n_timesteps": preset.steps}
+    entry |= preset.settings
+    if entry.get("learning_rate", 0) is None:  # the zoo refuses it, and it is the default
+        del entry["learning_rate"]
+    return entry
