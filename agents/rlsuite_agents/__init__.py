@@ -1,6 +1,11 @@
 """Compiled agents for Stable-Baselines3's `learn()`."""
 
+from rlsuite_agents.callbacks.greedy_test import GreedyTestCallback
 from rlsuite_agents.core.learning import NotFiniteError
+from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
+from rlsuite_agents.deep.dqn import PERDoubleDQN
+from rlsuite_agents.deep.layers import RandomFourierFeatures
+from rlsuite_agents.deep.rainbow import Rainbow
 from rlsuite_agents.linear.actor_critic import LinearActorCritic
 from rlsuite_agents.linear.agent import LinearQLearning, LinearSARSA
 from rlsuite_agents.linear.features import Bins, Fourier, OneHot, Tiles
@@ -25,6 +30,7 @@ __all__ = [
     "DynaQ",
     "ExpectedSARSA",
     "Fourier",
+    "GreedyTestCallback",
     "LinearActorCritic",
     "LinearPolicy",
     "LinearQLearning",
@@ -32,9 +38,13 @@ __all__ = [
     "MonteCarlo",
     "NotFiniteError",
     "OneHot",
+    "PERDoubleDQN",
     "PacedCallback",
     "PolicyIteration",
+    "PrioritizedReplayBuffer",
     "QLearning",
+    "Rainbow",
+    "RandomFourierFeatures",
     "TabularAgent",
     "TabularPolicy",
     "Tiles",

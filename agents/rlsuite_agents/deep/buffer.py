@@ -1,0 +1,243 @@
+"""`PrioritizedReplayBuffer`: SB3's buffer interface over the compiled `Replay`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.buffers import BaseBuffer
+from stable_baselines3.common.utils import get_device
+from stable_baselines3.common.vec_env import VecNormalize
+
+from gym_rlsuite import checks
+from gym_rlsuite.jit import compiled
+from gym_rlsuite.streams import Stream
+from rlsuite_agents.core.settings import checked
+from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.deep.replay import LEDGER, NONE, TRANSITION, Batch, Pool, Replay
+from rlsuite_agents.deep.sum_tree import SumTree
+
+MOST_TRANSITIONS = 10**9
+_SMALL_BYTES = 64 * 2**20
+_TREE_BYTES = 64  # for each transition, at most
+
+
+class PrioritizedSamples(NamedTuple):
+    """SB3's `ReplayBufferSamples`, with importance weights and where each came from."""
+
+    observations: Any
+    actions: torch.Tensor
+    next_observations: Any
+    dones: torch.Tensor
+    rewards: torch.Tensor
+    discounts: torch.Tensor
+    weights: torch.Tensor
+    indices: np.ndarray
+
+
+class PrioritizedReplayBuffer(BaseBuffer):
+    """Proportional prioritized replay with n-step returns, for any number of sub-environments.
+
+    :param buffer_size: transitions, over all sub-environments.
+    :param optimize_memory_usage: accepted for SB3's sake. Each observation is always stored once.
+    :param alpha: the exponent on priorities. 0 draws uniformly.
+    :param beta: the exponent on importance weights, where `sample` is given none.
+    """
+
+    action_space: spaces.Discrete
+
+    def __init__(
+        self,
+        buffer_size: int,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        device: torch.device | str = "auto",
+        n_envs: int = 1,
+        optimize_memory_usage: bool = False,
+        handle_timeout_termination: bool = True,
+        *,
+        alpha: float = 0.6,
+        beta: float = 0.4,
+        n_steps: int = 1,
+        gamma: float = 0.99,
+        seed: int | None = None,
+    ) -> None:
+        if not isinstance(action_space, spaces.Discrete):
+            raise ValueError(f"PrioritizedReplayBuffer needs Discrete actions, not {action_space}")
+        self.observation_space, self.action_space = observation_space, action_space
+        self.packing, self.device = Packing(observation_space), get_device(device)
+        self.capacity = checked("buffer_size", buffer_size)
+        self.n_envs = checks.integer("n_envs", n_envs, 1)
+        self.buffer_size = max(self.capacity // self.n_envs, 1)
+        self.handle_timeout_termination = bool(handle_timeout_termination)
+        self._alpha = checks.number("alpha", alpha, 0, 1)
+        self.beta = checks.number("beta", beta, 0, 1)
+        self.n_steps, self.gamma = checked("n_steps", n_steps), checked("gamma", gamma)
+        self.generator = np.random.default_rng(checked("seed", seed))
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget every transition."""
+        n_rows = _rows_for(self.capacity, self.n_envs, 4 * self.packing.width)
+        ledger = np.zeros(1, LEDGER)
+        ledger["largest_priority"] = 1.0
+        rows = np.zeros((n_rows, self.packing.width), np.float32)
+        self.pool = Pool(rows, np.zeros(n_rows, np.int32), ledger)
+        self.transitions = np.zeros(self.capacity, TRANSITION)
+        self.newest = np.full(self.n_envs, NONE, np.int64)
+        self.tree = SumTree.create(self.capacity)
+
+    @property
+    def replay(self) -> Replay:
+        """The kernels' view of this buffer."""
+        settings = self._alpha, float(self.gamma), self.n_steps, self.handle_timeout_termination
+        return Replay(self.transitions, self.newest, self.pool, self.tree, *settings)
+
+    @property
+    def alpha(self) -> float:
+        return self._alpha
+
+    @alpha.setter
+    def alpha(self, alpha: float) -> None:
+        alpha = checks.number("alpha", alpha, 0, 1)
+        if alpha != self._alpha and self._alpha > 0:
+            priorities, power = self.priorities, alpha / self._alpha
+            fill_tree(self.tree, np.where(priorities > 0, priorities**power, 0.0))
+            self.pool.ledger["largest_priority"] **= power
+        self._alpha = alpha
+
+    @property
+    def priorities(self) -> np.ndarray:
+        """By index, raised to alpha. 0 where the transition is gone."""
+        return self.tree.priorities()[: min(self.replay.n_added(), self.capacity)].copy()
+
+    @property
+    def n_transitions(self) -> int:
+        return int(self.pool.ledger["added"][0] - self.pool.ledger["dropped"][0])
+
+    @property
+    def pos(self) -> int:  # type: ignore[override]
+        return int(self.replay.n_added()) % self.capacity // self.n_envs
+
+    @property
+    def full(self) -> bool:  # type: ignore[override]
+        return bool(self.replay.n_added() >= self.capacity or self.pool.ledger["dropped"][0])
+
+    def size(self) -> int:
+        """Transitions per sub-environment, as SB3 counts."""
+        return self.n_transitions // self.n_envs
+
+    def add(  # type: ignore[override]
+        self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any
+    ) -> None:
+        """One step of every sub-environment. After an ending, `next_obs` is the terminal one."""
+        before, after = self._rows(obs), self._rows(next_obs)
+        actions = np.reshape(action, self.n_envs).astype(np.int64) - self.action_space.start
+        if not ((actions >= 0) & (actions < self.action_space.n)).all():
+            raise ValueError(f"The action {action} is not in {self.action_space}")
+        rewards = np.reshape(reward, self.n_envs).astype(np.float32)
+        if not np.isfinite(rewards).all():
+            raise ValueError(f"A reward is NaN or infinite: {reward}")
+        dones = np.reshape(done, self.n_envs).astype(bool)
+        cuts = np.reshape([bool(info.get("TimeLimit.truncated")) for info in infos], self.n_envs)
+        _add_all(self.replay, before, actions, rewards, after, dones & ~cuts, dones & cuts)
+
+    def _rows(self, observations: Any) -> np.ndarray:
+        rows = np.zeros((self.n_envs, self.packing.width), np.float32)
+        self.packing.write(self.packing.views(rows), ..., observations)
+        if not np.isfinite(rows[:, : self.packing.n_numbers]).all():
+            raise ValueError("An observation is NaN or infinite")
+        return rows
+
+    def sample(
+        self, batch_size: int, env: VecNormalize | None = None, beta: float | None = None
+    ) -> PrioritizedSamples:
+        """Draw in proportion to priority. Targets are `rewards + discounts * next value`."""
+        if not self.n_transitions:
+            raise ValueError("The replay buffer is empty")
+        beta = checks.number("beta", self.beta if beta is None else beta, 0, 1)
+        batch = Batch.create(checked("batch_size", batch_size), self.packing.width)
+        _draw(self.replay, Stream.of(self.generator), beta, batch)
+        if env is not None:
+            self.normalize(batch, env)
+        columns = batch.actions + self.action_space.start, batch.rewards, batch.discounts
+        actions, rewards, discounts, weights = (
+            self.to_torch(column[:, None]) for column in (*columns, batch.weights)
+        )
+        before, after = (self.packing.views(self.to_torch(rows, False)) for rows in batch[:2])
+        dones = (discounts == 0).float()
+        return PrioritizedSamples(
+            before, actions, after, dones, rewards, discounts, weights, batch.slots
+        )
+
+    def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> Any:
+        raise NotImplementedError("Priorities decide what is drawn: call sample()")
+
+    def normalize(self, batch: Batch, env: VecNormalize) -> None:
+        """The buffer holds what the env gave, so a batch gets the statistics of today."""
+        for rows in (batch.observations, batch.next_observations):
+            self.packing.normalize(rows, env.normalize_obs)
+        batch.rewards[:] = env.normalize_reward(batch.rewards)
+
+    def update_priorities(self, indices: Any, td_errors: Any) -> None:
+        """Give each sampled transition the priority (|error| + 1e-6) ** alpha."""
+        slots, errors = (_flat(each) for each in (indices, td_errors))
+        if slots.dtype.kind not in "iu" or len(slots) != len(errors):
+            raise ValueError("update_priorities needs one whole-number index for each error")
+        if not np.isfinite(errors).all():
+            raise ValueError("A priority is NaN or infinite")
+        n_used = min(self.replay.n_added(), self.capacity)
+        if not ((slots >= 0) & (slots < n_used)).all():
+            raise ValueError(f"An index is not one of the buffer's {n_used:,} transitions")
+        held = self.tree.priorities()[slots] > 0
+        _reprioritize(self.replay, slots[held].astype(np.int64), errors[held].astype(np.float64))
+
+
+def _flat(values: Any) -> np.ndarray:
+    return np.ravel(values.detach().cpu() if isinstance(values, torch.Tensor) else values)
+
+
+def _rows_for(capacity: int, n_envs: int, row_bytes: int) -> int:
+    """A row per transition, and spare ones for episodes' last observations."""
+    spare = min(capacity, max(capacity // 16, _SMALL_BYTES // max(row_bytes, 1)))
+    n_rows = capacity + spare + n_envs + 1
+    needed = n_rows * (row_bytes + 4) + capacity * (TRANSITION.itemsize + _TREE_BYTES)
+    available = psutil.virtual_memory().available
+    if needed > available:
+        raise ValueError(
+            f"A replay buffer of {capacity:,} transitions needs {needed / 1e9:,.1f} GB of memory, "
+            f"and {available / 1e9:,.1f} GB is free: lower buffer_size"
+        )
+    checks.integer("buffer_size", capacity, 1, MOST_TRANSITIONS)
+    return n_rows
+
+
+@compiled
+def _add_all(
+    replay: Replay,
+    before: np.ndarray,
+    actions: np.ndarray,
+    rewards: np.ndarray,
+    after: np.ndarray,
+    ends: np.ndarray,
+    cuts: np.ndarray,
+) -> None:
+    for env in range(len(actions)):
+        replay.add(env, before[env], actions[env], rewards[env], after[env], ends[env], cuts[env])
+
+
+@compiled
+def _draw(replay: Replay, stream: Stream, beta: float, batch: Batch) -> None:
+    replay.draw(stream, beta, batch)
+
+
+@compiled
+def _reprioritize(replay: Replay, slots: np.ndarray, errors: np.ndarray) -> None:
+    replay.reprioritize(slots, errors)
+
+
+@compiled
+def fill_tree(tree: SumTree, priorities: np.ndarray) -> None:
+    for slot in range(len(priorities)):
+        tree.put(slot, priorities[slot])

@@ -1,0 +1,81 @@
+"""A replay buffer in a file: the part that is filled, as plain arrays."""
+
+from typing import Any
+
+import numpy as np
+import psutil
+
+from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer, fill_tree
+from rlsuite_agents.deep.replay import NONE
+from rlsuite_agents.files import archive
+from rlsuite_agents.files.archive import PathOrFile
+
+_SUFFIX = ".pkl"  # the name that SB3's tools expect. There is no pickle inside
+_ARGUMENTS = ("observation_space", "action_space", "n_envs", "alpha")
+
+
+def save_buffer(buffer: PrioritizedReplayBuffer, path: PathOrFile) -> None:
+    pool, priorities = buffer.pool, buffer.priorities
+    contents = {name: getattr(buffer, name) for name in ("capacity", *_ARGUMENTS)} | {
+        "ledger": pool.ledger,
+        "rows": pool.rows[: pool.ledger["touched_rows"][0]].view(np.uint32),
+        "freed": pool.freed[: pool.ledger["freed_rows"][0]],
+        "transitions": buffer.transitions[: len(priorities)],
+        "priorities": priorities,
+        "newest": buffer.newest,
+    }
+    archive.write(path, "buffer", contents, _SUFFIX)
+
+
+def load_buffer(path: PathOrFile) -> PrioritizedReplayBuffer:
+    saved = archive.read(path, "buffer", _SUFFIX, psutil.virtual_memory().available)
+    try:
+        arguments = {name: saved[name] for name in _ARGUMENTS}
+        buffer = PrioritizedReplayBuffer(saved["capacity"], **arguments)
+        _fill(buffer, saved)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"The buffer file is damaged: {error}") from error
+    return buffer
+
+
+def _fill(buffer: PrioritizedReplayBuffer, saved: dict[str, Any]) -> None:
+    pool = buffer.pool
+    pool.ledger[:] = saved["ledger"]
+    added, dropped, n_rows, n_freed, _ = pool.ledger[0].item()
+    n_used = min(added, buffer.capacity)
+    places = {
+        "rows": pool.rows[:n_rows].view(np.uint32),
+        "freed": pool.freed[:n_freed],
+        "transitions": buffer.transitions[:n_used],
+        "priorities": np.zeros(max(n_used, 0)),
+        "newest": buffer.newest,
+    }
+    for name, place in places.items():
+        if saved[name].shape != place.shape:
+            raise LookupError(f"its {name} have the shape {saved[name].shape}, not {place.shape}")
+        place[...] = saved.pop(name)
+    fits = 0 <= n_freed <= n_rows <= len(pool.rows) and 0 <= dropped <= added <= dropped + n_used
+    if not (fits and _is_sound(buffer, np.arange(dropped, added), places["priorities"])):
+        raise LookupError("its transitions do not fit together")
+    fill_tree(buffer.tree, places["priorities"])
+
+
+def _is_sound(buffer: PrioritizedReplayBuffer, arrivals: np.ndarray, priorities: Any) -> bool:
+    """Kernels check no bounds, so every index that a file gives them is checked here."""
+    _, _, n_rows, n_freed, largest = buffer.pool.ledger[0].item()
+    slots = arrivals % buffer.capacity
+    held = buffer.transitions[slots]
+    is_last = held["following"] == NONE
+    links, open_ends = held[~is_last], buffer.newest[buffer.newest != NONE]
+    owned = np.concatenate([held["row"], held["next_row"][is_last], buffer.pool.freed[:n_freed]])
+    return bool(
+        np.array_equal(np.sort(owned), np.arange(n_rows))
+        and np.isin(links["following"], slots).all()
+        and np.array_equal(buffer.transitions["row"][links["following"]], links["next_row"])
+        and np.isin(open_ends, slots[is_last]).all()
+        and len(set(open_ends)) == len(open_ends)
+        and ((held["action"] >= 0) & (held["action"] < buffer.action_space.n)).all()
+        and np.array_equal(np.flatnonzero(priorities), np.sort(slots))
+        and ((priorities >= 0) & (priorities < np.inf)).all()
+        and 0 < largest < np.inf
+    )

@@ -1,0 +1,81 @@
+"""SB3's Q-network, with a dueling head, and Rainbow's, which is noisy and categorical."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.dqn.policies import QNetwork
+from torch import nn
+
+from rlsuite_agents.deep.layers import NoisyLinear
+from rlsuite_agents.deep.targets import duel
+
+
+class DeepQNetwork(QNetwork):
+    """Without `dueling` its weights are those of SB3's `QNetwork`, name for name."""
+
+    def __init__(self, *args: Any, dueling: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.dueling = dueling
+        self.n_heads = int(self.action_space.n) + dueling
+        if dueling:
+            self.q_net[-1] = nn.Linear(self.q_net[-1].in_features, self.n_heads)  # type: ignore[arg-type]
+
+    def features(self, obs: Any) -> torch.Tensor:
+        from_zero = _counted_from_zero(obs, self.observation_space)
+        return self.extract_features(from_zero, self.features_extractor)
+
+    def forward(self, obs: Any) -> torch.Tensor:
+        outputs = self.q_net(self.features(obs))
+        return duel(outputs) if self.dueling else outputs
+
+    def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
+        return super()._predict(observation) + int(self.action_space.start)
+
+
+class RainbowNetwork(DeepQNetwork):
+    """A distribution of returns over `support` for each action. With no noise given, the mean net."""
+
+    support: torch.Tensor
+    is_support_set: torch.Tensor
+
+    def __init__(self, *args: Any, n_atoms: int, noise_std: float, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.register_buffer("support", torch.linspace(-1, 1, n_atoms))
+        self.register_buffer("is_support_set", torch.tensor(False))
+        for index, layer in enumerate(self.q_net):
+            if isinstance(layer, nn.Linear):
+                size = self.n_heads * n_atoms if layer is self.q_net[-1] else layer.out_features
+                self.q_net[index] = NoisyLinear(layer.in_features, size, noise_std)
+        self.noise_sizes = [each.noise_size for each in self.q_net if isinstance(each, NoisyLinear)]
+
+    def draw_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
+        """`count` rows, each the noise for one pass."""
+        normal = generator.standard_normal((count, sum(self.noise_sizes)), np.float32)
+        return np.copysign(np.sqrt(np.abs(normal)), normal)
+
+    def logits(self, obs: Any, noise: torch.Tensor | None = None) -> torch.Tensor:
+        """(batch, actions, atoms)"""
+        parts = iter(() if noise is None else noise.split(self.noise_sizes))
+        outputs = self.features(obs)
+        for layer in self.q_net:
+            is_noisy = isinstance(layer, NoisyLinear)
+            outputs = layer(outputs, next(parts, None)) if is_noisy else layer(outputs)
+        outputs = outputs.view(len(outputs), self.n_heads, -1)
+        return duel(outputs) if self.dueling else outputs
+
+    def forward(self, obs: Any, noise: torch.Tensor | None = None) -> torch.Tensor:
+        return self.logits(obs, noise).softmax(dim=2) @ self.support
+
+
+def _counted_from_zero(obs: Any, space: spaces.Space) -> Any:
+    """SB3's one-hot encoding ignores a space's `start`."""
+    if isinstance(space, spaces.Dict):
+        return {key: _counted_from_zero(part, space[key]) for key, part in obs.items()}
+    if isinstance(space, spaces.Discrete) and space.start:
+        return obs - int(space.start)
+    if isinstance(space, spaces.MultiDiscrete) and space.start.any():
+        columns = zip(obs.unbind(1), space.start.tolist(), strict=True)
+        return torch.stack([column - start for column, start in columns], dim=1)
+    return obs

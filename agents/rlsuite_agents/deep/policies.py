@@ -1,0 +1,82 @@
+"""The three policies of SB3's DQN, built on our networks."""
+
+from typing import Any
+
+from stable_baselines3.common.torch_layers import CombinedExtractor, NatureCNN
+from stable_baselines3.dqn import policies as sb3
+
+from gym_rlsuite import checks
+from rlsuite_agents.deep.layers import RandomFourierFeatures
+from rlsuite_agents.deep.networks import DeepQNetwork
+from rlsuite_agents.files.allowed import storable_class
+
+MOST_LAYERS = 100
+
+
+@storable_class
+class DeepMlpPolicy(sb3.DQNPolicy):
+    """It takes SB3's `policy_kwargs`, and:
+
+    :param fourier_features: the arguments of a `RandomFourierFeatures` to put before the layers,
+        such as `{"n_frequencies": 16, "scale": 20}`.
+    :param network_class: given by the agent, as are the `network_kwargs` for it.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        fourier_features: dict[str, Any] | None = None,
+        network_class: type[DeepQNetwork] = DeepQNetwork,
+        network_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.network_class, self.network_kwargs = network_class, network_kwargs or {}
+        if fourier_features is not None:
+            if "features_extractor_class" in kwargs:
+                raise ValueError("fourier_features is itself a features extractor: give only one")
+            for name in fourier_features:
+                checks.choice("key of fourier_features", name, ["n_frequencies", "scale"])
+            kwargs["features_extractor_class"] = RandomFourierFeatures
+            kwargs["features_extractor_kwargs"] = fourier_features
+        if kwargs.get("net_arch") is not None:
+            kwargs["net_arch"] = _checked_widths(kwargs["net_arch"])
+        super().__init__(*args, **kwargs)
+
+    def make_q_net(self) -> DeepQNetwork:
+        net_args = self._update_features_extractor(self.net_args, features_extractor=None)
+        return self.network_class(**net_args, **self.network_kwargs)
+
+    def predict(self, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        actions, state = super().predict(*args, **kwargs)
+        return actions[()], state  # toy-text envs cannot take the 0-d array that SB3 gives
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        network = {"network_class": self.network_class, "network_kwargs": self.network_kwargs}
+        return super()._get_constructor_parameters() | network
+
+
+@storable_class
+class DeepCnnPolicy(DeepMlpPolicy):
+    def __init__(self, *args: Any, features_extractor_class: Any = NatureCNN, **kwargs: Any):
+        super().__init__(*args, features_extractor_class=features_extractor_class, **kwargs)
+
+
+@storable_class
+class DeepMultiInputPolicy(DeepMlpPolicy):
+    def __init__(
+        self, *args: Any, features_extractor_class: Any = CombinedExtractor, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, features_extractor_class=features_extractor_class, **kwargs)
+
+
+IN_PLACE_OF: dict[Any, type[DeepMlpPolicy]] = {
+    sb3.MlpPolicy: DeepMlpPolicy,
+    sb3.CnnPolicy: DeepCnnPolicy,
+    sb3.MultiInputPolicy: DeepMultiInputPolicy,
+}
+
+
+def _checked_widths(net_arch: Any) -> list[int]:
+    if not isinstance(net_arch, list | tuple) or len(net_arch) > MOST_LAYERS:
+        raise ValueError(f"net_arch must be a list of up to {MOST_LAYERS} widths, such as [64, 64]")
+    return [checks.integer("Each width in net_arch", width, 1) for width in net_arch]

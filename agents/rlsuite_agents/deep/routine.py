@@ -1,0 +1,103 @@
+"""What both back ends do around the network: store steps, explore, and say when to learn."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_rlsuite.jit import kernel_methods
+from gym_rlsuite.streams import Stream
+from rlsuite_agents.core.clock import Clock
+from rlsuite_agents.core.learner import BAD_OBSERVATION, BAD_REWARD
+from rlsuite_agents.deep.replay import NONE, Batch, Replay, are_finite, copy_row
+
+GREEDY = -1
+
+COUNTS = np.dtype(
+    [
+        ("rounds", np.int64),  # steps of every sub-environment
+        ("rollout_rounds", np.int64),  # these two since learning was last due
+        ("rollout_episodes", np.int64),
+        ("updates", np.int64),
+        ("loss", np.float64),  # the latest
+    ]
+)
+
+
+class Cadence(NamedTuple):
+    """SB3's settings of these names. A rollout ends after its rounds or after its episodes."""
+
+    learning_starts: int
+    rollout_rounds: float
+    rollout_episodes: float
+    gradient_steps: int
+    target_rounds: int
+
+
+@kernel_methods
+class Routine(NamedTuple):
+    replay: Replay
+    clock: Clock
+    stream: Stream
+    cadence: Cadence
+    counts: np.ndarray
+    observations: np.ndarray  # by sub-environment: the row that it acts on,
+    actions: np.ndarray  # and the action that it took
+    n_numbers: int  # in a row, before its images
+    n_actions: int
+    first_beta: float
+
+    def begin(self, env: int, row: np.ndarray) -> int:
+        """Take an episode's first observation. Return 0, or a fault."""
+        self.replay.newest[env] = NONE
+        copy_row(row, self.observations[env])
+        return 0 if are_finite(row[: self.n_numbers]) else BAD_OBSERVATION
+
+    def record(
+        self, env: int, reward: float, row: np.ndarray, terminated: bool, truncated: bool
+    ) -> int:
+        """Store a step. Return 0, or a fault."""
+        if not math.isfinite(reward):
+            return BAD_REWARD
+        if not are_finite(row[: self.n_numbers]):
+            return BAD_OBSERVATION
+        before = self.observations[env]
+        self.replay.add(env, before, self.actions[env], reward, row, terminated, truncated)
+        copy_row(row, before)
+        self.clock.tick(terminated or truncated)
+        self.counts[0]["rollout_episodes"] += terminated or truncated
+        return 0
+
+    def end_round(self) -> tuple[bool, int]:
+        """Whether the target network is due to move, and how many updates are due after that."""
+        counts, cadence, updates = self.counts[0], self.cadence, 0
+        counts["rounds"] += 1
+        counts["rollout_rounds"] += 1
+        if (
+            counts["rollout_rounds"] >= cadence.rollout_rounds
+            or counts["rollout_episodes"] >= cadence.rollout_episodes
+        ):
+            if self.replay.n_added() > cadence.learning_starts:
+                steps = counts["rollout_rounds"] * len(self.actions)
+                updates = steps if cadence.gradient_steps < 0 else cadence.gradient_steps
+            counts["rollout_rounds"] = counts["rollout_episodes"] = 0
+        return counts["rounds"] % cadence.target_rounds == 0, updates
+
+    def explore(self) -> int:
+        """A random action, or GREEDY. A network that has learned nothing yet is not asked."""
+        is_untrained = self.counts[0]["updates"] == 0
+        warms_up = is_untrained and self.replay.n_added() < self.cadence.learning_starts
+        if warms_up or self.stream.uniform() < self.clock.exploration():
+            return self.stream.below(self.n_actions)
+        return GREEDY
+
+    def beta(self) -> float:
+        return self.first_beta + (1 - self.first_beta) * self.clock.progress()
+
+    def draw_batch(self, batch: Batch) -> None:
+        self.replay.draw(self.stream, self.beta(), batch)
+
+    def close_update(self, slots: np.ndarray, errors: np.ndarray, loss: float) -> None:
+        self.replay.reprioritize(slots, errors)
+        self.counts[0]["updates"] += 1
+        self.counts[0]["loss"] = loss

@@ -1,0 +1,129 @@
+"""The torch back end: one update and one choice of actions, for any policy on any device."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from stable_baselines3.common.utils import get_parameters_by_name
+from stable_baselines3.dqn.policies import DQNPolicy
+
+from rlsuite_agents.deep.graphs import Staged
+from rlsuite_agents.deep.objectives import Objective, Steps
+from rlsuite_agents.deep.optimizers import is_adam
+from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.deep.replay import Batch
+
+_PASSES = 3  # through a network in one update: online, target, and online again for double Q
+
+
+class Plan(NamedTuple):
+    """All that a captured graph holds fixed."""
+
+    policy: DQNPolicy
+    objective: Objective
+    device: torch.device
+    batch_size: int
+    n_envs: int
+    max_grad_norm: float
+    cuda_graphs: bool
+
+
+class TorchNetwork:
+    """Fill `batch` and call `update`, or fill `acting_rows` and call `greedy_actions`."""
+
+    def __init__(self, plan: Plan, generator: np.random.Generator) -> None:
+        self.plan, self.policy, self.objective = plan, plan.policy, plan.objective
+        self.packing = Packing(plan.policy.observation_space)
+        self.optimizer = plan.policy.optimizer
+        online, target = plan.policy.q_net, plan.policy.q_net_target
+        self.online_weights = list(online.parameters())
+        self.target_weights = list(target.parameters())
+        self.statistics = [get_parameters_by_name(each, ["running_"]) for each in (target, online)]
+        # Only fused Adam can skip a step by itself. Any other waits for the host to look first.
+        self.steps_on_device = is_adam(self.optimizer) and plan.device.type == "cuda"
+
+        batch = Batch.create(plan.batch_size, self.packing.width)
+        noise = self.objective.draw_noise(generator, 0).shape[1]
+        inputs = [*batch[:6], np.zeros((_PASSES, noise), np.float32), np.zeros((), np.float32)]
+        output = np.zeros(plan.batch_size + 2, np.float32)
+        self.updating = Staged(self._update, inputs, output, plan.device, plan.cuda_graphs)
+        self.batch = Batch(*self.updating.inputs[:6], *batch[6:])
+        self.errors = self.updating.output[2:]
+
+        inputs = [np.zeros((plan.n_envs, self.packing.width), np.float32), inputs[6][:1].copy()]
+        output = np.zeros(plan.n_envs, np.int64)
+        self.acting = Staged(self._act, inputs, output, plan.device, plan.cuda_graphs)
+        self.acting_rows = self.acting.inputs[0]
+
+    def greedy_actions(self, generator: np.random.Generator) -> np.ndarray:
+        self.acting.inputs[1][:] = self.objective.draw_noise(generator, 1)
+        self.acting()
+        return self.acting.output
+
+    def _act(self, rows: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        if self.policy.training:
+            self.policy.set_training_mode(False)
+        with torch.no_grad():
+            return self.objective.action_values(self.packing.views(rows), noise).argmax(dim=1)
+
+    def update(self, generator: np.random.Generator, learning_rate: float) -> float:
+        """One gradient step. It returns the loss; after a NaN, the weights are as before."""
+        noise, rate = self.updating.inputs[6:]
+        noise[:], rate[...] = self.objective.draw_noise(generator, _PASSES), learning_rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate
+        self.updating()
+        loss, norm = self.updating.output[:2].tolist()
+        if not math.isfinite(loss + norm):
+            return math.nan
+        if not self.steps_on_device:
+            self._step_from_host(norm)
+        return loss
+
+    def _update(self, *inputs: torch.Tensor) -> torch.Tensor:
+        """The loss, the gradient's norm, and each transition's error."""
+        before, after, actions, rewards, discounts, weights, noise, rate = inputs
+        views = self.packing.views
+        self.policy.set_training_mode(True)
+        steps = Steps(views(before), views(after), actions, rewards, discounts)
+        with torch.enable_grad():
+            losses, errors = self.objective.losses(steps, noise)
+            for each in self.online_weights:
+                each.grad = None
+            losses.backward(weights / len(weights))
+        self.gradients = {each: each.grad for each in self.online_weights if each.grad is not None}
+        norm = torch.stack(torch._foreach_norm(list(self.gradients.values()))).norm()
+        summary = torch.stack([losses.detach().dot(weights) / len(weights), norm])
+        if self.steps_on_device:
+            self._step_on_device(rate, summary)
+        return torch.cat([summary, errors])
+
+    def _step_on_device(self, rate: torch.Tensor, summary: torch.Tensor) -> None:
+        """By the protocol of `torch.amp`: Adam divides by `grad_scale`, or stops at `found_inf`."""
+        scale = ((summary[1] + 1e-6) / self.plan.max_grad_norm).clamp(min=1)
+        extras = {"grad_scale": scale, "found_inf": (~summary.sum().isfinite()).float()}
+        groups = self.optimizer.param_groups
+        vars(self.optimizer).update(extras)
+        self.optimizer.param_groups = [each | {"lr": rate, "capturable": True} for each in groups]
+        self.optimizer._warned_capturable_if_run_uncaptured = True  # type: ignore[attr-defined]
+        try:
+            self.optimizer.step()
+        finally:
+            self.optimizer.param_groups = groups
+            for name in extras:
+                delattr(self.optimizer, name)
+
+    def _step_from_host(self, norm: float) -> None:
+        for weights, gradient in self.gradients.items():  # a graph writes to these very tensors
+            weights.grad = gradient
+        if (factor := self.plan.max_grad_norm / (norm + 1e-6)) < 1:
+            torch._foreach_mul_(list(self.gradients.values()), factor)
+        self.optimizer.step()
+
+    @torch.no_grad()
+    def follow(self, tau: float) -> None:
+        """Move the target network towards the online one."""
+        torch._foreach_lerp_(self.target_weights, self.online_weights, tau)  # type: ignore[arg-type]
+        if self.statistics[0]:
+            torch._foreach_copy_(*self.statistics)
