@@ -71,7 +71,8 @@ def step_table(
         is_over = copies.needs_reset[index]
         draws[index] = 0.0 if is_over else stream_at(copies.streams, index).uniform()
     for index in range(len(actions)):
-        states[index, 1] = _outcome_of(table, states[index, 0], actions[index], draws[index])
+        first, last = table.outcomes_of(states[index, 0], actions[index])
+        states[index, 1] = table.pick_outcome(first, last, draws[index])
     for index in range(len(actions)):
         outcome = unsigned(states[index, 1])
         states[index, 0], out.reward[index] = table.next_state[outcome], table.reward[outcome]
@@ -81,19 +82,6 @@ def step_table(
         if states[index, 0] == RESTART and not copies.needs_reset[index]:
             states[index, 0] = table.draw_start(stream_at(copies.streams, index))
     _follow_episodes(table, copies, time_limit, out)
-
-
-@kernel
-def _outcome_of(table: TableDynamics, state: int, action: int, draw: float) -> int:
-    pair = state * table.n_actions + action
-    first, last = table.offsets[unsigned(pair)], table.offsets[unsigned(pair + 1)] - 1
-    # With one or two outcomes, as most have, there is no branch to mispredict.
-    cumulative = table.probability[unsigned(first)]
-    outcome = first + ((cumulative <= draw) & (first < last))
-    for earlier in range(first + 1, last):
-        cumulative += table.probability[earlier]
-        outcome += cumulative <= draw
-    return outcome
 
 
 @kernel

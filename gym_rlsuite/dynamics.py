@@ -54,13 +54,12 @@ class TableDynamics(NamedTuple):
         state[0], state[1] = self.draw_start(stream), NO_OUTCOME
 
     def step(self, state: np.ndarray, action: int, stream: Stream) -> tuple[float, bool, bool]:
-        pair = state[0] * self.n_actions + action
-        first, end = self.offsets[unsigned(pair)], self.offsets[unsigned(pair + 1)]
+        first, last = self.outcomes_of(state[0], action)
         # On a large table a step is mostly waiting for memory, so the waits are made to overlap.
         prefetch(self.next_state, first)
         prefetch(self.terminated, first)
         prefetch(self.reward, first)
-        outcome = self.draw_outcome(first, end, stream)
+        outcome = self.pick_outcome(first, last, stream.uniform())
         following = self.next_state[outcome]
         state[0] = self.draw_start(stream) if following == RESTART else following
         state[1] = outcome
@@ -74,10 +73,17 @@ class TableDynamics(NamedTuple):
     def action_mask(self, state: np.ndarray) -> np.ndarray | None:
         return row_or_none(self.masks, state[0])
 
-    def draw_outcome(self, first: int, end: int, stream: Stream) -> int:
-        outcome, draw, cumulative = first, stream.uniform(), 0.0
-        # Counting, rather than leaving the loop early, spares a branch that cannot be predicted.
-        for earlier in range(first, end - 1):
+    def outcomes_of(self, state: int, action: int) -> tuple[int, int]:
+        """The first and the last."""
+        pair = state * self.n_actions + action
+        return self.offsets[unsigned(pair)], self.offsets[unsigned(pair + 1)] - 1
+
+    def pick_outcome(self, first: int, last: int, draw: float) -> int:
+        """The first outcome whose cumulative probability exceeds `draw`."""
+        # With one or two outcomes, as most actions have, there is no branch to mispredict.
+        cumulative = self.probability[unsigned(first)]
+        outcome = first + ((cumulative <= draw) & (first < last))
+        for earlier in range(first + 1, last):
             cumulative += self.probability[unsigned(earlier)]
             outcome += cumulative <= draw
         return unsigned(outcome)

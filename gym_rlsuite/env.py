@@ -47,6 +47,7 @@ class KernelEnv(gym.Env):
     """Steps a `Dynamics`. A subclass supplies that, its spaces and its picture."""
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 10}  # noqa: RUF012
+    has_goal = True
 
     def __init__(
         self,
@@ -95,7 +96,8 @@ class KernelEnv(gym.Env):
         if self.render_mode == "human":
             self.render()
         info = self.info()
-        info["is_success"] = success
+        if self.has_goal:
+            info["is_success"] = success
         return self.observation(), reward, terminated, False, info
 
     def observation(self) -> Any:

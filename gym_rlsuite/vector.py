@@ -96,7 +96,7 @@ class KernelVectorEnv(VectorEnv):
             self._reset(ended)
         for key, column in self.single_env.batch_info(copies.states).items():
             infos[key], infos["_" + key] = column, self._everyone.copy()
-        if stepped[stepped.argmax()]:  # `any`, at a fifth of its cost
+        if self.single_env.has_goal and stepped[stepped.argmax()]:  # `any`, at a fifth of its cost
             infos["is_success"], infos["_is_success"] = success, stepped
         return self._observations(), reward, terminated, truncated, infos
 
@@ -152,7 +152,9 @@ class KernelVectorEnv(VectorEnv):
         observations = self.single_env.batch_observation(self._copies.states[ended])
         for index, observation in zip(np.flatnonzero(ended), observations, strict=True):
             final[index] = observation
-        final_info = self._infos(ended) | _masked({"is_success": success.copy()}, ended)
+        final_info = self._infos(ended)
+        if self.single_env.has_goal:
+            final_info |= _masked({"is_success": success.copy()}, ended)
         masks = {"_final_obs": ended.copy(), "_final_info": ended.copy()}
         return {"final_obs": final, "final_info": final_info} | masks
 

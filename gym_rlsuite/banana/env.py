@@ -31,6 +31,8 @@ class BananaEnv(KernelEnv):
     Ray angles are in degrees, with 90 ahead and 0 to the right.
     """
 
+    has_goal = False
+
     def __init__(
         self,
         observation: str = "vector",

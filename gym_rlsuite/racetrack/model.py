@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -70,7 +70,7 @@ def racetrack_mdp(track: Grid, is_harsh: bool, failure: float, max_speed: int) -
         success=terminated,
         start=is_start / is_start.sum(),
         observations=cars + np.array([0, 0, max_speed, max_speed]),
-        observation_space=spaces.MultiDiscrete([track.width, track.height, n_speeds, n_speeds]),
+        observation_space=_observation_space(track.width, track.height, n_speeds, n_speeds),
     )
 
 
@@ -133,3 +133,22 @@ def _outcomes(successors: np.ndarray, failure: float) -> tuple[np.ndarray, np.nd
     probability = np.full(len(next_state), failure)
     probability[works] = np.where(can_fail, 1 - failure, 1.0)
     return offsets, probability, next_state
+
+
+class _Sizes(np.ndarray):
+    """Iterates as Python integers: SB3 sums these for torch's LSTM, which refuses NumPy's."""
+
+    def __iter__(self) -> Any:
+        return iter(self.tolist())
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
+
+
+def _observation_space(*sizes: int) -> spaces.MultiDiscrete:
+    space = spaces.MultiDiscrete(list(sizes))
+    space.nvec = space.nvec.view(_Sizes)
+    return space

@@ -42,10 +42,9 @@ class Twin(Protocol):
 
 
 class KernelTwin:
-    reports_success = True
-
     def __init__(self, env: KernelEnv) -> None:
         self.env = env
+        self.reports_success = env.has_goal
         self.dynamics = env.dynamics
         self.mdp = env.mdp if isinstance(env, FiniteEnv) else None
 

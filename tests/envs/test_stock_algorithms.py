@@ -65,7 +65,4 @@ def test_ppo_trains_in_workers_that_never_imported_the_package():
 )
 def test_sb3_contribs_algorithms_train(algorithm, policy, settings, env_id):
     env = gym.make(env_id, max_episode_steps=10)
-    if algorithm is RecurrentPPO and isinstance(env.observation_space, gym.spaces.MultiDiscrete):
-        # SB3 sizes any MultiDiscrete with a NumPy integer, which torch's LSTM refuses.
-        env = gym.wrappers.FlattenObservation(env)
     assert_trains(algorithm(policy, env, **settings))

@@ -28,6 +28,7 @@ _FIELDS = {
     "parameters": dict,
     "state": dict,
 }
+_MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError)
 # A model can predict without these, so only training needs them passed again.
 _FOR_TRAINING_ONLY = ("learning_rate",)
 
@@ -88,7 +89,7 @@ def rebuild(
         model._setup_model()
         model.set_parameters(saved["parameters"], device=model.device)
         model._restore(saved["state"], force_reset)
-    except (LookupError, TypeError, AttributeError, RuntimeError, AssertionError) as error:
+    except _MISFITS as error:
         raise ValueError(f"The model file is damaged, or misfits its settings: {error}") from error
     for name, value in saved["attributes"].items():
         value = replacements.get(name, value)

@@ -121,6 +121,7 @@ class FusedLoop:
         else:
             episodes["success"] = np.nan
 
+        episodes["return"] = episodes["return"].round(6)  # as `Monitor` reports it
         pacing.skip(self.callback, rounds - 1, len(episodes) - int(dones.sum()))
         self.callback.update_locals({"dones": dones, "episodes": episodes})
 

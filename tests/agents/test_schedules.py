@@ -1,0 +1,95 @@
+import io
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from every_agent import Script, constant_epsilon, make, outcome, small_track
+from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
+
+from rlsuite_agents import QLearning
+
+FALLING = {
+    "exploration_initial_eps": 1.0,
+    "exploration_final_eps": 0.05,
+    "exploration_fraction": 0.5,
+}
+
+
+def rates(model, steps, **arguments):
+    seen = []
+    model.learn(steps, lambda *_: seen.append(model.exploration_rate) or True, **arguments)
+    return seen
+
+
+def test_epsilon_follows_sb3s_linear_schedule():
+    expected = [LinearSchedule(1.0, 0.05, 0.5)(1 - step / 100) for step in range(1, 101)]
+    assert rates(make("QLearning", **FALLING), 100) == pytest.approx(expected)
+
+
+def test_a_resumed_schedule_never_rewinds_and_a_new_run_starts_over():
+    model = make("QLearning", **FALLING).learn(100)
+    assert set(rates(model, 300, reset_num_timesteps=False)) == {0.05}
+    assert rates(model, 100)[0] > 0.98
+
+
+def test_an_interrupted_schedule_goes_on_from_where_it_stood_to_a_new_total():
+    model = make("QLearning", **FALLING)
+    model.learn(100, lambda *_: model.num_timesteps < 25)
+    stood, later = model.exploration_rate, rates(model, 1000, reset_num_timesteps=False)
+    assert later[0] == pytest.approx(stood, abs=0.01)
+    assert later == sorted(later, reverse=True)
+    assert later[-1] == 0.05
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (FALLING, [1, 0.5, 0.5, 0.25, 0.25, 0.125, 0.125, 0.0625, 0.0625, 0.05]),
+        ({"exploration": "softmax", "temperature": 8}, [8, 4, 4, 2, 2, 1, 1, 0.5, 0.5, 0.25]),
+    ],
+)
+def test_exploration_decays_by_episode(settings, expected):
+    env = Script([(1, 0.0, False, False), (2, 0.0, True, False)])
+    assert rates(make("QLearning", env, exploration_decay=0.5, **settings), 10) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "step_sizes"),
+    [
+        ({"learning_rate": 0.5}, [0.5] * 4),
+        ({"learning_rate": lambda remaining: remaining / 2}, [0.5, 0.375, 0.25, 0.125]),
+        ({"learning_rate": 0.8, "learning_rate_decay": 0.5}, [0.8, 0.4, 0.2, 0.1]),
+    ],
+)
+def test_step_sizes_are_constant_scheduled_or_decayed(settings, step_sizes):
+    model = make("QLearning", Script([(1, 1.0, True, False)]), **settings).learn(4)
+    assert 1 - model.q_table[0, 0] == pytest.approx(np.prod(1 - np.array(step_sizes)))
+
+
+def test_a_step_size_changed_between_or_during_calls_is_used():
+    model = make("QLearning", Script([(1, 1.0, True, False)]), learning_rate=0.5).learn(1)
+    model.learning_rate = 0.2
+
+    def freeze(*_):
+        model.lr_schedule = ConstantSchedule(0.0)
+        return True
+
+    assert model.learn(5, freeze).q_table[0, 0] == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("learning_rate", [1.5, lambda _: 1.5, lambda _: np.nan, -0.1])
+def test_a_step_size_out_of_range_is_refused(learning_rate):
+    with pytest.raises(ValueError, match=r"learning_rate must be a number in \[0, "):
+        make("QLearning", learning_rate=learning_rate).learn(1)
+
+
+@pytest.mark.parametrize(
+    "settings", [constant_epsilon(0.2), {"exploration_decay": 0.99, "learning_rate_decay": 0.99}]
+)
+@pytest.mark.parametrize("env", [small_track, lambda: gym.make("FrozenLake-v1")])
+def test_many_short_calls_with_saves_between_equal_one_long_call(settings, env):
+    split = make("QLearning", env(), **settings)
+    for steps in (1, 7, 100, 392):
+        split.learn(steps, reset_num_timesteps=False).save(file := io.BytesIO())
+        split = QLearning.load(file, env())
+    assert outcome(split) == outcome(make("QLearning", env(), **settings).learn(500))
