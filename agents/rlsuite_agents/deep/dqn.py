@@ -160,7 +160,7 @@ class PERDoubleDQN(DeepAgent):
         return reason and f"the network runs in torch, on {self.device}: {reason}"
 
     def learn(self, *args: Any, **kwargs: Any) -> Self:
-        """Train, with SB3's arguments. It logs about 200 times, or every `log_interval` episodes."""
+        """Train, as in SB3. It logs about 200 times, or every `log_interval` episodes."""
         is_small = work_of(self.policy, self.batch_size) < _WORK_FOR_THREADS
         try:
             with one_torch_thread() if is_small else contextlib.nullcontext():

@@ -35,7 +35,7 @@ class DeepQNetwork(QNetwork):
 
 
 class RainbowNetwork(DeepQNetwork):
-    """A distribution of returns over `support` for each action. With no noise given, the mean net."""
+    """A distribution of returns over `support` for each action. No noise gives the mean net."""
 
     support: torch.Tensor
     is_support_set: torch.Tensor

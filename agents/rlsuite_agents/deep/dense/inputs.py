@@ -19,7 +19,7 @@ _TURNS_PER_RADIAN = np.float32(1 / math.tau)
 
 
 class Inputs(NamedTuple):
-    """The units are the plain numbers, the sines, the cosines and the one-hot ones. Any may lack."""
+    """The units are plain numbers with their sines and cosines, if any, or else one-hot."""
 
     n_plain: int
     n_frequencies: int
