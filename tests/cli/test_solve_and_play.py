@@ -87,7 +87,7 @@ def test_bad_input_gets_one_message(line, message, monkeypatch):
 @pytest.mark.usefixtures("no_pictures")
 def test_play_replays_a_run_in_a_window_and_into_a_gif(shown):
     train(f"{CLIFF} --algo value-iteration")
-    assert rlsuite("play run --episodes 2").count("return -13 in 13 steps") == 2
+    assert rlsuite("play run --episodes 2").count("return -13, length 13") == 2
     assert [step for _, step in shown] == [*range(14)] * 2
     rlsuite("play run/model.zip --gif plain.gif")
     rlsuite("play run --gif values.gif --overlay values")
@@ -100,7 +100,7 @@ def test_play_replays_a_run_in_a_window_and_into_a_gif(shown):
 def test_a_person_drives_until_the_window_closes(monkeypatch):
     directions = iter([(0, -1), *[(1, 0)] * 11, (0, 1), (0, -1), None])
     monkeypatch.setattr(Viewer, "keyboard_action", lambda self: self.key_map.get(next(directions)))
-    assert rlsuite(f"play {CLIFF}").strip() == "Episode 1: return -13 in 13 steps"
+    assert rlsuite(f"play {CLIFF}").strip() == "Episode 1: return -13, length 13"
 
 
 @pytest.mark.usefixtures("no_pictures")
@@ -110,7 +110,7 @@ def test_watching_begins_after_the_episodes_and_changes_nothing(shown):
     assert not shown
     train(f"{line} --watch-after 300")
     assert shown[0] == ("q-learning after 300 episodes", 0)
-    assert 1 < len({caption for caption, _ in shown}) <= 10
+    assert 1 < len({caption for caption, _ in shown}) <= 11
     np.testing.assert_array_equal(*(open_run(each).model.q_table for each in ("run", "unwatched")))
 
 

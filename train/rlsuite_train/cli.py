@@ -15,6 +15,8 @@ COMMANDS = [
     "solve",
     "train",
     "play",
+    "compare",
+    "reproduce",
 ]
 
 

@@ -105,5 +105,5 @@ def _show(stage: "Stage", choose: "Chooser", episodes: int | None) -> None:
         end = stage.show(stage.episode(choose))
         if end is None or not end.has_ended:
             return
-        console.print(f"Episode {number}: return {end.episode_return:,.6g} in {end.steps:,} steps")
+        console.print(f"Episode {number}: return {end.episode_return:,.6g}, length {end.steps:,}")
         stage.rest()

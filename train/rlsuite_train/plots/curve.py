@@ -49,8 +49,11 @@ def draw_curve(
 
 def _draw_residuals(axes: Axes, sweeps: np.ndarray, residuals: np.ndarray) -> None:
     axes.set_ylabel("Bellman residual")
-    if (residuals > 0).any():
+    if (powers := np.log10(residuals[residuals > 0])).size:
         axes.set_yscale("log", nonpositive="mask")
+        axes.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+        axes.yaxis.set_minor_locator(NullLocator())
+        axes.set_ylim(10 ** np.floor(powers.min()), 10 ** np.floor(powers.max() + 1))
     axes.plot(sweeps, residuals, color=COLOURS[1], marker="o", markersize=3)
 
 

@@ -30,7 +30,7 @@ STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.8,
     "svg.hashsalt": "gym-rlsuite",  # equal figures give equal files
     "text.color": INK,
-    "text.parse_math": False,  # a $ in a user's name is a $
+    "text.parse_math": False,  # a $ in a name is a $; so a log axis needs a plain formatter
     "xtick.color": FAINT_INK,
     "ytick.color": FAINT_INK,
 }

@@ -43,22 +43,15 @@ class Training:
 
     def run(self) -> None:
         """Train to the end, or until a signal comes: then `was_stopped`, with a checkpoint."""
-        model, watchers = self.model, [self._watcher] if self._watcher else []
-        callback = _Supervisor(self, [self.recorder, *self.aids, self.progress, *watchers])
-        steps, is_new = max(self.experiment.steps - model.num_timesteps, 0), not model.num_timesteps
-        try:
-            with self.progress.stopwatch.running():
-                model.learn(steps, callback, reset_num_timesteps=is_new)
-        except (AssertionError, RuntimeError, TypeError, ZeroDivisionError) as error:
-            if not self.experiment.algorithm.is_stock:
-                raise
-            # Stock algorithms meet many a bad setting only here.
-            where = f"{self.experiment.algo} failed at step {model.num_timesteps:,}"
-            raise ValueError(f"{where}; check its settings: {error}") from error
-        finally:
-            model.logger.close()
-        if self.was_stopped:
-            self.checkpoint()
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.model.logger.close)
+            if self._watcher:
+                stack.callback(self._watcher.stage.close)
+            self._learn()
+            if self.was_stopped:
+                self.checkpoint()
+            elif self._watcher:
+                self._watcher.show()
 
     def checkpoint(self) -> None:
         record = {
@@ -85,6 +78,20 @@ class Training:
             for number in (signal.SIGINT, signal.SIGTERM) if is_main else ():
                 stack.callback(signal.signal, number, signal.signal(number, ask_to_stop))
             yield
+
+    def _learn(self) -> None:
+        model, watchers = self.model, [self._watcher] if self._watcher else []
+        callback = _Supervisor(self, [self.recorder, *self.aids, self.progress, *watchers])
+        steps, is_new = max(self.experiment.steps - model.num_timesteps, 0), not model.num_timesteps
+        try:
+            with self.progress.stopwatch.running():
+                model.learn(steps, callback, reset_num_timesteps=is_new)
+        except (AssertionError, RuntimeError, TypeError, ZeroDivisionError) as error:
+            if not self.experiment.algorithm.is_stock:
+                raise
+            # Stock algorithms meet many a bad setting only here.
+            where = f"{self.experiment.algo} failed at step {model.num_timesteps:,}"
+            raise ValueError(f"{where}; check its settings: {error}") from error
 
     def _restore(self, record: dict[str, Any]) -> None:
         self.recorder.restore(record["episodes"])

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from functools import partial
 
 import pygame
@@ -15,6 +16,7 @@ from rlsuite_train.runs.progress import Progress
 from rlsuite_train.scoring import greedy_action
 
 _SHOWS, _SECONDS_A_SHOW = 10, 8
+_POLL_SECONDS = 0.3
 
 
 def require_display() -> None:
@@ -25,7 +27,7 @@ def require_display() -> None:
 
 
 class Watcher(PacedCallback):
-    """Shows a greedy episode after `episodes`, and again after each further tenth of the run.
+    """Shows a greedy episode after `episodes`, after each further tenth of the run, and last.
 
     It plays on an env of its own, so watching does not change the result. A planner's episodes
     are its sweeps.
@@ -41,6 +43,7 @@ class Watcher(PacedCallback):
         self.experiment, self.episodes, self.progress = experiment, episodes, progress
         self.is_planner = experiment.algorithm.family == "planner"
         self.next_step = episodes if self.is_planner else 0
+        self.poll_at = math.inf
 
     def episodes_until_due(self) -> float:
         to_go = 0 if self.is_planner else self.episodes - self.progress.recorder.episodes
@@ -54,18 +57,23 @@ class Watcher(PacedCallback):
     def _on_step(self) -> bool:
         if self.calls_until_due() <= 0:
             with self.progress.stopwatch.paused():
-                self._show()
+                self.show()
             gap = self.num_timesteps if self.is_planner else self.experiment.steps / _SHOWS
             self.next_step = self.num_timesteps + math.ceil(gap)
+        elif time.monotonic() > self.poll_at:  # the window must answer keys between episodes too
+            with self.progress.stopwatch.paused():
+                self.stage.viewer.show()
+            self.poll_at = time.monotonic() + _POLL_SECONDS
         return True
 
-    def _on_training_end(self) -> None:
-        self.stage.close()
-
-    def _show(self) -> None:
+    def show(self) -> None:
+        """One episode, unless the window has been closed."""
+        if self.stage.viewer.closed:
+            return
         viewer, unit = self.stage.viewer, "sweeps" if self.is_planner else "episodes"
         done = self.num_timesteps if self.is_planner else self.progress.recorder.episodes
         viewer.caption = f"{self.experiment.algo} after {done:,} {unit}"
         set_overlays(viewer, self.model)
         episode = self.stage.episode(partial(greedy_action, self.model))
         self.stage.show(itertools.islice(episode, math.ceil(_SECONDS_A_SHOW * self.stage.fps)))
+        self.poll_at = time.monotonic() + _POLL_SECONDS
