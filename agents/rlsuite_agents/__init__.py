@@ -1,6 +1,7 @@
 """Compiled agents for Stable-Baselines3's `learn()`."""
 
 from rlsuite_agents.callbacks.greedy_test import GreedyTestCallback
+from rlsuite_agents.callbacks.regret import RegretCallback
 from rlsuite_agents.core.learning import NotFiniteError
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
 from rlsuite_agents.deep.dqn import PERDoubleDQN
@@ -13,6 +14,7 @@ from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.loading import load
 from rlsuite_agents.loops.pacing import PacedCallback
 from rlsuite_agents.planning import PolicyIteration, ValueIteration
+from rlsuite_agents.probes import check_agent
 from rlsuite_agents.tabular.agent import TabularAgent
 from rlsuite_agents.tabular.double_q import DoubleQLearning
 from rlsuite_agents.tabular.dyna_q import DynaQ
@@ -45,10 +47,12 @@ __all__ = [
     "QLearning",
     "Rainbow",
     "RandomFourierFeatures",
+    "RegretCallback",
     "TabularAgent",
     "TabularPolicy",
     "Tiles",
     "Transition",
     "ValueIteration",
+    "check_agent",
     "load",
 ]

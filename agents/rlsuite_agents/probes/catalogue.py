@@ -1,0 +1,136 @@
+"""Each probe: its puzzle, the bug that a wrong answer points to, and the fix."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rlsuite_agents.probes import puzzles
+from rlsuite_agents.probes.puzzles import Puzzle
+from rlsuite_agents.probes.training import Attempt
+
+
+class Probe(NamedTuple):
+    name: str
+    question: str
+    bug: str
+    fix: str
+    puzzle: Puzzle | None  # None if the probe does not apply
+    telltale: float  # the least share of wrong answers that the bug causes
+    controls: Sequence[Puzzle] = ()  # alike but for the bug: failing these too proves nothing
+    needs: Sequence[str] = ()  # probes whose bugs would spoil this one's answer
+    why_moot: Callable[[Attempt], str | None] = lambda attempt: None
+
+
+REWARD_TIMING = Probe(
+    "reward-timing",
+    "Credits each reward to the action that earned it",
+    "Rewards are shifted by a step.",
+    "Store each action with the reward that its own env.step() returned, not the previous or the "
+    "next one. Look for an index that is off by one.",
+    puzzles.two_bandits_in_a_row(),
+    telltale=0.1,
+    # A target of the wrong sign passes one of these, as two minus signs cancel.
+    controls=[puzzles.loss_in_mid_episode(delay) for delay in (1, 2)],
+)
+OBSERVATION = Probe(
+    "observation",
+    "Acts on what it observes",
+    "It ignores the observation.",
+    "Make sure that the current observation reaches the table or network in both learn() and "
+    "predict(), and that `obs = next_obs` follows each step.",
+    puzzles.bandits(),
+    telltale=0.25,
+    controls=puzzles.bandits_with_one_answer(),
+    needs=["reward-timing"],
+)
+LEARNING = Probe(
+    "learning",
+    "Learns anything at all",
+    "It does not learn.",
+    "Check the sign and size of the update, that predict() reads what learn() wrote and takes "
+    "the best action, and that learning starts early enough. A slow learner needs more `steps`.",
+    OBSERVATION.puzzle,
+    telltale=0.0,
+)
+_BASICS = ("reward-timing", "observation")
+TERMINATION = Probe(
+    "termination",
+    "Expects nothing after the end",
+    "It bootstraps through a terminal state.",
+    "When `terminated` is true the target is the reward alone: "
+    "reward + gamma * (1 - terminated) * next_value.",
+    puzzles.false_promise(),
+    telltale=0.75,
+    needs=_BASICS,
+)
+EXPLORATION = Probe(
+    "exploration",
+    "Tries other actions",
+    "It never explores, or stops too soon.",
+    "While learning, take a random action with probability epsilon, or sample from the policy. "
+    "Check that epsilon does not start at 0 or fall to it at once.",
+    puzzles.good_and_better(),
+    telltale=0.25,
+    needs=(*_BASICS, "termination"),
+)
+_GROUNDWORK = (*EXPLORATION.needs, "exploration")
+DISCOUNT = Probe(
+    "discount",
+    "Discounts by the gamma that it is given",
+    "The discount is missing or wrong.",
+    "Multiply the next state's value by gamma exactly once, and use the gamma that the factory "
+    "is given. A target network that is seldom updated looks like too low a gamma.",
+    puzzles.investments(),
+    telltale=0.5,
+    needs=_GROUNDWORK,
+)
+TIME_LIMIT = Probe(
+    "time-limit",
+    "Looks past a time limit",
+    "It takes a time limit for an ending.",
+    "When only `truncated` is true, still bootstrap, from the episode's last observation and not "
+    "from the next reset. `terminated or truncated` is for resetting, not for the target.",
+    puzzles.prize_and_trap(time_limit=1),
+    telltale=0.75,
+    controls=[puzzles.prize_and_trap(time_limit=None)],
+    needs=_GROUNDWORK,
+)
+
+
+def _why_both_targets_agree(attempt: Attempt) -> str | None:
+    """Going to the ledge is right under either target, unless exploring there really loses."""
+    on_ledge = attempt.returns[attempt.returns != 0]
+    lately = on_ledge[len(on_ledge) * 3 // 4 :]
+    if len(lately) and np.mean(lately) < -max(puzzles.LEDGE_REWARDS) / 2:
+        return None
+    return "It explores too little by the end for the two kinds of target to differ."
+
+
+ON_POLICY = Probe(
+    "target",
+    "Values the policy that it follows (on-policy)",
+    "There is a max in an on-policy target.",
+    "Bootstrap from the action that is really taken next, or from its expectation under the "
+    "exploring policy. With a max it is Q-learning.",
+    puzzles.ledge(off_policy=False),
+    telltale=0.75,
+    needs=(*_GROUNDWORK, "discount"),
+    why_moot=lambda attempt: _why_both_targets_agree(attempt) if attempt.mistakes else None,
+)
+OFF_POLICY = ON_POLICY._replace(
+    question="Values the greedy policy (off-policy)",
+    bug="The max is missing from an off-policy target.",
+    fix="Bootstrap from the best next action, not from the one that exploration picks, which is "
+    "SARSA. Uncorrected n-step returns have the same effect.",
+    puzzle=puzzles.ledge(off_policy=True),
+    controls=[puzzles.ledge(off_policy=True, rewards=puzzles.LEDGE_REWARDS[:1])],
+    why_moot=lambda attempt: None if attempt.mistakes else _why_both_targets_agree(attempt),
+)
+_EITHER_POLICY = ON_POLICY._replace(question="Values the policy that it should", puzzle=None)
+
+
+def probes_for(off_policy: bool | None) -> list[Probe]:
+    """In the order in which they run, after `LEARNING`."""
+    target = {None: _EITHER_POLICY, False: ON_POLICY, True: OFF_POLICY}[off_policy]
+    return [REWARD_TIMING, OBSERVATION, TERMINATION, EXPLORATION, DISCOUNT, TIME_LIMIT, target]
