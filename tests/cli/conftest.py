@@ -1,9 +1,12 @@
+import sys
+
 import pytest
 
 
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # a module:Id adds the folder to it
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def test_no_pickle_in_a_stock_model_runs():
 def test_only_the_user_can_name_a_module(monkeypatch):
     train("FrozenLake-v1 --algo sarsa --steps 10")
     Path("students_module.py").write_text("")
-    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.syspath_prepend(Path.cwd())  # as under `python -m`
     edit_experiment(env="students_module:FrozenLake-v1")
     assert "could run other code" in rlsuite("play run --gif out.gif", exit_code=1)
     assert "students_module" not in sys.modules

@@ -172,3 +172,25 @@ assert not {"numpy", "gymnasium", "matplotlib"} & sys.modules.keys()
 app(["solve", "CliffWalking-classic-v0"], standalone_mode=False)
 assert "torch" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_a_users_own_env_in_the_current_folder_needs_no_picture():
+    Path("own_envs.py").write_text(
+        """import gymnasium as gym
+class Corner(gym.Env):
+    observation_space = gym.spaces.Tuple([gym.spaces.Discrete(3), gym.spaces.Discrete(2, start=5)])
+    action_space = gym.spaces.Discrete(2)
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        return (0, 5), {}
+    def step(self, action):
+        return (2, 6), float(action), True, False, {}
+gym.register("Corner-v0", Corner)"""
+    )
+    try:
+        summary = train("own_envs:Corner-v0 --algo q-learning --steps 200")
+    finally:
+        del gym.registry["Corner-v0"], sys.modules["own_envs"]
+    assert (summary["mean_return"], summary["exact"]) == (1, False)
+    assert Path("run/values.png").exists()
+    assert not Path("run/playback.gif").exists()

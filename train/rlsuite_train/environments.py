@@ -2,7 +2,9 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -31,8 +33,10 @@ _HARMLESS_PACKAGES = (
 
 def make_env(env_id: str, env_args: Mapping[str, Any], render_mode: str | None = None) -> gym.Env:
     """`gym.make`, with a `ValueError` that gives the nearest valid choice."""
-    if ":" not in env_id:
-        _check_arguments(checks.choice("env", env_id, gym.registry), env_args)
+    if ":" not in (name := env_id.removeprefix("gym_rlsuite:")):
+        _check_arguments(checks.choice("env", name, gym.registry), env_args)
+    elif (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # a user's own module is most likely there
     if "render_mode" in env_args:
         raise ValueError("The command sets render_mode itself: see `rlsuite play`, --watch-after")
     drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}

@@ -90,7 +90,8 @@ class Experiment:
             if not (isinstance(saved, dict) and isinstance(saved.get(name), kinds.get(name, dict))):
                 raise ValueError(f"The run's description is damaged: it has no {name}")
         env, env_args = chosen_env(saved["env"], saved["env_args"], env, env_args or {})
-        return cls(**{name: saved[name] for name in names} | {"env": env, "env_args": env_args})
+        chosen: dict[str, Any] = {"env": env, "env_args": env_args}
+        return cls(**{name: saved[name] for name in names} | chosen)
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -57,7 +57,7 @@ def load_checkpoint(folder: Path, experiment: Experiment) -> tuple[Any, dict[str
 
 def remove_checkpoints(folder: Path, but: Path | None = None) -> None:
     for path in {*_checkpoints(folder), *folder.glob("checkpoint-draft")} - {but}:
-        shutil.rmtree(path)  # type: ignore[arg-type]
+        shutil.rmtree(path)
 
 
 def _checkpoints(folder: Path) -> list[Path]:
