@@ -65,7 +65,7 @@ def test_an_ending_on_the_last_allowed_step_is_an_ending(agent):
 
 
 def recorded(model, steps_by_call):
-    """Each sub-env's (observation, action, reward, last observation, terminated, done), in order."""
+    """Each step's env, observation, action, reward, last observation, terminated and done."""
     steps, before = [], {}
 
     def note(step, _):
@@ -189,6 +189,19 @@ def test_default_q_learning_comes_within_one_percent_on_the_l_track(crash):
     models = (table(QLearning, env.spec.id, seed=seed).learn(5_000_000) for seed in range(3))
     median = np.median([exact.policy_return(env, model) for model in models])
     assert median / exact.optimal_return(env) < 1.01
+
+
+def test_in_double_q_learning_one_table_picks_and_the_other_values():
+    first, second = np.array([[2.0] * 3, [1, 5, 2]]), np.array([[2.0] * 3, [10, 3, 7]])
+    outcomes = set()
+    for seed in range(10):
+        env = Script([(1, 1.0, False, False)], n_states=2, n_actions=3)
+        model = table(DoubleQLearning, env, learning_rate=1.0, gamma=0.9, seed=seed)
+        model.q_table, gap = (first + second) / 2, model.policy.array("gap")
+        gap[:] = (first - second) / 2
+        mean, half = model.learn(1).q_table[0, env.actions[0]], gap[0, env.actions[0]]
+        outcomes.add((round(mean + half, 9), round(mean - half, 9)))
+    assert outcomes == {(3.7, 2), (2, 1.9)}
 
 
 def test_double_q_learning_avoids_the_maximization_bias():

@@ -1,6 +1,6 @@
 """Double Q-learning (van Hasselt 2010)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,21 @@ class DoubleBackup(NamedTuple):
 
 
 class DoubleQLearning(TabularAgent):
-    """Two tables: one picks the best next action, the other values it. `q_table` is their mean."""
+    """Two tables: one picks the best next action, the other values it. `q_table` is their mean.
+
+    With large steps the tables drift apart, and it grows too pessimistic to explore. So its step
+    size falls sooner than Q-learning's, and it begins by exploring more.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        visit_scale: float = 30.0,
+        exploration_initial_eps: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        kwargs |= {"visit_scale": visit_scale, "exploration_initial_eps": exploration_initial_eps}
+        super().__init__(*args, **kwargs)
 
     def _setup_model(self) -> None:
         super()._setup_model()

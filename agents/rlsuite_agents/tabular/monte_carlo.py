@@ -53,11 +53,14 @@ class MonteCarlo(TabularAgent):
     """Q(s, a) moves towards the return that followed, once the episode is over.
 
     :param first_visit: use only the first visit of a state and action in each episode.
+    :param visit_scale: lower than the TD agents', since whole returns are noisier targets.
     """
 
-    def __init__(self, *args: Any, first_visit: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, first_visit: bool = True, visit_scale: float = 5.0, **kwargs: Any
+    ) -> None:
         self.first_visit = first_visit
-        super().__init__(*args, **kwargs)
+        super().__init__(*args, visit_scale=visit_scale, **kwargs)
 
     def _rule_learner(self) -> Learner:
         memory = self._episode_memory
