@@ -15,8 +15,10 @@ COMMANDS = [
     "solve",
     "train",
     "play",
+    "evaluate",
     "compare",
     "reproduce",
+    "check",
 ]
 
 

@@ -1,0 +1,118 @@
+import re
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from command_line import rlsuite
+from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
+from stable_baselines3.common.monitor import Monitor
+
+from rlsuite_agents import SARSA, ExpectedSARSA, QLearning
+from rlsuite_train.studies import STUDIES, cliff
+from rlsuite_train.studies.short_runs import mean_returns
+
+TEXTBOOK = {"gamma": 1, "exploration_initial_eps": 0.1, "exploration_final_eps": 0.1}
+
+
+@pytest.fixture
+def reproduce(tmp_path, monkeypatch):
+    """Runs a study quickly, without its sweeps' own reports, and gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("rlsuite_train.sweeps.report.write_report", lambda _: None)
+
+    def run(name):
+        printed = rlsuite(f"reproduce {name} --quick --jobs 1")
+        page = Path(f"runs/{name}_quick/report.html").read_text("utf-8")
+        assert page.count("<img") == len(list(Path("runs").glob("*/figures/*.png"))) > 0
+        return printed
+
+    return run
+
+
+def figures_in(printed, start):
+    """For each line that starts so, the numbers after that and outside brackets."""
+    rows = re.findall(rf"^  {re.escape(start)}  (.*)", printed, re.MULTILINE)
+    plain = [re.sub(r"\(.*?\)|\w+=[\d.]+|,", "", row) for row in rows]
+    return [[float(each) for each in re.findall(r"-?\d+\.?\d*", row)] for row in plain]
+
+
+def test_figure_6_3_matches_the_textbook(reproduce):
+    interim, asymptotic = figures_in(reproduce("figure-6.3"), "0.5")
+    assert interim[1::2] == [-56, -71, -81]
+    assert interim[::2] == pytest.approx(interim[1::2], abs=2)
+    assert asymptotic[::2] == pytest.approx([-21, -27, -51], abs=4)
+
+
+def test_on_the_cliff_q_learning_falls_and_sarsa_does_not(reproduce):
+    printed = reproduce("cliff")
+    assert figures_in(printed, "q-learning, falls")[0][0] == pytest.approx(19, abs=6)
+    assert figures_in(printed, "sarsa, falls")[0][0] < 5
+    assert figures_in(printed, "sarsa, goals")[0][0] == pytest.approx(51.6, abs=5)
+
+
+def test_on_racetrack_the_optimum_beats_value_iteration_which_beats_q_learning(reproduce):
+    ((optimum, planned, published, learned, *_),) = figures_in(reproduce("racetrack"), "L-mild")
+    assert published < optimum <= planned < optimum + 0.5 < learned
+
+
+def test_frozenlake_reports_discounted_returns(reproduce):
+    printed = reproduce("frozenlake")
+    ((ours, published),), ((optimum,),) = (
+        figures_in(printed, "sarsa"),
+        figures_in(printed, "Optimum"),
+    )
+    assert published == 0.07
+    assert 0 < ours < optimum == pytest.approx(0.1805, abs=1e-4)
+
+
+def test_cartpole_gives_both_agents_both_kinds_of_features(reproduce):
+    printed = reproduce("cartpole")
+    for agent in ("linear-q", "linear-ac"):
+        for layout in ("joint", "separate"):
+            assert 8 <= figures_in(printed, f"{agent}, {layout}")[0][0] <= 500
+
+
+def test_banana_claims_nothing_of_runs_too_short_to_solve_it(reproduce):
+    printed = reproduce("banana")
+    assert printed.count("0 of 2") == 5
+    assert re.search(r"Double Q +0 \(no spread\) +cannot be told apart", printed)
+
+
+def test_maze_counts_escapes_with_an_exact_binomial_interval(reproduce):
+    assert re.search(r"settings +0 of 2 +0% \(0% to 84%\)", reproduce("maze"))
+
+
+def test_every_study_has_a_page():
+    pages = Path(__file__).parents[2].glob("docs/studies/*.md")
+    assert set(STUDIES) == {page.stem for page in pages}
+
+
+def test_a_study_leaves_a_folder_of_other_files_alone(tmp_path):
+    (tmp_path / "essay.txt").touch()
+    assert "essay.txt" in rlsuite(f"reproduce cliff --quick --out {tmp_path}", exit_code=1)
+
+
+def test_an_unknown_study_gets_the_nearest():
+    assert "Did you mean 'cliff'?" in rlsuite("reproduce clif", exit_code=1)
+
+
+@pytest.mark.parametrize("agent", [QLearning, SARSA, ExpectedSARSA])
+def test_a_short_run_is_an_ordinary_one_and_each_starts_afresh(agent):
+    def model(env):
+        return agent("TabularPolicy", env, 0.5, seed=3, **TEXTBOOK)
+
+    env = Monitor(gym.make("CliffWalking-classic-v0", max_episode_steps=-1))
+    model(env).learn(10**7, StopTrainingOnMaxEpisodes(30))
+    means = mean_returns(model(gym.make("CliffWalking-classic-v0", max_episode_steps=-1)), 200, 30)
+    assert means[0] == pytest.approx(np.mean(env.get_episode_rewards()))
+    assert means[100:].mean() < -100  # a table that was kept would earn about -50
+
+
+def test_the_cliffs_window_counts_a_tick_for_each_reset():
+    class Model:
+        num_timesteps = 2_000
+        ep_info_buffer = [{"l": 9}] * 222
+        ep_success_buffer = [False] * 110 + [True] * 112
+
+    assert cliff.last_window(None, Model) == {"goals": 90, "falls": 10}

@@ -1,0 +1,12 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Its charts take most of a small sweep's time."""
+    monkeypatch.setattr("rlsuite_train.sweeps.report.write_report", lambda _: None)

@@ -1,0 +1,97 @@
+import base64
+import html.parser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+from command_line import rlsuite
+from PIL import Image
+
+
+class Report(html.parser.HTMLParser):
+    def __init__(self, folder):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(Path(folder, "report.html").read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name == "src"]
+
+    def handle_data(self, data):
+        self.text += data
+
+    def chart_texts(self, index):
+        svg = base64.b64decode(self.sources[index].removeprefix("data:image/svg+xml;base64,"))
+        return [each.text for each in ElementTree.fromstring(svg).findall(".//{*}text")]
+
+
+def test_the_report_says_who_is_better_and_who_cannot_be_told_apart():
+    printed = rlsuite(
+        "compare CliffWalking-classic-v0 --algo q-learning --algo again=q-learning --algo sarsa "
+        "--set sarsa:learning_rate=0.1 --grid gamma=0.99,1 --seeds 16 --steps 3e4 --out out"
+    )
+    report = Report("out")
+    for text in (printed, report.text):
+        assert (
+            "q-learning does better than sarsa. q-learning and again cannot be told apart" in text
+        )
+    runs = pd.read_csv("out/runs.csv")
+    assert list(runs)[:6] == ["algo", "gamma", "seed", "step", "episode", "return"]
+    assert len(runs) == 3 * 2 * 16 * 10
+    assert "Optimum, -13" in report.chart_texts(0)
+    assert "The goal is reached on 8 of 8 seeds, in 13 steps." in report.text
+    names = ["greedy", "training", "seeds", "sensitivity-1", "route-1", "route-2", "route-3"]
+    assert len(report.sources) == len(names)
+    for name in names:
+        assert Image.open(f"out/figures/{name}.png").width > 600
+        assert Path(f"out/figures/{name}.svg").is_file()
+
+
+def test_users_names_stay_text_in_the_page_the_charts_and_the_tables():
+    name = "=1+1<script>[b]$\\x{$"
+    rlsuite(
+        f"compare CartPole-v1 --algo '{name}=linear-q' --algo _b=linear-q --seeds 1 --steps 200 --points 1 --out '<o>'"
+    )
+    report = Report("<o>")
+    assert name in report.text
+    assert "script" not in report.tags
+    assert {name, "_b"} <= set(report.chart_texts(0))
+    assert "Too few runs to tell the agents apart" in report.text
+    for table in ("runs", "episodes", "finals", "summary", "times"):
+        assert pd.read_csv(f"<o>/{table}.csv")["algo"][0] == f"'{name}"
+
+
+def test_diverged_runs_are_named_in_the_report_and_fail_the_command():
+    printed = rlsuite(
+        "compare CliffWalking-classic-v0 --algo linear-q --no-preset --set learning_rate=50 "
+        "--set gamma=1 --seeds 2 --steps 5000 --out out",
+        exit_code=1,
+    )
+    for text in (printed, Report("out").text):
+        assert "2 of 2 runs failed" in text
+        assert "linear-q, seed 1" in text
+        assert "diverged" in text
+
+
+def test_the_same_command_finds_its_own_folder_and_another_gets_a_new_one(no_report):
+    line = "compare FrozenLake-v1 --algo sarsa --seeds 2 --steps 100"
+    assert "2 of 2 runs\n" in rlsuite(line)
+    assert "2 of 2 runs were already finished" in rlsuite(f"{line} --jobs 1")
+    assert "already" not in rlsuite(f"{line} --set gamma=0.5")
+    assert len(list(Path("runs").iterdir())) == 2
+
+
+def test_a_grid_may_hold_words_and_lists(no_report):
+    rlsuite(
+        "compare FrozenLake-v1 --algo linear-q --grid exploration=softmax,epsilon-greedy "
+        "--set features=bins --grid features.bins=[2],[4] --seeds 1 --steps 100 --out out"
+    )
+    finals = pd.read_csv("out/finals.csv")
+    assert list(finals["exploration"]) == ["softmax"] * 2 + ["epsilon-greedy"] * 2
+    assert list(finals["features.bins"]) == ["[2]", "[4]"] * 2
+
+
+def test_a_setting_for_an_unknown_agent_gets_the_nearest_name():
+    line = "compare FrozenLake-v1 --algo fast=sarsa --set fats:gamma=1"
+    assert "Did you mean 'fast'?" in rlsuite(line, exit_code=1)

@@ -1,0 +1,119 @@
+"""Do double Q and prioritized replay cut the episodes needed, and do they cost time?"""
+
+from functools import partial
+
+import numpy as np
+
+from rlsuite_train import Comparison, Contender, compare
+from rlsuite_train.studies.analysis import Results, Sweeps, difference_cells, line_chart, mean_text
+from rlsuite_train.sweeps.charts import lines_of, training_line
+from rlsuite_train.sweeps.page import Section, Table
+
+TITLE = "Double Q, prioritized replay and target updates on Banana"
+SOURCE = "github.com/jpruente92/Deep-Q-Learning"
+
+SETTINGS = {
+    "policy_kwargs": {"net_arch": [64, 64]},
+    "learning_rate": 5e-4,
+    "gamma": 0.99,
+    "buffer_size": 10_000,
+    "batch_size": 64,
+    "learning_starts": 64,
+    "train_freq": 4,
+    "tau": 0.001,
+    "target_update_interval": 4,
+    "loss": "squared",
+    "exploration_initial_eps": 1.0,
+    "exploration_decay": 0.995,
+    "exploration_final_eps": 0.01,
+    "per_alpha": 0.6,
+    "per_beta": 0.4,
+}
+VARIANTS = {
+    "DQN": {"double_q": False, "prioritized_replay": False},
+    "double": {"prioritized_replay": False},
+    "PER": {"double_q": False},
+    "double + PER": {},
+    "double + PER, hard": {"tau": 1.0, "target_update_interval": 1_000},
+}
+CONTRASTS = {
+    "Double Q": ("double", "DQN"),
+    "PER": ("PER", "DQN"),
+    "Both": ("double + PER", "DQN"),
+    "Hard updates": ("double + PER, hard", "double + PER"),
+}
+PUBLISHED = {"double + PER": "525"}
+
+
+def sweeps(quick: bool) -> Sweeps:
+    sweep = partial(
+        compare,
+        "Banana-v0",
+        {label: Contender("per-ddqn", own) for label, own in VARIANTS.items()},
+        settings=SETTINGS,
+        episodes=4 if quick else 900,
+        seeds=2 if quick else 12,
+        points=1 if quick else 6,
+        preset=False,
+    )
+    return {"variants": sweep}
+
+
+def analyse(results: Results) -> list[Section]:
+    variants = results["variants"]
+    # A run that never solves the task took longer than any that did.
+    solved = {
+        label: np.nan_to_num(variants.scores(label, "solved_after"), nan=np.inf)
+        for label in VARIANTS
+    }
+    seconds = {label: variants.scores(label, "cpu_seconds") for label in VARIANTS}
+    effects = [
+        (
+            change,
+            *difference_cells(solved[first], solved[second], len(CONTRASTS)),
+            *difference_cells(seconds[first], seconds[second], len(CONTRASTS)),
+        )
+        for change, (first, second) in CONTRASTS.items()
+    ]
+    tables = [
+        Table(
+            "Episodes before the first 100 that average 13",
+            ["Agent", "Solved", "Solved after", "Published", "Final greedy return", "Seconds"],
+            [_row(variants, label) for label in VARIANTS],
+            "Seconds are processor time for all the episodes, so equal work for each agent.",
+        ),
+        Table(
+            "What each switch changes",
+            ["Switch", "Episodes", "They are", "Seconds", "These are"],
+            effects,
+        ),
+    ]
+    lines = lines_of(variants, list(VARIANTS), training_line)
+    timed = {
+        label: line._replace(x=line.x / line.x[-1] * np.nanmean(seconds[label]))
+        for label, line in lines.items()
+    }
+    charts = [
+        line_chart(
+            "by-episode", "The task is solved at 13.", lines, ("Episodes", "Training return")
+        ),
+        line_chart(
+            "by-time",
+            "The same, with each agent's mean time spread evenly over its episodes.",
+            timed,
+            ("Processor seconds", "Training return"),
+        ),
+    ]
+    return [Section("Episodes and time", (), tables, charts)]
+
+
+def _row(variants: Comparison, label: str) -> list[str]:
+    solved_after = variants.scores(label, "solved_after")
+    return [
+        label,
+        f"{np.isfinite(solved_after).sum()} of {len(solved_after)}",
+        mean_text(solved_after),
+        PUBLISHED.get(label, ""),
+        mean_text(variants.scores(label)),
+        mean_text(variants.scores(label, "cpu_seconds")),
+    ]

@@ -1,0 +1,1 @@
+"""Many runs of many agents: planning them, running them, and what they show."""

@@ -1,0 +1,136 @@
+"""`rlsuite_train.compare`."""
+
+import contextlib
+import dataclasses
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from gym_rlsuite import checks
+from rlsuite_train.runs.folder import sole_writer
+from rlsuite_train.sweeps import journal, plan
+from rlsuite_train.sweeps.comparison import Comparison
+from rlsuite_train.sweeps.plan import Contender, Measure, Recording, Sweep
+from rlsuite_train.sweeps.run import Failure, Result
+from rlsuite_train.sweeps.statistics import LEVEL
+from rlsuite_train.sweeps.workers import run_all
+from rlsuite_train.terminal import progress_bar
+
+_LINES = 5  # of progress, where there is no terminal for a bar
+
+
+def compare(
+    env: str,
+    algos: Sequence[str | Contender] | Mapping[str, str | Contender],
+    *,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    env_args: Mapping[str, Any] | None = None,
+    seeds: int = 10,
+    first_seed: int = 0,
+    steps: int | None = None,
+    episodes: int | None = None,
+    preset: bool = True,
+    points: int = 10,
+    episode_rows: int = 200,
+    measure: Measure | None = None,
+    level: float = LEVEL,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    out: str | Path | Callable[[Sweep], Path] | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Train every agent at every grid point on every seed, and return the tables.
+
+    :param algos: names as `rlsuite train` takes them, or a mapping from your own names to those.
+    :param grid: values to try for some settings. It and `settings` go to the agents that have them.
+    :param points: how often along a run the greedy policy is scored.
+    :param episode_rows: the most rows that a run adds to `episodes`; longer runs are binned.
+    :param measure: a function of the env and the trained model, whose dict joins `finals`.
+    :param jobs: runs at a time; by default one for each core.
+    :param scheduler: the address of a Dask scheduler, whose workers then do the runs.
+    :param out: a folder for the tables and the report, from which a stopped sweep resumes.
+    """
+    if steps is not None and episodes is not None:
+        raise ValueError("Give steps or episodes, not both")
+    if jobs is not None and scheduler is not None:
+        raise ValueError("Give jobs or a scheduler, not both: a cluster uses all its workers")
+    jobs = joblib.cpu_count() if jobs is None else checks.integer("jobs", jobs, 1)
+    level = checks.number("level", level, 0.5, 0.9999)
+    first_seed, seeds = checks.integer("first_seed", first_seed), checks.integer("seeds", seeds, 1)
+    recording = Recording(
+        None if episodes is None else checks.integer("episodes", episodes, 1),
+        checks.integer("points", points, 1, 10_000),
+        checks.integer("episode_rows", episode_rows, 2, 1_000_000),
+        measure,
+    )
+    contenders = plan.with_shared(plan.contenders_of(algos), settings or {}, grid or {})
+    if not preset:
+        contenders = {
+            label: dataclasses.replace(each, preset=False) for label, each in contenders.items()
+        }
+    seed_range = range(first_seed, first_seed + seeds)
+    sweep = Sweep(
+        plan.arms_of(env, env_args or {}, contenders, steps, seed_range), seeds, recording
+    )
+
+    if out is None:
+        comparison = Comparison(sweep, Path(tempfile.mkdtemp(prefix="rlsuite-")), level)
+        weakref.finalize(comparison, shutil.rmtree, comparison.folder, ignore_errors=True)
+    else:
+        comparison = Comparison(sweep, Path(out(sweep) if callable(out) else out), level)
+    journal.claim(comparison.folder, sweep)
+    with sole_writer(comparison.folder):
+        _run_the_rest(sweep, comparison.folder, jobs, scheduler, progress)
+        if out is not None:
+            from rlsuite_train.sweeps.report import write_report
+
+            comparison.write_tables()
+            write_report(comparison)
+    return comparison
+
+
+def _run_the_rest(
+    sweep: Sweep, folder: Path, jobs: int, scheduler: str | None, progress: bool
+) -> None:
+    with journal.opened(folder) as finished:
+        waiting = finished.unfinished(sweep.n_runs)
+        with _counter(sweep.n_runs - len(waiting), sweep.n_runs, progress) as count:
+
+            def keep(outcome: Result | Failure) -> None:
+                finished.keep(outcome)
+                if isinstance(outcome, Failure):
+                    name = sweep.run_name(outcome.number)
+                    print(f"Failed: {name}: {outcome.error}", file=sys.stderr)
+                count()
+
+            if waiting:
+                run_all(sweep, waiting, jobs, scheduler, keep)
+
+
+@contextlib.contextmanager
+def _counter(done: int, total: int, shown: bool) -> Iterator[Callable[[], None]]:
+    """Yields what to call after each run."""
+    if not shown:
+        yield lambda: None
+        return
+    bar = progress_bar()
+    task = bar.add_task(f"{done:,} of {total:,} runs", total=total, completed=done)
+    if done:
+        print(f"{done:,} of {total:,} runs were already finished", file=sys.stderr)
+
+    def count() -> None:
+        nonlocal done
+        done += 1
+        bar.update(task, completed=done, description=(text := f"{done:,} of {total:,} runs"))
+        if bar.disable and done * _LINES // total > (done - 1) * _LINES // total:
+            print(text, file=sys.stderr)
+
+    with contextlib.nullcontext() if bar.disable else bar:
+        yield count

@@ -1,0 +1,161 @@
+"""A finished sweep: its tables, each agent's best grid point, and who beats whom."""
+
+import itertools
+import math
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlsuite_train.sweeps import tables
+from rlsuite_train.sweeps.journal import opened
+from rlsuite_train.sweeps.plan import Sweep, settings_text
+from rlsuite_train.sweeps.run import BINS, CURVE, Result
+from rlsuite_train.sweeps.statistics import LEVEL, Difference, difference, interval
+
+_FINAL_COLUMNS = ("step", "episode", "return", "success", "training_return")
+_CURVE, _BINS = attrgetter("curve"), attrgetter("bins")
+
+
+class Comparison:
+    """Each table is a data frame, read from the sweep's folder when it is first asked for."""
+
+    def __init__(self, sweep: Sweep, folder: Path, level: float = LEVEL) -> None:
+        self.sweep, self.folder, self.level = sweep, folder, level
+        has_choice = len(sweep.arms) > len(sweep.labels)
+        held_back = sweep.seeds // 2 if has_choice else 0
+        self.picking = range(held_back or sweep.seeds) if has_choice else range(0)
+        self.scoring = range(held_back, sweep.seeds)
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """The greedy policy's return along each run."""
+        with opened(self.folder) as journal:
+            return tables.long_frame(self.sweep, journal, _CURVE, CURVE)
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        """Training return, length and success, by episode or by bin of episodes."""
+        with opened(self.folder) as journal:
+            return tables.long_frame(self.sweep, journal, _BINS, BINS)
+
+    @cached_property
+    def finals(self) -> pd.DataFrame:
+        """A row for each run. A failed run's figures are NaN."""
+        return self._by_run(lambda result: result.final, _FINAL_COLUMNS)
+
+    @cached_property
+    def times(self) -> pd.DataFrame:
+        """Each run's processor time on training. Only this table differs between repeats."""
+        return self._by_run(lambda result: {"cpu_seconds": result.seconds}, ("cpu_seconds",))
+
+    @cached_property
+    def failures(self) -> pd.DataFrame:
+        with opened(self.folder) as journal:
+            rows = [
+                [*tables.key_cells(self.sweep, number), self.sweep.run_name(number), error]
+                for number, error in journal.failures()
+            ]
+        return pd.DataFrame(rows, columns=[*tables.key_columns(self.sweep), "run", "error"])
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """Each agent at its best grid point, on the seeds that had no part in picking it."""
+        rows = []
+        for label, arm in self.best.items():
+            returns = self.scores(label)
+            finished = returns[~np.isnan(returns)]
+            mean, low, high = interval(finished, self.level)
+            rows.append(
+                {"algo": label, "grid_point": settings_text(self.sweep.arms[arm].point)}
+                | {"seeds": len(finished), "failed": len(returns) - len(finished)}
+                | {"return": mean, "low": low, "high": high}
+                | {
+                    column: pd.Series(self.scores(label, column)).mean()
+                    for column in ("regret", "success")
+                    if column in self.finals
+                }
+            )
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def differences(self) -> pd.DataFrame:
+        """For each pair of agents, the first's final return minus the second's."""
+        pairs, rows = list(itertools.combinations(self.best, 2)), []
+        for first, second in pairs:
+            found = difference(self.scores(first), self.scores(second), len(pairs), self.level)
+            better = {1: first, -1: second}.get(found.sign)
+            verdict = _verdict(found, better, len(self.scoring))
+            rows.append([first, second, *found[:4], found.seeds, found.test, better, verdict])
+        columns = "first second difference low high p_value seeds test better verdict".split()  # noqa: SIM905
+        return pd.DataFrame(rows, columns=columns)
+
+    @cached_property
+    def best(self) -> dict[str, int]:
+        """Each agent's arm with the fewest failures, and then the highest mean final return."""
+
+        def merit(arm: int) -> tuple[int, int, float]:
+            returns = self.by_arm()[arm, self.picking]
+            finite = returns[np.isfinite(returns)]
+            mean = finite.mean() if len(finite) else -math.inf
+            return -np.isnan(returns).sum(), -np.isneginf(returns).sum(), mean
+
+        return {label: max(self.arms_of(label), key=merit) for label in self.sweep.labels}
+
+    def arms_of(self, label: str) -> list[int]:
+        return [index for index, arm in enumerate(self.sweep.arms) if arm.label == label]
+
+    def by_arm(self, column: str = "return") -> np.ndarray:
+        """A column of `finals` or `times`, with a row for each arm and a column for each seed."""
+        table = self.times if column == "cpu_seconds" else self.finals
+        return table[column].to_numpy(float).reshape(-1, self.sweep.seeds)
+
+    def scores(self, label: str, column: str = "return") -> np.ndarray:
+        """An agent's figures at its best grid point, on the scoring seeds."""
+        return self.by_arm(column)[self.best[label], self.scoring]
+
+    def results(self, label: str) -> list[Result]:
+        """The runs behind `scores`."""
+        numbers = self.sweep.numbers(self.best[label])[self.scoring.start :]
+        with opened(self.folder) as journal:
+            return list(journal.results(numbers))
+
+    def write_tables(self) -> None:
+        with opened(self.folder) as journal:
+            tables.write_long(self.folder / "runs.csv", self.sweep, journal, _CURVE, CURVE)
+            tables.write_long(self.folder / "episodes.csv", self.sweep, journal, _BINS, BINS)
+        for name in ("finals", "times", "failures", "summary", "differences"):
+            tables.write_frame(self.folder / f"{name}.csv", getattr(self, name))
+
+    def _by_run(self, figures_of: Any, always: tuple[str, ...]) -> pd.DataFrame:
+        numbers = range(self.sweep.n_runs)
+        columns = {name: np.full(len(numbers), np.nan) for name in always}
+        with opened(self.folder) as journal:
+            for result in journal.results(numbers):
+                for name, figure in figures_of(result).items():
+                    if name not in columns:
+                        columns[name] = np.full(len(numbers), np.nan)
+                    columns[name][result.number] = figure
+        cells = [tables.key_cells(self.sweep, number) for number in numbers]
+        frame = pd.DataFrame(cells, columns=tables.key_columns(self.sweep)).assign(**columns)
+        counts = {"step", "episode", "solved_after"} & set(columns)
+        return frame.astype(dict.fromkeys(counts, "Int64"))
+
+
+def _verdict(found: Difference, better: str | None, planned_seeds: int) -> str:
+    if found.test == "none":
+        return "No verdict: it takes two seeds that both agents finished"
+    if better is not None:
+        verdict = f"{better} is better"
+    else:
+        verdict = "Equal on every seed" if found.test == "equal" else "Cannot be told apart"
+    if found.test == "sign":
+        verdict += ", by the sign test"
+    if found.seeds < planned_seeds:
+        verdict += (
+            f", leaving out {planned_seeds - found.seeds} of {planned_seeds} seeds that failed"
+        )
+    return verdict

@@ -1,0 +1,276 @@
+"""What a comparison's report says."""
+
+import math
+from functools import partial
+from importlib import metadata
+
+import numpy as np
+
+from rlsuite_train.sweeps import charts
+from rlsuite_train.sweeps.comparison import Comparison
+from rlsuite_train.sweeps.page import (
+    Chart,
+    Page,
+    Section,
+    Table,
+    interval_cells,
+    number_text,
+    write_page,
+)
+from rlsuite_train.sweeps.plan import settings_text
+from rlsuite_train.sweeps.routes import route_charts
+from rlsuite_train.sweeps.run import CURVE_EPISODES, FINAL_EPISODES
+from rlsuite_train.sweeps.statistics import Interval
+
+FILES = {
+    "runs.csv": "the greedy return along each run",
+    "episodes.csv": "training return, length and success",
+    "finals.csv": "a row for each run",
+    "summary.csv": "a row for each agent",
+    "differences.csv": "a row for each pair of agents",
+    "figures": "each chart as PNG and SVG",
+    "sweep.json": "all that decides the results",
+}
+_MOST_FAILURES = 20
+
+
+def write_report(comparison: Comparison) -> None:
+    sections = [
+        failure_section(comparison),
+        result_section(comparison),
+        Section("Learning curves", charts=learning_charts(comparison)),
+        sensitivity_section(comparison),
+        route_section(comparison),
+        _method_section(comparison),
+    ]
+    shown = [each for each in sections if each.tables or each.charts]
+    page = Page(title_of(comparison), _budget_text(comparison), shown, list(FILES.items()))
+    write_page(page, comparison.folder)
+
+
+def title_of(comparison: Comparison) -> str:
+    labels = comparison.sweep.labels
+    agents = _listed(labels) if len(labels) <= 4 else f"{len(labels)} agents"
+    return f"{agents} on {comparison.sweep.env}"
+
+
+def failure_section(comparison: Comparison) -> Section:
+    failures = comparison.failures
+    text = (
+        f"{len(failures):,} of {comparison.sweep.n_runs:,} runs failed. Every figure leaves them "
+        "out, which may flatter their agents. Repeating the command tries them again."
+    )
+    rows = failures[["run", "error"]][:_MOST_FAILURES].to_numpy().tolist()
+    note = "failures.csv lists them all." * (len(failures) > _MOST_FAILURES)
+    tables = [Table("Failed runs", ["Run", "Error"], rows, note)] if rows else []
+    return Section("Some runs failed", [text] if rows else [], tables, tone="warning")
+
+
+def result_section(comparison: Comparison) -> Section:
+    tables = [_agent_table(comparison)]
+    if len(comparison.differences):
+        tables.append(_difference_table(comparison))
+    return Section("Result", _answer(comparison), tables, tone="answer")
+
+
+def learning_charts(comparison: Comparison) -> list[Chart]:
+    labels, optimum = comparison.sweep.labels, charts.optimum_of(comparison)
+    planners = [label for label in labels if charts.unit_of(comparison, label) == "Sweeps"]
+    learners = [label for label in labels if label not in planners]
+    band = f"Lines are means over the seeds, and bands {_percent(comparison)} confidence intervals."
+    greedy = "The policy with exploration switched off. "
+    kinds = [
+        ("greedy", learners, charts.greedy_line, "Greedy return", greedy + band),
+        (
+            "training",
+            learners,
+            charts.training_line,
+            "Training return",
+            "The episodes played while learning, exploration included.",
+        ),
+        (
+            "planning",
+            planners,
+            charts.greedy_line,
+            "Greedy return",
+            "A planner plays no episodes: it sweeps over the env's model.",
+        ),
+    ]
+    found = []
+    for name, group, make, measure, caption in kinds:
+        if lines := charts.lines_of(comparison, group, make):
+            if any(np.isinf(line.y.mean).any() for line in lines.values()):
+                caption += " A gap means that some seed's policy might never end its episode."
+            names = charts.unit_of(comparison, group[0]), measure
+            found.append(Chart(name, caption, partial(charts.draw_lines, lines, names, optimum)))
+    if comparison.summary["seeds"].any():
+        caption = "A dot for each seed and a bar at the mean, since a few bad runs can move a mean."
+        found.append(Chart("seeds", caption, partial(charts.draw_seeds, comparison)))
+    return found
+
+
+def _answer(comparison: Comparison) -> list[str]:
+    summary, pairs = comparison.summary, comparison.differences
+    if not summary["seeds"].any():
+        return ["No agent finished the seeds that it was to be scored on."]
+    ranked = summary[summary["seeds"] > 0].sort_values("return", ascending=False, kind="stable")
+    leader, others = ranked["algo"].iloc[0], list(ranked["algo"][1:])
+    mean = interval_cells(Interval(*ranked[["return", "low", "high"]].iloc[0]))[0]
+    optimum = charts.optimum_of(comparison)
+    best = "" if optimum is None else f", where the optimum is {number_text(optimum)}"
+    if not others:
+        return [f"{leader} reaches a mean return of {mean}{best}."]
+    figures = f"The highest mean return is {mean}, by {leader}{best}."
+    if (pairs["test"] == "none").all():
+        needed = "4 seeds with a grid" if comparison.picking else "2 seeds"
+        return [f"Too few runs to tell the agents apart: that takes at least {needed}.", figures]
+    wins = pairs[pairs["better"] == leader]
+    beaten = [each for each in others if each in {*wins["first"], *wins["second"]}]
+    level = [leader, *(each for each in others if each not in beaten)]
+    sentences = [f"{leader} does better than {_listed(beaten)}."] if beaten else []
+    if len(level) == 2 or (len(level) > 2 and pairs["better"].isna().all()):
+        sentences.append(f"{_listed(level)} cannot be told apart.")
+    elif len(level) > 2:
+        sentences.append(f"{leader} cannot be told apart from {_listed(level[1:], 'or')}.")
+    if len(level) > 1 and not (pairs["test"] == "equal").all():
+        figures += " A difference too small for these seeds to show may still exist."
+    return [" ".join(sentences), figures]
+
+
+def _agent_table(comparison: Comparison) -> Table:
+    summary = comparison.summary
+    cells = [
+        interval_cells(Interval(*each)) for each in summary[["return", "low", "high"]].to_numpy()
+    ]
+    columns = {"Agent": list(summary["algo"])}
+    if comparison.picking:
+        columns["Best grid point"] = list(summary["grid_point"])
+    columns["Mean return"] = [mean for mean, _ in cells]
+    columns[f"{_percent(comparison)} interval"] = [bounds for _, bounds in cells]
+    note = ""
+    if "regret" in summary:
+        decimals = [len(mean.partition(".")[2]) or None for mean, _ in cells]
+        columns["Regret"] = list(map(number_text, summary["regret"], decimals))
+        note = "Regret is how far the mean return falls short of the optimum. "
+    if (summary["success"] > 0).any():
+        columns["Success"] = ["n/a" if math.isnan(p) else f"{p:.1%}" for p in summary["success"]]
+    columns["Seeds"] = [
+        f"{finished:,}" + f" ({failed:,} more failed)" * (failed > 0)
+        for finished, failed in summary[["seeds", "failed"]].to_numpy().tolist()
+    ]
+    rows = list(zip(*columns.values(), strict=True))
+    return Table(
+        "The greedy policy after training", list(columns), rows, note + _split_text(comparison)
+    )
+
+
+def _difference_table(comparison: Comparison) -> Table:
+    pairs, percent = comparison.differences, _percent(comparison)
+    rows = [
+        (f"{first} minus {second}", *interval_cells(Interval(*bounds)), verdict)
+        for first, second, *bounds, verdict in pairs[
+            ["first", "second", "difference", "low", "high", "verdict"]
+        ].itertuples(index=False)
+    ]
+    note = "An agent is called better only if the interval leaves out zero."
+    if len(pairs) > 1:
+        note += f" The {len(pairs)} intervals are widened so that all hold together at {percent}."
+    if (pairs["test"] == "sign").any():
+        note += (
+            " Differences that are infinite, or all alike, have no interval: the sign test counts "
+            "the seeds that each agent wins instead."
+        )
+    return Table(
+        "Differences in return",
+        ["Pair", "Difference", f"{percent} interval", "Verdict"],
+        rows,
+        note,
+    )
+
+
+def sensitivity_section(comparison: Comparison) -> Section:
+    keys = comparison.sweep.grid_keys
+    others = ", with each agent's other grid keys at their best" * (len(keys) > 1)
+    found = [
+        Chart(
+            f"sensitivity-{place}",
+            f"The final return at each {key}{others}. All seeds count here.",
+            partial(charts.draw_sensitivity, comparison, key),
+        )
+        for place, key in enumerate(keys, 1)
+    ]
+    return Section("Sensitivity to the settings", charts=found)
+
+
+def route_section(comparison: Comparison) -> Section:
+    text = (
+        "The greedy policy's likeliest way from the start (blue) to the goal (green), for each of "
+        "the last seeds, with a dot for every step. On a random env most episodes take longer."
+    )
+    return Section("Learned routes", [text], charts=route_charts(comparison))
+
+
+def _method_section(comparison: Comparison) -> Section:
+    sweep = comparison.sweep
+    scoring = (
+        "Greedy returns are exact: worked out from the env's model, undiscounted and within its "
+        "time limit, so only training is random."
+        if "regret" in comparison.finals
+        else f"A final greedy return is the mean of {FINAL_EPISODES} undiscounted episodes, and "
+        f"each earlier one of {CURVE_EPISODES}."
+    )
+    statistics = (
+        "Intervals are Student's t over the seeds. Differences are paired by seed, with "
+        "Bonferroni's correction for the number of pairs. In a curve, a run that stopped early "
+        "goes on at its last figure."
+    )
+    rows = []
+    for label, best in comparison.best.items():
+        arm = sweep.arms[best]
+        run, first = arm.experiment, arm.experiment.seed
+        unit = charts.unit_of(comparison, label)
+        count = sweep.recording.episodes if unit == "Episodes" else run.steps
+        budget = f"{count:,} {unit.lower()}" + " at most" * arm.is_planner
+        settings = settings_text(run.settings | run.wrappers | run.training_callbacks)
+        seeds = f"{first} to {first + sweep.seeds - 1}"
+        rows.append((label, run.algorithm.class_name, budget, seeds, settings or "the defaults"))
+    table = Table("Agents", ["Agent", "Class", "Training", "Seeds", "Settings"], rows)
+    arguments = settings_text(sweep.arms[0].experiment.env_args)
+    env = f"The env is {sweep.env}" + f", with {arguments:.300}" * bool(arguments)
+    made = f"{env}. Made by gym-rlsuite {metadata.version('gym-rlsuite')}."
+    return Section("Method", [scoring, statistics, made], [table])
+
+
+def _budget_text(comparison: Comparison) -> str:
+    sweep = comparison.sweep
+    steps = {arm.experiment.steps for arm in sweep.arms if not arm.is_planner}
+    text = f"{_counted(sweep.n_runs, 'run')}: {_counted(sweep.seeds, 'seed')} for each agent"
+    text += " and grid point" * bool(comparison.picking)
+    if steps and sweep.recording.episodes:
+        return f"{text}, {sweep.recording.episodes:,} training episodes a run."
+    if len(steps) > 1:
+        return f"{text}. Training differs in length, from {min(steps):,} to {max(steps):,} steps."
+    return f"{text}, {steps.pop():,} training steps a run." if steps else f"{text}."
+
+
+def _split_text(comparison: Comparison) -> str:
+    if not comparison.picking:
+        return ""
+    if comparison.picking == comparison.scoring:
+        return "The one seed both picked the grid point and scored it, so the score is flattering."
+    return (
+        f"The first {_counted(len(comparison.picking), 'seed')} picked each agent's grid point and "
+        f"the other {len(comparison.scoring):,} scored it, so a lucky pick earns nothing."
+    )
+
+
+def _percent(comparison: Comparison) -> str:
+    return f"{100 * comparison.level:g}%"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _listed(names: list[str], word: str = "and") -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,0 +1,113 @@
+"""The routes that the agents learned, drawn over the env's map."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from gym_rlsuite.maze.env import MazeEnv
+from rlsuite_train.playback.gymnasium_envs import grid_rows
+from rlsuite_train.sweeps.charts import short, style_of
+from rlsuite_train.sweeps.comparison import Comparison
+from rlsuite_train.sweeps.page import CHART_WIDTH, Chart
+
+_WALL, _FREE, _START, _FINISH, _DANGER = "#c9cdd6", "#f7f8fa", "#b9d8f0", "#a9dfbf", "#f3b7ae"
+_CELLS = {
+    "#": _WALL,
+    ".": _FREE,
+    "S": _START,
+    "F": _FINISH,
+    "G": _FINISH,
+    "C": _DANGER,
+    "H": _DANGER,
+}
+_MOST_CHARTS = 12
+
+
+class Ground(NamedTuple):
+    draw: Callable[[Axes], object]
+    points_of: Callable[[np.ndarray], Any]  # the x and y of states
+    shape: tuple[float, float]  # height and width
+    cell: float
+
+
+def route_charts(comparison: Comparison) -> list[Chart]:
+    """One for each agent, if the env has a map."""
+    sweep, charts = comparison.sweep, []
+    for index, label in enumerate(sweep.labels[:_MOST_CHARTS]):
+        kept = [result for result in comparison.results(label) if result.route is not None]
+        if not kept:
+            continue
+        last = sweep.job(kept[-1].number).experiment
+        if (ground := _ground_of(last.make_env().unwrapped)) is None:
+            break
+        routes = [
+            each.route or []
+            for each in kept
+            if sweep.job(each.number).experiment.env_args == last.env_args
+        ]
+        charts.append(_chart(index, label, ground, routes))
+    return charts
+
+
+def _chart(index: int, label: str, ground: Ground, routes: list[list[int]]) -> Chart:
+    found = [route for route in routes if route]
+
+    def draw(sheet: Figure) -> None:
+        axes = sheet.subplots()
+        ground.draw(axes)
+        axes.set(aspect="equal", title=short(label), autoscale_on=False)
+        axes.set_axis_off()
+        for place, route in enumerate(found):
+            nudge = ground.cell * 0.4 * ((place + 0.5) / len(found) - 0.5)
+            x, y = np.add(ground.points_of(np.array(route)), nudge)
+            colour, alpha = style_of(index)["color"], 0.5 if len(found) > 1 else 1
+            axes.plot(x, y, "o-", color=colour, alpha=alpha, linewidth=1.2, markersize=2.5)
+
+    lengths = sorted(len(route) - 1 for route in found)
+    span = " to ".join(dict.fromkeys(map(str, lengths[:1] + lengths[-1:])))
+    caption = f"The goal is reached on {len(found)} of {len(routes)} seeds"
+    if len(routes) == 1:
+        caption = "The goal is reached" if found else "The goal is never reached"
+    height = min((CHART_WIDTH - 0.1) * ground.shape[0] / ground.shape[1], 3.4) + 0.4
+    return Chart(
+        f"route-{index + 1}", caption + (f", in {span} steps." if found else "."), draw, height
+    )
+
+
+def _ground_of(env: Any) -> Ground | None:
+    if isinstance(env, MazeEnv):
+        places = env.mdp.observations
+        return Ground(lambda axes: _draw_maze(env, axes), lambda at: places[at].T, (1, 1), 0.02)
+    if rows := grid_rows(env):
+        return _grid_ground(rows, lambda states: np.divmod(states, len(rows[0]))[::-1])
+    if hasattr(env, "track") or hasattr(env, "map"):
+        return _grid_ground(list(env.viewer.grid.rows), env.viewer.cells_of)
+    return None
+
+
+def _grid_ground(rows: list[str], points_of: Callable[[np.ndarray], Any]) -> Ground:
+    colours = {symbol: to_rgb(colour) for symbol, colour in _CELLS.items()}
+    pixels = np.array([[colours[symbol] for symbol in row] for row in rows])
+    height, width, _ = pixels.shape
+
+    def draw(axes: Axes) -> None:
+        axes.imshow(pixels, interpolation="nearest")
+        if max(height, width) <= 60:
+            rule: dict[str, Any] = {"colors": "#e0e3ea", "linewidth": 0.5}
+            axes.hlines(np.arange(height + 1) - 0.5, -0.5, width - 0.5, **rule)
+            axes.vlines(np.arange(width + 1) - 0.5, -0.5, height - 0.5, **rule)
+
+    return Ground(draw, points_of, (height, width), 1)
+
+
+def _draw_maze(env: MazeEnv, axes: Axes) -> None:
+    axes.add_patch(Rectangle((0, 0), 1, 1, color=_WALL))
+    for left, bottom, right, top in env.maze.rooms:
+        axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, color=_FREE))
+    axes.scatter(*np.transpose([env.maze.start, env.maze.goal]), s=170, c=[_START, _FINISH])
+    axes.set(xlim=(0, 1), ylim=(0, 1))

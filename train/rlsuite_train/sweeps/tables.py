@@ -1,0 +1,78 @@
+"""A sweep's tidy tables, as data frames or as CSV files that are written a run at a time."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rlsuite_train.sweeps.journal import Journal
+from rlsuite_train.sweeps.plan import Sweep, value_text
+from rlsuite_train.sweeps.run import Result
+
+Part = Callable[[Result], np.ndarray]
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def key_columns(sweep: Sweep) -> list[str]:
+    return ["algo", *sweep.grid_keys, "seed"]
+
+
+def key_cells(sweep: Sweep, number: int) -> list[Any]:
+    """A grid key that the agent lacks stays empty, and a list or dict becomes JSON."""
+    index, repeat = divmod(number, sweep.seeds)
+    arm = sweep.arms[index]
+    point = {
+        key: value if isinstance(value, int | float) else value_text(value)
+        for key, value in arm.point.items()
+    }
+    return [arm.label, *map(point.get, sweep.grid_keys), arm.experiment.seed + repeat]
+
+
+def long_frame(sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype) -> pd.DataFrame:
+    """The rows that `part` picks from each run, behind the columns that name the run."""
+    parts = {each.number: part(each) for each in journal.results(range(sweep.n_runs))}
+    keys = pd.DataFrame([key_cells(sweep, each) for each in parts], columns=key_columns(sweep))
+    repeated = keys.loc[keys.index.repeat([len(each) for each in parts.values()])]
+    rows = pd.DataFrame(np.concatenate([np.zeros(0, dtype), *parts.values()]))
+    return pd.concat([repeated.reset_index(drop=True), rows], axis=1)
+
+
+def write_long(path: Path, sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype) -> None:
+    """`long_frame` as a file, in constant memory."""
+    form = ",%r" * len(dtype.names or ()) + "\n"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(_line([*key_columns(sweep), *(dtype.names or ())]) + "\n")
+        for result in journal.results(range(sweep.n_runs)):
+            key = _line(key_cells(sweep, result.number))
+            rows = (form % row for row in part(result).tolist())
+            file.writelines(key + row.replace("nan", "") for row in rows)
+
+
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
+    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
+    write_rows(path, frame.columns, rows)
+
+
+def write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(_inert(header))
+        writer.writerows(map(_inert, rows))
+
+
+def _line(cells: Iterable[Any]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow(_inert(cells))
+    return text.getvalue().removesuffix("\r\n")
+
+
+def _inert(cells: Iterable[Any]) -> Iterator[Any]:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    for cell in cells:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
+        yield f"'{cell}" if is_formula else cell
