@@ -13,7 +13,6 @@ from stable_baselines3 import PPO
 
 from gym_rlsuite import exact
 from rlsuite_agents import QLearning
-from rlsuite_train.playback.stage import MOST_FRAMES
 from rlsuite_train.playback.values import state_values
 from rlsuite_train.plots.value_map import plane_of
 from rlsuite_train.runs.folder import open_run
@@ -75,11 +74,12 @@ def test_a_planner_stops_when_it_has_converged(algo):
     assert float(progress()[-1]["train/residual"]) < 1e-6
 
 
-def test_without_a_model_the_score_is_sampled_and_the_gif_is_bounded():
-    summary = train("MountainCar-v0 --algo linear-q --steps 900 --env-arg max_episode_steps=700")
+def test_without_a_model_the_score_is_sampled_and_the_gif_is_bounded(monkeypatch):
+    monkeypatch.setattr("rlsuite_train.playback.stage.MOST_FRAMES", 12)
+    summary = train("MountainCar-v0 --algo linear-sarsa --steps 900")
     assert summary["optimal_return"] is summary["regret"] is summary["solved_after"] is None
-    assert -700 <= summary["mean_return"] < -80
-    assert 1 < Image.open("run/playback.gif").n_frames <= MOST_FRAMES
+    assert -200 <= summary["mean_return"] < -80
+    assert 1 < Image.open("run/playback.gif").n_frames <= 12
     assert Path("run/values.png").exists()
 
 
@@ -133,6 +133,7 @@ def test_the_value_map_puts_each_value_in_its_cell():
         (f"{CLIFF} --algo ppo --set n_steps=64 --set target_kl=x", "ppo failed at step 64"),
         (f"{CLIFF} --algo sarsa --set policy_kwargs.x=1", "'x'"),
         (f"{CLIFF} --algo sarsa --set exploration=[/bold]", "'[/bold]'"),
+        (f"{CLIFF} --algo sarsa --set learning_rate=lin_x", "learning_rate must be a number"),
         (f"{CLIFF} --algo sarsa --set seed=1", "option"),
         (f"{CLIFF} --algo sarsa --steps 0", "steps must be"),
         (f"{CLIFF} --algo sarsa --env-arg slipp=0.1", "Did you mean 'slip'?"),

@@ -13,6 +13,7 @@ from gym_rlsuite import checks
 from rlsuite_agents.core.settings import checked, refuse_unknown, setting_names
 from rlsuite_agents.files.allowed import CLASSES
 from rlsuite_train.algorithms import Algorithm
+from rlsuite_train.options import parse_value
 
 _POLICIES = {"tabular": "TabularPolicy", "planner": "TabularPolicy", "linear": "LinearPolicy"}
 _CLASS_KEYS = ("activation_fn", "features_extractor_class", "optimizer_class")
@@ -73,7 +74,7 @@ def _object_for(key: str, value: Any) -> Any:
         case str() if key in _CLASS_KEYS:
             return CLASSES[checks.choice(key, value, CLASSES)]
         case str() if key in _SCHEDULE_KEYS and value.startswith("lin_"):  # as RL Zoo writes it
-            return LinearSchedule(float(value.removeprefix("lin_")), 0.0, 1.0)
+            return LinearSchedule(checks.number(key, parse_value(value[4:]), 0), 0.0, 1.0)
         case list() if key == "train_freq":
             return tuple(value)
     return copy.deepcopy(value)

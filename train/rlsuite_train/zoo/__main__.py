@@ -24,16 +24,17 @@ def register() -> None:
 def train(arguments: list[str]) -> None:
     from rl_zoo3.train import train as zoo_train
 
-    from rlsuite_train.zoo.hyperparameters import write_hyperparameters
+    from rlsuite_train.zoo.hyperparameters import KNOWN_IDS, write_hyperparameters
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--algo", default="ppo")
-    parser.add_argument("--env")
+    parser.add_argument("--env", default="CartPole-v1")
     chosen, _ = parser.parse_known_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
         defaults = []
         if chosen.algo in OURS or (chosen.algo in ALGORITHMS and chosen.env in ENV_IDS):
-            defaults = ["--conf-file", str(write_hyperparameters(chosen.algo, Path(folder)))]
+            path = write_hyperparameters(chosen.algo, Path(folder), {chosen.env} & set(KNOWN_IDS))
+            defaults = ["--conf-file", str(path)]
         sys.argv[1:] = [*defaults, *arguments]  # the user's come later, and win
         zoo_train()
 

@@ -1,5 +1,7 @@
 """The presets as RL Zoo's hyperparameter files, so that each setting is written once."""
 
+import functools
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +14,23 @@ from rlsuite_train.environments import COMPILED_GYMNASIUM_IDS, count_states
 from rlsuite_train.presets import preset_for
 from rlsuite_train.settings import policy_name
 
-_ANY_SPACE = gym.spaces.Discrete(1)
+KNOWN_IDS = (*ENV_IDS, *COMPILED_GYMNASIUM_IDS)
 
 
-def write_hyperparameters(algo: str, folder: Path) -> Path:
-    """An entry for each of our ids and Gymnasium's compiled ones, and a default for the rest."""
-    entries = {"default": _entry(algo, "", 0, _ANY_SPACE)}
-    for env_id in (*ENV_IDS, *COMPILED_GYMNASIUM_IDS):
-        env = gym.make(env_id)
-        entries[env_id] = _entry(algo, env_id, count_states(env), env.observation_space)
+def write_hyperparameters(algo: str, folder: Path, env_ids: Iterable[str] = KNOWN_IDS) -> Path:
+    """An entry for each id, and a default for all others."""
+    entries = {"default": _entry(algo, "", 0, gym.spaces.Discrete(1))}
+    entries |= {env_id: _entry(algo, env_id, *_states_and_space(env_id)) for env_id in env_ids}
     folder.mkdir(parents=True, exist_ok=True)
     with (path := folder / f"{algo}.yml").open("x", encoding="utf-8") as file:
         yaml.safe_dump(entries, file, sort_keys=False)
     return path
+
+
+@functools.cache
+def _states_and_space(env_id: str) -> tuple[int, gym.Space]:
+    env = gym.make(env_id)
+    return count_states(env), env.observation_space
 
 
 def _entry(algo: str, env_id: str, n_states: int, space: gym.Space) -> dict[str, Any]:
