@@ -1,0 +1,61 @@
+"""Every Python block of the manual runs, every example runs, and every link leads somewhere."""
+
+import re
+import runpy
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+EXAMPLES = sorted((ROOT / "train" / "examples").glob("*.py"))
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def name(path):
+    return str(path.relative_to(ROOT))
+
+
+@pytest.fixture
+def sandbox(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    registered = set(gym.registry)
+    yield tmp_path
+    for env_id in set(gym.registry) - registered:
+        del gym.registry[env_id]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name)
+def test_the_code_on_a_page_runs(page, sandbox):
+    script = sandbox / "page.py"  # a real file, since the compile cache reads a kernel's source
+    script.write_text("\n".join(blocks(page)), "utf-8")
+    runpy.run_path(str(script), run_name="__main__")
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=name)
+def test_an_example_prints_its_result(example, sandbox, capsys):
+    runpy.run_path(str(example), run_name="__main__")
+    assert re.search(r"\d", capsys.readouterr().out)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [name(page) for page in PAGES[1:] if f"({name(page)})" not in readme] == []
