@@ -16,7 +16,7 @@ from rlsuite_train.runs.folder import open_run, read_experiment, sole_writer
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
-TABULAR = "Racetrack-L-harsh-v0 --algo sarsa --steps 3e5"
+TABULAR = "Racetrack-L-harsh-v0 --algo sarsa --steps 5e5"
 
 
 class KilledError(BaseException):

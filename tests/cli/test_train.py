@@ -91,7 +91,8 @@ def test_solved_after_counts_training_episodes():
     assert "solved_after" not in train(f"{CLIFF} --algo q-learning --steps 100", out="other")
 
 
-def test_a_policy_that_never_ends_still_gives_strict_json():
+def test_a_policy_that_never_ends_still_gives_strict_json(monkeypatch):
+    monkeypatch.setattr("rlsuite_train.playback.stage.MOST_FRAMES", 3)
     summary = train("CliffWalking-v1 --algo q-learning --steps 5")
     assert (summary["mean_return"], summary["success_probability"]) == (None, 0)
     assert progress()[-1]["greedy/return"] == "-inf"

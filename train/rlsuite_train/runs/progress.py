@@ -15,8 +15,8 @@ from numba.core import event
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import configure_logger
 
-from gym_rlsuite import exact
 from rlsuite_agents.loops.pacing import PacedCallback
+from rlsuite_train.environments import count_states
 from rlsuite_train.episodes import EpisodeRecorder
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.scoring import Score, score
@@ -85,7 +85,7 @@ class Progress(PacedCallback):
         self.env, self.recorder, self.on_row = env, recorder, on_row
         self.stopwatch = Stopwatch()
         self.rows: list[Row] = []
-        self._steps = [*_row_steps(experiment, exact.has_model(env)), math.inf]
+        self._steps = [*_row_steps(experiment, count_states(env)), math.inf]
         self._next_step = math.inf
 
     def _on_training_start(self) -> None:
@@ -134,14 +134,16 @@ class Progress(PacedCallback):
         self.rows.append({key: value for key, value in row.items() if value is not None})
 
 
-def _row_steps(experiment: Experiment, is_exact: bool) -> list[int]:
+def _row_steps(experiment: Experiment, n_states: int) -> list[int]:
     """Closer together early on, where most changes and where a run may stop by itself."""
     if experiment.algorithm.family == "planner":
         steps = np.geomspace(1, 1e9, 250).round()
     else:
-        count = 50 if is_exact else 20
+        count = 50 if n_states else 20
         shares = np.r_[np.array([0.1, 0.25, 0.5, 1.5]), np.arange(1, count)] / count
-        if experiment.steps < _SHORT_RUN:  # scoring would take longer than training
+        # In a short run, scoring that often would take far longer than training.
+        per_state = 1 if experiment.algorithm.family == "network" else 100
+        if experiment.steps < max(_SHORT_RUN, per_state * n_states):
             shares = np.arange(1, 5) / 5
         steps = np.ceil((shares * experiment.steps).round(3))
     return np.unique(steps).astype(int).tolist()

@@ -1,7 +1,6 @@
 """What a finished run leaves in its folder. The summary comes last, and marks it as finished."""
 
 import contextlib
-import itertools
 import math
 import platform
 from collections.abc import Iterator
@@ -21,7 +20,7 @@ from rlsuite_train.runs.folder import MODEL, SUMMARY, save_model, write_json
 from rlsuite_train.runs.training import Training
 from rlsuite_train.scoring import Score, greedy_action, score
 
-_ENOUGH_SECONDS, _LONGEST_SECONDS = 5, 20  # of the playback
+_ENOUGH_SECONDS = 5  # of playback, after which no new episode starts
 
 
 def write_results(training: Training) -> tuple[Score, dict[str, Any]]:
@@ -87,7 +86,6 @@ def _draw_playback(training: Training) -> None:
 def _a_few_seconds(stage: Stage, model: Any) -> Iterator[Moment]:
     shown = 0
     while shown < _ENOUGH_SECONDS * stage.fps:
-        episode = stage.episode(partial(greedy_action, model))
-        for now in itertools.islice(episode, math.ceil(_LONGEST_SECONDS * stage.fps) + 1):
+        for now in stage.episode(partial(greedy_action, model)):
             shown += 1
             yield now
