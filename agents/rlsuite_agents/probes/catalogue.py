@@ -7,7 +7,7 @@ import numpy as np
 
 from rlsuite_agents.probes import puzzles
 from rlsuite_agents.probes.puzzles import Puzzle
-from rlsuite_agents.probes.training import Attempt
+from rlsuite_agents.probes.training import Attempt, Trainer
 
 
 class Probe(NamedTuple):
@@ -15,10 +15,11 @@ class Probe(NamedTuple):
     question: str
     bug: str
     fix: str
-    puzzle: Puzzle | None  # None if the probe does not apply
+    puzzle: Puzzle
     telltale: float  # the least share of wrong answers that the bug causes
     controls: Sequence[Puzzle] = ()  # alike but for the bug: failing these too proves nothing
     needs: Sequence[str] = ()  # probes whose bugs would spoil this one's answer
+    is_evident: Callable[[Trainer], bool] = lambda trainer: False  # passed without the puzzle
     why_moot: Callable[[Attempt], str | None] = lambda attempt: None
 
 
@@ -64,6 +65,14 @@ TERMINATION = Probe(
     telltale=0.75,
     needs=_BASICS,
 )
+
+
+def _goes_on_exploring(trainer: Trainer) -> bool:
+    """It still took known losses late in training. So a slow learner is not called greedy."""
+    mistakes, returns = trainer.attempts(OBSERVATION.puzzle)[-1]
+    return not mistakes and np.count_nonzero(returns[len(returns) * 3 // 4 :]) >= 3
+
+
 EXPLORATION = Probe(
     "exploration",
     "Tries other actions",
@@ -73,6 +82,7 @@ EXPLORATION = Probe(
     puzzles.good_and_better(),
     telltale=0.25,
     needs=(*_BASICS, "termination"),
+    is_evident=_goes_on_exploring,
 )
 _GROUNDWORK = (*EXPLORATION.needs, "exploration")
 DISCOUNT = Probe(
@@ -127,10 +137,10 @@ OFF_POLICY = ON_POLICY._replace(
     controls=[puzzles.ledge(off_policy=True, rewards=puzzles.LEDGE_REWARDS[:1])],
     why_moot=lambda attempt: None if attempt.mistakes else _why_both_targets_agree(attempt),
 )
-_EITHER_POLICY = ON_POLICY._replace(question="Values the policy that it should", puzzle=None)
+EITHER_POLICY = ON_POLICY._replace(question="Values the policy that it should")
 
 
 def probes_for(off_policy: bool | None) -> list[Probe]:
     """In the order in which they run, after `LEARNING`."""
-    target = {None: _EITHER_POLICY, False: ON_POLICY, True: OFF_POLICY}[off_policy]
+    target = {None: EITHER_POLICY, False: ON_POLICY, True: OFF_POLICY}[off_policy]
     return [REWARD_TIMING, OBSERVATION, TERMINATION, EXPLORATION, DISCOUNT, TIME_LIMIT, target]

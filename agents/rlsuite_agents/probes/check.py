@@ -5,7 +5,14 @@ from collections.abc import Collection, Mapping
 from typing import Literal, get_args
 
 from gym_rlsuite import checks
-from rlsuite_agents.probes.catalogue import LEARNING, OBSERVATION, REWARD_TIMING, Probe, probes_for
+from rlsuite_agents.probes.catalogue import (
+    EITHER_POLICY,
+    LEARNING,
+    OBSERVATION,
+    REWARD_TIMING,
+    Probe,
+    probes_for,
+)
 from rlsuite_agents.probes.puzzles import Observations
 from rlsuite_agents.probes.report import Finding, Report, Status
 from rlsuite_agents.probes.training import Factory, Trainer
@@ -78,7 +85,6 @@ def run_probes(
 
 def _suitable(trainers: list[Trainer]) -> Trainer:
     """The first with which the agent learns, or else the first with which it runs."""
-    assert LEARNING.puzzle is not None
     running, errors = [], {}
     for trainer in trainers:
         try:
@@ -100,7 +106,6 @@ def _suitable(trainers: list[Trainer]) -> Trainer:
 
 def _learning(trainer: Trainer) -> Finding:
     """An agent that fails the plainest puzzle may yet learn those that forgive one bug each."""
-    assert LEARNING.puzzle is not None
     forgiving = ([LEARNING.puzzle], OBSERVATION.controls, REWARD_TIMING.controls)
     if any(trainer.solves(*puzzles) for puzzles in forgiving):
         return _finding(LEARNING, "passed")
@@ -108,7 +113,7 @@ def _learning(trainer: Trainer) -> Finding:
 
 
 def _why_not(probe: Probe, findings: Mapping[str, Finding]) -> str | None:
-    if probe.puzzle is None:
+    if probe is EITHER_POLICY:
         return "Say whether the agent is off-policy or on-policy to run it."
     for name in (LEARNING.name, *probe.needs):
         if findings[name].bug:
@@ -117,7 +122,8 @@ def _why_not(probe: Probe, findings: Mapping[str, Finding]) -> str | None:
 
 
 def _judge(probe: Probe, trainer: Trainer) -> Finding:
-    assert probe.puzzle is not None
+    if probe.is_evident(trainer):
+        return _finding(probe, "passed")
     attempts = trainer.attempts(probe.puzzle)
     if why_moot := probe.why_moot(attempts[-1]):
         return _finding(probe, "skipped", why_moot)

@@ -18,7 +18,7 @@ from gym_rlsuite.exact import FiniteEnv, FiniteMDP
 Observations = Literal["discrete", "box"]
 
 _OVER = 0
-"""The state that an ended episode shows. No episode goes on from it, so nothing learns its value."""
+"""The state that an ended episode shows. No episode goes on from it."""
 LEDGE_REWARDS = (0.2, -1.0, -20.0, -20.0)
 
 

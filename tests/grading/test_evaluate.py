@@ -1,0 +1,193 @@
+import csv
+import json
+import shlex
+import shutil
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from command_line import rlsuite, train
+from PIL import Image
+from stable_baselines3 import DQN
+from typer.testing import CliRunner
+
+from gym_rlsuite import exact
+from rlsuite_agents import LinearQLearning, QLearning, ValueIteration
+from rlsuite_train.cli import app
+
+CLIFF = "CliffWalking-terminal-v0"
+UP, RIGHT, DOWN = 0, 1, 2
+
+
+def graded(line):
+    result = CliRunner().invoke(app, shlex.split(f"evaluate --json {line}"), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def along_the_top():
+    """Four steps longer than the way along the edge."""
+    actions = np.full((4, 12), RIGHT)
+    actions[1:, 0], actions[:, 11] = UP, DOWN
+    return actions
+
+
+class Trap:
+    """Unpickling one leaves a file behind."""
+
+    def __reduce__(self):
+        return Path.touch, (Path("code-ran"),)
+
+
+def test_a_detour_costs_what_counting_steps_says_and_only_its_mistakes_are_blamed():
+    np.save("top.npy", along_the_top())
+    grade = graded(f"top.npy --env {CLIFF}")
+    figures = [grade[key] for key in ("return", "optimal_return", "regret", "success_probability")]
+    assert figures == [34, 38, 4, 1]
+    # Along the top, going down is as good as going right.
+    mistakes = [
+        (s["state"], s["blame"], s["action"], s["best_action"]) for s in grade["worst_states"]
+    ]
+    assert mistakes == [("x=0 y=1", 2, UP, RIGHT), ("x=0 y=2", 2, UP, RIGHT)]
+    assert [path.name for path in Path().iterdir()] == ["top.npy"]
+
+
+def test_the_map_colours_the_cells_to_blame_and_none_for_the_optimum():
+    np.save("top.npy", along_the_top())
+    np.save("best.npy", exact.solve(gym.make(CLIFF)).policy)
+
+    def red_pixels(name):
+        red, green, _ = np.array(Image.open(f"{name}_regret.png").convert("RGB"), int).T
+        return (red - green > 100).sum()
+
+    lines = [
+        " ".join(each.split()) for each in rlsuite(f"evaluate top.npy --env {CLIFF}").split("\n")
+    ]
+    assert {"Regret 4.000000", "1 x=0 y=1 12 2 1 0 up 1 right"} <= set(lines)
+    assert "No state is to blame" in rlsuite(f"evaluate best.npy --env {CLIFF}")
+    assert red_pixels("best") == 0 < red_pixels("top")
+
+
+@pytest.mark.parametrize("env_id", ["Racetrack-L-harsh-v0", "Maze-v0", "Taxi-v4"])
+def test_a_model_file_and_its_table_get_the_exact_grade_and_blame_adds_up(env_id):
+    env = gym.make(env_id)
+    model = ValueIteration("TabularPolicy", env, gamma=0.8).learn(1_000)
+    model.save("model")
+    np.save("q.npy", model.q_table)
+    from_model, from_table = graded("model.zip --out map.png"), graded(f"q.npy --env {env_id}")
+    assert from_model["regret"] == from_table["regret"] == exact.evaluate(env, model).regret
+    assert exact.diagnose(env, model).blame.sum() == pytest.approx(from_model["regret"], abs=1e-6)
+    assert not from_model["note"]
+    assert Image.open("map.png").width > 500
+
+
+def test_an_env_of_ones_own_is_graded_and_drawn(monkeypatch):
+    mdp = exact.FiniteMDP.from_transitions([[[(1.0, 0, 1, True)], [(1.0, 0, 3, True)]]])
+    spec = gym.envs.registration.EnvSpec("Own-v0", lambda: exact.FiniteEnv(mdp))
+    monkeypatch.setitem(gym.registry, "Own-v0", spec)
+    np.save("p.npy", [[0.25, 0.75]])
+    assert graded("p.npy --env Own-v0 --out map.png")["regret"] == 0.5
+    assert Path("map.png").exists()
+
+
+def test_a_policy_that_never_finishes_still_gives_strict_json_and_a_map():
+    np.save("up.npy", np.zeros(48))
+    grade = graded("up.npy --env CliffWalking-v1 --out map.png")
+    assert (grade["return"], grade["regret"], grade["success_probability"]) == (None, None, 0)
+
+
+@pytest.mark.parametrize("algo", ["q-learning", "dqn"])
+def test_a_run_gets_its_summarys_grade_unless_another_env_is_asked_for(algo):
+    summary = train(f"{CLIFF} --algo {algo} --steps 300 --env-arg slip=0.2")
+    for path in ("run", "run/model.zip"):
+        assert (graded(path)["regret"], graded(path)["note"]) == (summary["regret"], "")
+    elsewhere = graded(f"run --env {CLIFF}")
+    assert elsewhere["optimal_return"] == 38 > summary["optimal_return"]
+    assert "other arguments" in elsewhere["note"]
+
+
+@pytest.mark.parametrize("agent", [QLearning, ValueIteration])
+def test_a_model_is_not_graded_on_defaults_that_it_was_not_trained_on(agent):
+    env = gym.make(CLIFF, slip=0.2)
+    agent("TabularPolicy", env).learn(1_000).save("model")
+    assert "--env-arg" in rlsuite("evaluate model.zip", exit_code=1)
+    own = graded("model.zip --env-arg slip=0.2")
+    assert (own["optimal_return"], own["note"]) == (exact.optimal_return(env), "")
+    assert "other arguments" in graded(f"model.zip --env {CLIFF}")["note"]
+
+
+def test_a_model_that_cannot_show_its_env_says_so():
+    QLearning("TabularPolicy", CLIFF).save("model")
+    assert "defaults are used" in graded("model.zip")["note"]
+
+
+def test_a_model_files_env_id_imports_nothing():
+    Path("planted.py").write_text("open('code-ran', 'w')")
+    QLearning("TabularPolicy", CLIFF).save("honest")
+    with zipfile.ZipFile("honest.zip") as old, zipfile.ZipFile("model.zip", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(CLIFF.encode(), b"planted:Env-v0"))
+    assert "could run other code" in rlsuite("evaluate model.zip", exit_code=1)
+    assert graded(f"model.zip --env {CLIFF}")["optimal_return"] == 38
+    assert not Path("code-ran").exists()
+
+
+def test_without_an_exact_model_the_interval_holds_the_truth_and_narrows():
+    np.save("stick.npy", np.zeros((32, 11, 2)))
+    few, many = (graded(f"stick.npy --env Blackjack-v1 --episodes {n}") for n in (100, 1600))
+    assert many["return_low"] < -0.185 < many["return_high"]  # never taking a card
+    widths = [each["return_high"] - each["return_low"] for each in (few, many)]
+    assert widths[0] / widths[1] == pytest.approx(4, rel=0.15)
+    LinearQLearning("LinearPolicy", "CartPole-v1", seed=0).learn(200).save("pole")
+    assert graded("pole.zip")["regret"] is None
+    assert "95% interval" in rlsuite("evaluate pole.zip")
+
+
+def test_a_class_gets_one_table_in_which_broken_files_have_their_causes():
+    for folder in ("hw/ada", "hw/3-1", "hw/__MACOSX"):
+        Path(folder).mkdir(parents=True)
+    np.save("hw/ada/q.npy", along_the_top())
+    shutil.copy("hw/ada/q.npy", "hw/=SUM(1,2) é.npy")
+    train(f"{CLIFF} --algo value-iteration --env-arg slip=0.2", out="hw/easier")
+    np.save("hw/pickled.npy", np.array([Trap()]))
+    np.save("hw/shape.npy", np.zeros((4, 48)))
+    DQN("MlpPolicy", CLIFF, buffer_size=1).save("hw/stock")
+    Path("hw/cut.zip").write_bytes(Path("hw/easier/model.zip").read_bytes()[:500])
+    Path("hw/agent.py").write_text("open('code-ran', 'w')")
+    Path("hw/link.npy").symlink_to("ada/q.npy")
+
+    assert "--env" in rlsuite("evaluate hw", exit_code=1)
+    assert "Not graded" in rlsuite(f"evaluate hw --env {CLIFF}")
+    with Path("hw_grades.csv").open(encoding="utf-8-sig") as file:
+        rows = {row["file"]: row for row in csv.DictReader(file)}
+    assert rows.pop("ada/q.npy")["regret"] == rows.pop("'=SUM(1,2) é.npy")["regret"] == "4.0"
+    assert rows.pop("easier/")["optimal_return"] == "38.0"  # not that of its own env
+    causes = {"3-1/": "neither", "agent.py": "Only", "cut.zip": "truncated", "link.npy": "link"}
+    causes |= {"pickled.npy": "pickled", "shape.npy": "(48, 4)", "stock.zip": "pickles"}
+    assert rows.keys() == causes.keys()
+    assert all(causes[name] in row["error"] and not row["regret"] for name, row in rows.items())
+    assert not Path("code-ran").exists()
+
+
+def test_the_grade_table_is_not_itself_graded():
+    np.save("top.npy", along_the_top())
+    for _ in range(2):
+        assert [row["file"] for row in graded(f". --env {CLIFF}")["submissions"]] == ["top.npy"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("nothing.npy", "no file or folder"),
+        ("top.npy", "give --env"),
+        ("top.npy --env CliffWalking-terminl-v0", f"Did you mean '{CLIFF}'"),
+        ("top.npy --env CartPole-v1", "continuous"),
+        (f"top.npy --env {CLIFF} --kind q", "q-values"),
+        (f"top.npy --env {CLIFF} --out top.npy", "picture format"),
+    ],
+)
+def test_bad_input_gets_one_message(line, cause):
+    np.save("top.npy", along_the_top())
+    assert cause in rlsuite(f"evaluate {line}", exit_code=1)

@@ -1,0 +1,154 @@
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+
+from gym_rlsuite import exact
+from rlsuite_train.grading.tables import layout_of, read_table
+
+LAKE = layout_of(gym.make("FrozenLake-v1"))
+ENDS = [5, 7, 11, 12, 15]
+Q = np.random.default_rng(0).normal(size=(16, 4))
+Q[ENDS] = 0
+BEST = Q.argmax(axis=1)
+FRAME = pd.DataFrame(Q)
+NAMED = FRAME.set_axis(["Left", "Down", "Right", "Up"], axis=1)
+UNVISITED = FRAME.mask(FRAME == 0)
+
+
+def from_text(text, layout=LAKE, kind=None):
+    Path("t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_table(Path("t.csv"), layout, kind)
+
+
+def from_array(array, layout=LAKE, kind=None):
+    np.save("t.npy", array)
+    return read_table(Path("t.npy"), layout, kind)
+
+
+def numpy_text(array, **options):
+    np.savetxt("saved.txt", array, **options)
+    return Path("saved.txt").read_text()
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("header", [True, False])
+def test_whatever_pandas_writes_gives_the_same_policy(separator, index, header):
+    for frame in (FRAME, NAMED, UNVISITED, pd.Series(BEST), pd.DataFrame(BEST.reshape(4, 4))):
+        text = frame.to_csv(sep=separator, index=index, header=header)
+        assert from_text(text).policy.tolist() == BEST.tolist(), text
+
+
+FORMS = {
+    "savetxt": lambda: numpy_text(Q),
+    "savetxt with comments": lambda: numpy_text(Q, delimiter=", ", header="a b", footer="end"),
+    "savetxt of actions": lambda: numpy_text(BEST),
+    "one line of actions": lambda: numpy_text([BEST], delimiter=",", fmt="%d"),
+    "Excel": lambda: "\ufeff" + NAMED.to_csv(lineterminator="\r\n"),
+    "decimal commas": lambda: FRAME.to_csv(sep=";", decimal=","),
+    "quoted decimal commas": lambda: FRAME.to_csv(decimal=","),
+    "a title": lambda: "Größe 4,,,\n,,,\n".encode("cp1252") + FRAME.to_csv(index=False).encode(),
+    "empty rows below": lambda: NAMED.to_csv(index=False) + ",,,\n,,,\n\n",
+    "empty columns": lambda: NAMED.to_csv(lineterminator=",,\n"),
+    "all quoted": lambda: FRAME.to_csv(quoting=1),
+    "counted from 1": lambda: FRAME.set_axis(range(1, 17)).set_axis(range(1, 5), axis=1).to_csv(),
+    "two indexes": lambda: FRAME.reset_index().to_csv(),
+    "sorted by a column": lambda: FRAME.sort_values(2).to_csv(),
+    "moved numbered columns": lambda: FRAME[[2, 0, 3, 1]].to_csv(index=False),
+    "moved named columns": lambda: NAMED[["Up", "Down", "Left", "Right"]].to_csv(),
+    "typographic minus": lambda: NAMED.to_csv().replace("-", "\N{MINUS SIGN}"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_files_as_people_save_them_give_the_same_policy(form):
+    assert from_text(FORMS[form]()).policy.tolist() == BEST.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (FRAME[:15].to_csv(index=False), "may be data, or a header"),
+        (FRAME[:15].to_csv(), r"shape \(15, 5\).*needs \(16, 4\)"),
+        (NAMED[:15].to_csv(index=False), r"under the header 'Left.*shape \(15, 4\)"),
+        (FRAME[[0, 1, 2]].to_csv(header=False), r"shape \(16, 3\)"),  # an index is no Q-value
+        (NAMED.to_csv().replace("\n9,", "\n9,#DIV/0!"), "Line 11.*#DIV/0!"),
+        (NAMED.to_csv().replace("\n9,", "\n"), "Line 11 has 4 cells"),
+        (NAMED.mask(Q[3, 1] == Q).to_csv(), "Row 3.*NaN or an empty cell"),
+        (NAMED.to_csv().encode("utf-16"), "not UTF-8"),
+        ("-1,250\t-999\t-3\t-4\n" * 16, "decimals or thousands"),
+        (pd.Series(Q.max(axis=1)).to_csv(), "not an action from 0 to 3"),
+        ("", "no line of numbers"),
+        ("1,2,3,4\n" * 200_000, "over the limit"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_a_doubtful_or_broken_file_gets_its_cause(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        from_text(text)
+
+
+def test_a_racetrack_table_may_come_by_rows_in_its_natural_shape_or_beside_its_observations():
+    env = gym.make("Racetrack-v0", track=["S...", "...F"], max_speed=1)
+    layout, solution = layout_of(env), exact.solve(env)
+    natural = solution.q_values.reshape(4, 2, 3, 3, 9)
+    axes = pd.MultiIndex.from_product(map(range, (4, 2, 3, 3)), names=["x", "y", "vx", "vy"])
+    shuffled = pd.DataFrame(solution.q_values, axes).sample(frac=1, random_state=0)
+    arrays = [solution.q_values, natural, np.asfortranarray(natural), natural.argmax(axis=4)]
+    tables = [from_array(each, layout) for each in arrays] + [from_text(shuffled.to_csv(), layout)]
+    assert [exact.evaluate(env, each.policy).regret for each in tables] == [0] * 5
+    with pytest.raises(ValueError, match=r"\(72, 9\).*\(x, y, vx \+ 1, vy \+ 1\).*\(4, 2, 3, 3\)"):
+        from_array(natural.swapaxes(0, 1), layout)
+
+
+def test_rows_that_sum_to_1_are_probabilities_even_when_rounded():
+    thirds = np.tile([0.33, 0.33, 0.33, 0], (16, 1))
+    thirds[ENDS] = 0
+    assert np.allclose(from_array(thirds).policy[0], [1 / 3, 1 / 3, 1 / 3, 0])
+    assert from_array(thirds, kind="q-values").policy.tolist() == [0] * 16
+
+
+def test_q_values_between_0_and_1_are_not_taken_for_probabilities():
+    q_values = exact.solve(gym.make("FrozenLake-v1"), 0.99).q_values
+    assert from_array(q_values).reading.startswith("Q-values")
+    with pytest.raises(ValueError, match=r"Row 0.*not probabilities"):
+        from_array(q_values, kind="probabilities")
+
+
+def test_a_table_that_is_mostly_probabilities_is_not_guessed_at():
+    table = np.full((16, 4), 0.25)
+    table[14] = [0.1, 0.2, 0.9, 0.3]
+    with pytest.raises(ValueError, match=r"row 14 does not.*--kind"):
+        from_array(table)
+    assert from_array(table, kind="q-values").policy[14] == 2
+
+
+def test_a_masked_action_is_never_the_best():
+    env = gym.make("Taxi-v4")
+    q_values = exact.solve(env).q_values
+    table = from_array(np.where(np.isfinite(q_values), q_values, 100), layout_of(env))
+    assert exact.policy_return(env, table.policy) == pytest.approx(7.93)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".csv"])
+def test_randomly_damaged_files_are_read_or_refused_but_never_crash(suffix):
+    np.save("whole.npy", Q)
+    FRAME.to_csv("whole.csv")
+    whole, rng, path = (
+        Path("whole" + suffix).read_bytes(),
+        np.random.default_rng(0),
+        Path("t" + suffix),
+    )
+    refusals = 0
+    for _ in range(200):
+        cut = rng.integers(len(whole) // 3)
+        junk = bytes(rng.choice(list(b'0,;"\n-e. ()\xff'), rng.integers(4)).tolist())
+        path.write_bytes(whole[:cut] + junk + whole[cut + rng.integers(30) :])
+        try:
+            assert read_table(path, LAKE).policy.shape == (16,)
+        except ValueError:
+            refusals += 1
+    assert refusals > 50

@@ -1,0 +1,137 @@
+"""`rlsuite evaluate`."""
+
+import contextlib
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rlsuite_train.options import EnvArgs, count_option, parse_pairs
+
+if TYPE_CHECKING:
+    from rlsuite_train.grading.submissions import Assignment, Submission
+
+_LISTED_STATES = 10
+
+
+def evaluate(
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="PATH", help="A run, a model file, a .npy or CSV table, or a folder of these."
+        ),
+    ],
+    env: Annotated[
+        str | None, typer.Option(metavar="ID", help="Grade on this env, whatever the file says.")
+    ] = None,
+    env_args: EnvArgs = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    kind: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="What a table holds: q-values or probabilities."),
+    ] = None,
+    episodes: Annotated[int, count_option("To sample, where there is no exact model.")] = 100,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The regret map, or a folder's grade table.")
+    ] = None,
+) -> None:
+    """Grade an agent against the optimum, and show where it loses."""
+    if not path.exists():
+        raise ValueError(f"There is no file or folder at {path}")
+    from gym_rlsuite import checks
+    from rlsuite_train.grading.grade import strict
+    from rlsuite_train.grading.submissions import Assignment
+    from rlsuite_train.runs.folder import is_run
+
+    if kind is not None:
+        checks.choice("--kind", kind, ["q-values", "probabilities"])
+    checks.integer("--episodes", episodes, 2)
+    arguments = parse_pairs(env_args, "--env-arg")
+    # With --json, all that is meant for people goes to standard error.
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        assignment = Assignment(env, arguments) if env else None
+        if path.is_dir() and not is_run(path):
+            grades = _grade_folder(path, assignment, kind, episodes, out)
+        else:
+            submission = _open(path, assignment, arguments, kind)
+            grades = _grade_one(path, submission, episodes, out, is_quiet=as_json)
+    if as_json:
+        print(json.dumps(strict(grades), allow_nan=False))
+
+
+def _open(path: Path, assignment: "Assignment | None", env_args: dict, kind: Any) -> "Submission":
+    from rlsuite_train.grading.submissions import open_submission
+
+    try:
+        return open_submission(path, assignment, env_args, kind)
+    except ValueError as error:
+        raise ValueError(error if str(path) in str(error) else f"{path}: {error}") from None
+
+
+def _grade_one(
+    path: Path, submission: "Submission", episodes: int, out: Path | None, is_quiet: bool
+) -> dict[str, Any]:
+    from gym_rlsuite import checks, exact
+    from rlsuite_train.grading import display, grade
+    from rlsuite_train.grading.board import board_of, names_of_actions
+    from rlsuite_train.terminal import console
+
+    if out is not None:
+        checks.choice("picture format", out.suffix.lower(), [".png", ".svg", ".pdf"])
+    policy, reading, assignment, note = submission
+    figures = grade.figures_of(grade.score_of(submission, episodes))
+    is_exact = figures["regret"] is not None
+    grades = {"env": assignment.env_id, "env_args": assignment.env_args, "exact": is_exact}
+    grades |= figures | {"read_as": reading, "note": note}
+    if not is_quiet:
+        console.print(f"{path} on {assignment}", style="bold")
+        console.print(f"Read as {reading}. {note}".strip())
+        display.print_figures(figures, episodes)
+    elif note:
+        console.print(note)
+    if not is_exact:
+        return grades
+    mdp, board = exact.model_of(assignment.env).mdp, board_of(assignment.env)
+    diagnosis = exact.diagnose(assignment.env, policy)
+    mistakes = grade.mistakes_in(diagnosis, mdp, _LISTED_STATES)
+    if not is_quiet:
+        display.print_mistakes(mistakes, board, diagnosis, names_of_actions(assignment.env))
+    if out is not None or not is_quiet:
+        from rlsuite_train.grading.regret_map import draw_regret_map
+
+        out = out or Path(f"{path.resolve().stem}_regret.png")
+        title = f"{path.resolve().name} on {assignment.env_id}: regret {diagnosis.regret:,.4g}"
+        draw_regret_map(board, diagnosis.blame[mdp.rows], mistakes, title, out)
+        console.print(f"\nSaved {out}")
+    return grades | {
+        "time_limit_regret": diagnosis.time_limit_regret,
+        "worst_states": [grade.mistake_as_json(each, board) for each in mistakes],
+    }
+
+
+def _grade_folder(
+    folder: Path, assignment: "Assignment | None", kind: Any, episodes: int, out: Path | None
+) -> dict[str, Any]:
+    from gym_rlsuite import checks
+    from rlsuite_train.grading import display, gradebook
+    from rlsuite_train.terminal import console, progress_bar
+
+    if assignment is None:
+        raise ValueError(f"{folder} is no run. To grade the submissions in it, give --env ID")
+    out = out or Path(f"{folder.resolve().name}_grades.csv")
+    checks.choice("grade table format", out.suffix.lower(), [".csv"])
+    paths = [each for each in gradebook.submissions_in(folder) if each.resolve() != out.resolve()]
+    if not paths:
+        raise ValueError(f"{folder} holds no submissions")
+    with progress_bar() as bar:
+        rows = [
+            gradebook.grade_row(each, folder, assignment, kind, episodes)
+            for each in bar.track(paths, description="Grading")
+        ]
+    gradebook.write_grades(rows, out)
+    console.print(f"{folder} on {assignment}", style="bold")
+    display.print_grades(rows)
+    console.print(f"\nSaved {out}")
+    return {"env": assignment.env_id, "env_args": assignment.env_args, "submissions": rows}

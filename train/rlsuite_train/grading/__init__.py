@@ -1,0 +1,1 @@
+"""Grading anybody's run, model file or table, without running their code."""

@@ -1,0 +1,115 @@
+"""Opening a run, a model file or a table, and settling which env it is graded on."""
+
+import copy
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import rlsuite_agents
+from gym_rlsuite import exact
+from rlsuite_agents.files import model_file
+from rlsuite_agents.loops.copies import EnvCopy, checksum
+from rlsuite_agents.planning.agent import PlanningAgent
+from rlsuite_train.environments import chosen_env, make_env, with_files_embedded
+from rlsuite_train.grading import tables
+from rlsuite_train.runs.folder import MODEL, _check_spaces, is_run, open_run, read_experiment
+
+_OTHER = "It was trained on another env, or with other arguments."
+_UNSURE = "The file does not show its env's arguments, so the defaults are used. See --env-arg."
+
+
+class Assignment:
+    """The env that a grade is given on."""
+
+    def __init__(self, env_id: str, env_args: Mapping[str, Any]) -> None:
+        self.env_id, self.env_args = env_id, dict(env_args)
+        self.env = make_env(env_id, env_args)
+
+    @functools.cached_property
+    def layout(self) -> tables.Layout:
+        return tables.layout_of(self.env)
+
+    def __str__(self) -> str:
+        return ", ".join([self.env_id, *(f"{k}={v!s:.40}" for k, v in self.env_args.items())])
+
+
+class Submission(NamedTuple):
+    policy: Any  # a model, or an array by row
+    reading: str  # what the file was taken for
+    assignment: Assignment
+    note: str = ""
+
+
+def open_submission(
+    path: Path,
+    assignment: Assignment | None,
+    env_args: Mapping[str, Any],
+    kind: tables.Kind | None = None,
+) -> Submission:
+    """An `assignment` decides the env alone. Without one the file does, under `env_args`."""
+    if is_run(path):
+        return _open_run(path, assignment, env_args)
+    if not path.is_file():
+        raise ValueError("This is neither a file nor a run's folder")
+    if path.name == MODEL and is_run(path.parent):
+        return _open_run(path.parent, assignment, env_args)
+    if path.suffix.lower() == ".zip":
+        return _open_model(path, assignment, env_args)
+    if path.suffix.lower() not in tables.SUFFIXES:
+        raise ValueError(
+            f"Only runs, model files (.zip) and tables ({', '.join(tables.SUFFIXES)}) are graded"
+        )
+    if assignment is None:
+        raise ValueError("A table does not say what env it is for: give --env ID")
+    return Submission(*tables.read_table(path, assignment.layout, kind), assignment)
+
+
+def _open_run(
+    folder: Path, assignment: Assignment | None, env_args: Mapping[str, Any]
+) -> Submission:
+    experiment, model = open_run(folder, assignment.env_id if assignment else None, env_args)
+    assignment = assignment or Assignment(experiment.env, experiment.env_args)
+    _check_spaces(model, assignment.env)
+    given = with_files_embedded(assignment.env, assignment.env_args)
+    try:
+        is_same = read_experiment(folder, assignment.env_id, given, as_saved=True).env_args == given
+    except ValueError:
+        is_same = False
+    return Submission(model, f"a run of {experiment.algo}", assignment, "" if is_same else _OTHER)
+
+
+def _open_model(
+    path: Path, assignment: Assignment | None, env_args: Mapping[str, Any]
+) -> Submission:
+    """A model file holds its env's id, but of the arguments only a checksum."""
+    saved, is_chosen = model_file.read(path), assignment is not None or bool(env_args)
+    if assignment is None:
+        if not isinstance(saved_id := saved["env"].get("id"), str):
+            raise ValueError("The model was trained on an env that has no id: give --env ID")
+        assignment = Assignment(*chosen_env(saved_id, {}, None, env_args))
+    model = rlsuite_agents.load(path, device="cpu")
+    is_same = _was_trained_on(assignment, model, saved["state"])
+    if is_same is False and not is_chosen:
+        raise ValueError(
+            f"The model was trained on {assignment.env_id}, but not with its default arguments and "
+            "time limit, and the file does not record which. Give them with --env-arg, or say "
+            f"--env {assignment.env_id} to grade it on the defaults"
+        )
+    _check_spaces(model, assignment.env)
+    notes = {True: "", False: _OTHER, None: "" if is_chosen else _UNSURE}
+    return Submission(model, f"a {type(model).__name__} model", assignment, notes[is_same])
+
+
+def _was_trained_on(assignment: Assignment, model: Any, state: Mapping[str, Any]) -> bool | None:
+    """None if the file cannot tell."""
+    if isinstance(model, PlanningAgent) and state["problem"] and exact.has_model(assignment.env):
+        trial = copy.copy(model)
+        trial._planner_for(exact.model_of(assignment.env).mdp)
+        return trial._problem == state["problem"]
+    if not (episodes := state.get("episodes_in_progress")):
+        return None
+    try:
+        return episodes["checksum"] == checksum([EnvCopy(assignment.env)] * len(episodes["envs"]))
+    except ValueError:
+        return False
