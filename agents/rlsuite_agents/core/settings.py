@@ -54,6 +54,9 @@ CHECKS: dict[str, Check] = {
     "first_visit": _switch,
     "critic_learning_rate": partial(number, low=0),
     "critic_trace_decay": _share,
+    # Planners.
+    "tolerance": partial(number, low=0),
+    "threshold": partial(number, low=0),
     # Deep agents.
     "buffer_size": _count,
     "learning_starts": partial(integer, high=2**62),
@@ -62,6 +65,7 @@ CHECKS: dict[str, Check] = {
     "gradient_steps": partial(integer, low=-1, high=10**6),
     "target_update_interval": partial(integer, low=1, high=2**62),
     "max_grad_norm": lambda name, value: value if value == math.inf else _positive(name, value),
+    "optimize_memory_usage": _switch,
     "double_q": _switch,
     "prioritized_replay": _switch,
     "per_alpha": _share,

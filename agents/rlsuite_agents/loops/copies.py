@@ -7,11 +7,14 @@ import math
 import time
 import zlib
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
+from gym_rlsuite.dynamics import Dynamics
+from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.twins import twin_of
 from gym_rlsuite.wrappers import (
     CHECKERS,
@@ -22,6 +25,8 @@ from gym_rlsuite.wrappers import (
     wrappers_of,
 )
 from rlsuite_agents.core.lean import KEPT_EPISODES, LeanMonitor, LeanVecEnv, episode_info
+
+_MODEL_CHECKSUMS: WeakKeyDictionary[FiniteMDP, int] = WeakKeyDictionary()
 
 
 class EnvCopy:
@@ -130,8 +135,16 @@ def copies_of(vec_env: VecEnv) -> list[EnvCopy]:
 def checksum(copies: list[EnvCopy]) -> int:
     """Equal for environments with the same rules and time limits."""
     limits = [(each.fixed_limit, bool(each.shrinking)) for each in copies]
-    total = zlib.crc32(repr(limits).encode())
-    for part in _leaves(copies[0].twin.dynamics):
+    twin = copies[0].twin
+    if twin.mdp is not None and twin.mdp not in _MODEL_CHECKSUMS:  # a large one takes a second
+        _MODEL_CHECKSUMS[twin.mdp] = _checksum_of(twin.dynamics)
+    rules = _checksum_of(twin.dynamics) if twin.mdp is None else _MODEL_CHECKSUMS[twin.mdp]
+    return zlib.crc32(repr(limits).encode(), rules)
+
+
+def _checksum_of(dynamics: Dynamics) -> int:
+    total = 0
+    for part in _leaves(dynamics):
         total = zlib.crc32(np.ascontiguousarray(part).data, total)
     return total
 

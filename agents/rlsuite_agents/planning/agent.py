@@ -27,7 +27,7 @@ class PlanningAgent(Agent):
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"TabularPolicy": TabularPolicy}
-    policy: TabularPolicy
+    _unwritten: tuple[FiniteMDP, Planner, np.ndarray] | None = None
 
     def __init__(
         self,
@@ -68,10 +68,6 @@ class PlanningAgent(Agent):
         """Improve `plan` in place, and return the values, the residual and the error's bound."""
         raise NotImplementedError
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        self.tolerance = checks.number("tolerance", self.tolerance, 0)
-
     def _setup_model(self) -> None:
         self._prepare()
         if self.env is not None:
@@ -81,6 +77,18 @@ class PlanningAgent(Agent):
         self.policy = self.policy_class(*arguments, **self.policy_kwargs)  # type: ignore[assignment]
         self._problem, self._plan = "", np.empty(0)
         self._residual = self._error_bound = math.inf
+
+    @property  # type: ignore[override]
+    def policy(self) -> TabularPolicy:
+        """Writing the table costs several sweeps, so it waits until someone looks."""
+        if self._unwritten is not None:
+            latest, self._unwritten = self._unwritten, None
+            self._write_q_table(*latest)
+        return self._policy
+
+    @policy.setter
+    def policy(self, policy: TabularPolicy) -> None:
+        self._policy = policy
 
     @property
     def q_table(self) -> np.ndarray:
@@ -112,7 +120,6 @@ class PlanningAgent(Agent):
     ) -> Self:
         """Sweep until converged, or `total_timesteps` times. `log_interval` counts sweeps."""
         log_interval = checks.integer("log_interval", log_interval or 1, 1)
-        is_watched = callback is not None
         tb_log_name = tb_log_name or type(self).__name__
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
@@ -120,20 +127,18 @@ class PlanningAgent(Agent):
         mdp = model_of(self.env, time_limit=False).mdp
         planner = self._planner_for(mdp)
         no_episode_ends = {"dones": np.zeros(self.n_envs, bool), "infos": [{}] * self.n_envs}
-        values, go_on = None, True
+        go_on = True
         callback.on_training_start(locals() | no_episode_ends, globals())
         try:
             while go_on and self.num_timesteps < total_timesteps and not self.converged:
                 values, self._residual, self._error_bound = self._sweep(planner, self._plan)
                 self.num_timesteps += 1
-                if is_watched:
-                    self._write_q_table(mdp, planner, values)
+                self._unwritten = mdp, planner, values
                 go_on = callback.on_step()
                 if self.num_timesteps % log_interval == 0 or self.converged:
                     self.dump_logs()
         finally:
-            if values is not None and not is_watched:
-                self._write_q_table(mdp, planner, values)
+            self.policy  # noqa: B018  (write the table, and let go of the solver's arrays)
             callback.on_training_end()
         return self
 

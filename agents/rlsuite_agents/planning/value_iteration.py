@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from gym_rlsuite import checks
 from gym_rlsuite.exact.bellman import largest_size
 from gym_rlsuite.exact.planner import Planner
 from rlsuite_agents.planning.agent import PlanningAgent
@@ -20,10 +19,6 @@ class ValueIteration(PlanningAgent):
     def __init__(self, *args: Any, threshold: float = 0.0, **kwargs: Any) -> None:
         self.threshold = threshold
         super().__init__(*args, **kwargs)
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        self.threshold = checks.number("threshold", self.threshold, 0)
 
     @property
     def converged(self) -> bool:
