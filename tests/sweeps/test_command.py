@@ -51,7 +51,8 @@ def test_the_report_says_who_is_better_and_who_cannot_be_told_apart():
 def test_users_names_stay_text_in_the_page_the_charts_and_the_tables():
     name = "=1+1<script>[b]$\\x{$"
     rlsuite(
-        f"compare CartPole-v1 --algo '{name}=linear-q' --algo _b=linear-q --seeds 1 --steps 200 --points 1 --out '<o>'"
+        f"compare CartPole-v1 --algo '{name}=linear-q' --algo _b=linear-q "
+        "--seeds 1 --steps 200 --points 1 --out '<o>'"
     )
     report = Report("<o>")
     assert name in report.text
@@ -84,12 +85,12 @@ def test_the_same_command_finds_its_own_folder_and_another_gets_a_new_one(no_rep
 
 def test_a_grid_may_hold_words_and_lists(no_report):
     rlsuite(
-        "compare FrozenLake-v1 --algo linear-q --grid exploration=softmax,epsilon-greedy "
-        "--set features=bins --grid features.bins=[2],[4] --seeds 1 --steps 100 --out out"
+        "compare FrozenLake-v1 --algo linear-q --grid features=bins,tiles "
+        "--grid features.low=[-1],[0] --seeds 1 --steps 100 --out out"
     )
     finals = pd.read_csv("out/finals.csv")
-    assert list(finals["exploration"]) == ["softmax"] * 2 + ["epsilon-greedy"] * 2
-    assert list(finals["features.bins"]) == ["[2]", "[4]"] * 2
+    assert list(finals["features"]) == ["bins"] * 2 + ["tiles"] * 2
+    assert list(finals["features.low"]) == ["[-1]", "[0]"] * 2
 
 
 def test_a_setting_for_an_unknown_agent_gets_the_nearest_name():

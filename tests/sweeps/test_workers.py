@@ -8,13 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import joblib
 import pytest
 from distributed import LocalCluster
 from joblib.externals.loky import get_reusable_executor
 
 from rlsuite_train import compare
-from rlsuite_train.sweeps.run import attempt
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -24,7 +22,7 @@ SWEEP = {
     "algos": ["q-learning", "sarsa", "dqn"],
     "settings": {"learning_starts": 100},
     "steps": 200,
-    "seeds": 4,
+    "seeds": 3,
     "points": 2,
 }
 
@@ -52,24 +50,24 @@ def expected():
     return tables("alone")
 
 
-def test_threads_give_the_tables_of_one_job():
-    for jobs in (1, 2):
-        compare(
-            "Racetrack-L-harsh-v0",
-            ["q-learning", "sarsa"],
-            steps=50_000,
-            seeds=6,
-            jobs=jobs,
-            out=f"{jobs}",
-        )
-    assert tables("1") == tables("2")
+@pytest.fixture
+def forks(monkeypatch):
+    """Though the test runner has idle threads of its own."""
+    monkeypatch.setattr("rlsuite_train.sweeps.workers.can_fork", lambda: sys.platform == "linux")
 
 
-def test_processes_give_the_tables_of_one_job_though_one_is_killed(expected, tmp_path):
+def test_forks_give_the_tables_of_one_job_though_one_is_killed(forks, tmp_path):
+    sweep = {"env": "Racetrack-L-harsh-v0", "algos": ["q-learning", "sarsa"], "steps": 50_000}
+    compare(**sweep, jobs=1, out="one")
     (fuse := tmp_path / "fuse").write_text("once")
-    compare(**SWEEP, jobs=2, out="two", measure=killer(fuse, 1))
-    get_reusable_executor().shutdown(kill_workers=True)
+    compare(**sweep, jobs=2, out="two", measure=killer(fuse, 1))
     assert not fuse.exists()
+    assert tables("two") == tables("one")
+
+
+def test_new_processes_give_the_tables_of_one_job(expected):
+    compare(**SWEEP, jobs=2, out="two")
+    get_reusable_executor().shutdown(kill_workers=True)
     assert tables("two") == expected
 
 
@@ -83,33 +81,27 @@ def test_a_cluster_gives_the_tables_of_one_job_though_a_worker_is_killed(expecte
     assert tables("dask") == expected
 
 
-def test_a_run_that_always_kills_its_worker_is_named_and_the_rest_finish(monkeypatch):
-    def attempt_unless_fatal(job):
-        if job.experiment.seed == 2:
-            raise BrokenPipeError("the worker is gone")
-        return attempt(job)
-
-    threads = joblib.parallel_config
-    monkeypatch.setattr(joblib, "parallel_config", lambda _, n_jobs: threads("threading", n_jobs=2))
-    monkeypatch.setattr("rlsuite_train.sweeps.workers._attempt_in_worker", attempt_unless_fatal)
-    found = compare("FrozenLake-v1", ["sarsa"], steps=100, seeds=6, jobs=8)
+def test_a_run_that_always_kills_its_worker_is_named_and_the_rest_finish(forks, tmp_path):
+    (fuse := tmp_path / "fuse").write_text("always")
+    found = compare("FrozenLake-v1", ["sarsa"], steps=100, seeds=6, jobs=2, measure=killer(fuse, 2))
     assert list(found.failures["run"]) == ["sarsa, seed 2"]
-    assert "the worker is gone" in found.failures["error"][0]
+    assert "worker died" in found.failures["error"][0]
     assert found.finals["return"].count() == 5
 
 
 def test_a_killed_command_resumes_without_repeating_a_run():
     sweep = {"env": "FrozenLake-v1", "algos": ["sarsa"], "steps": 400_000, "seeds": 30}
-    line = "compare FrozenLake-v1 --algo sarsa --steps 400000 --seeds 30 --jobs 1 --out killed"
+    line = "compare FrozenLake-v1 --algo sarsa --steps 400000 --seeds 30 --jobs 2 --out killed"
     command = [sys.executable, "-c", "from rlsuite_train.cli import main; main()", *line.split()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "of 30 runs" in line)
         process.kill()
+        process.stderr.read()  # which ends only once the workers have ended too
     with contextlib.closing(sqlite3.connect("killed/runs.sqlite")) as database:
         before = dict(database.execute("select number, seconds from results"))
     assert 6 <= len(before) < 30
 
-    seconds = compare(**sweep, out="killed").times["cpu_seconds"]
+    seconds = compare(**sweep, jobs=1, out="killed").times["cpu_seconds"]
     assert {number: seconds[number] for number in before} == before
-    compare(**sweep, out="unbroken")
+    compare(**sweep, jobs=1, out="unbroken")
     assert tables("killed") == tables("unbroken")

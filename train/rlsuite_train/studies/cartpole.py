@@ -42,7 +42,7 @@ def sweeps(quick: bool) -> Sweeps:
     )
     if quick:
         return {"grid": partial(sweep, episodes=100, seeds=2, points=2)}
-    return {"grid": partial(sweep, episodes=1_000, seeds=40, points=5)}
+    return {"grid": partial(sweep, episodes=1_000, seeds=20, points=5)}
 
 
 def final_training_return(env: Any, model: Any) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from rlsuite_train.sweeps.statistics import LEVEL
 from rlsuite_train.sweeps.workers import run_all
 from rlsuite_train.terminal import progress_bar
 
+_REDRAWS = 200
 _LINES = 5  # of progress, where there is no terminal for a bar
 
 
@@ -121,6 +122,7 @@ def _counter(done: int, total: int, shown: bool) -> Iterator[Callable[[], None]]
         yield lambda: None
         return
     bar = progress_bar()
+    bar.live.auto_refresh = False  # its thread would rule out forking
     task = bar.add_task(f"{done:,} of {total:,} runs", total=total, completed=done)
     if done:
         print(f"{done:,} of {total:,} runs were already finished", file=sys.stderr)
@@ -128,7 +130,9 @@ def _counter(done: int, total: int, shown: bool) -> Iterator[Callable[[], None]]
     def count() -> None:
         nonlocal done
         done += 1
-        bar.update(task, completed=done, description=(text := f"{done:,} of {total:,} runs"))
+        text = f"{done:,} of {total:,} runs"
+        is_due = done * _REDRAWS // total > (done - 1) * _REDRAWS // total
+        bar.update(task, completed=done, description=text, refresh=is_due)
         if bar.disable and done * _LINES // total > (done - 1) * _LINES // total:
             print(text, file=sys.stderr)
 

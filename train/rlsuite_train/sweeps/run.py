@@ -2,7 +2,6 @@
 
 import bisect
 import math
-import threading
 import time
 from typing import Any, NamedTuple
 
@@ -50,9 +49,9 @@ class Failure(NamedTuple):
     error: str
 
 
-def attempt(job: Job, stop: threading.Event | None = None) -> Result | Failure:
+def attempt(job: Job) -> Result | Failure:
     try:
-        return _run(job, stop or threading.Event())
+        return _run(job)
     except Exception as error:
         return Failure(job.number, f"{type(error).__name__}: {error}")
 
@@ -64,14 +63,14 @@ def marks(total: int, points: int, is_planner: bool) -> list[int]:
     return sorted({-(-total * point // points) for point in range(1, points + 1)})
 
 
-def _run(job: Job, stop: threading.Event) -> Result:
+def _run(job: Job) -> Result:
     experiment, recording = job.experiment, job.recording
     is_planner = experiment.algorithm.family == "planner"
     episodes = None if is_planner else recording.episodes
     env, model = experiment.make_env(), experiment.make_model()
     recorder = EpisodeRecorder(solved_score(env), recording.episode_rows)
     scored_at = marks(episodes or experiment.steps, recording.points, is_planner)
-    curve = _Curve(env, recorder, scored_at[:-1], bool(episodes), experiment.seed, stop)
+    curve = _Curve(env, recorder, scored_at[:-1], bool(episodes), experiment.seed)
     callbacks: list[BaseCallback] = [recorder, *experiment.callbacks(), curve]
     steps = experiment.steps
     if episodes:
@@ -124,10 +123,9 @@ class _Curve(PacedCallback):
         scored_at: list[int],
         counts_episodes: bool,
         seed: int,
-        stop: threading.Event,
     ) -> None:
         super().__init__()
-        self.env, self.recorder, self.stop = env, recorder, stop
+        self.env, self.recorder = env, recorder
         self.counts_episodes = counts_episodes
         self.marks = [*scored_at, math.inf]
         self.next_mark = self.marks[0]
@@ -150,7 +148,7 @@ class _Curve(PacedCallback):
         if position >= self.next_mark:
             self._add_row(CURVE_EPISODES)
             self.next_mark = self.marks[bisect.bisect(self.marks, position)]
-        return not self.stop.is_set()
+        return True
 
     def finish(self) -> Score:
         self.rows = [row for row in self.rows if row[0] < self.model.num_timesteps]
