@@ -129,6 +129,9 @@ def random_settings(seed):
     ][seed % 4]
     policy = {"net_arch": random.integers(1, 40, random.integers(4)).tolist()}
     policy["optimizer_kwargs"] = {"betas": (0.8, 0.99), "eps": 1e-5}
+    if seed % 3 == 0:
+        policy["optimizer_class"] = torch.optim.AdamW
+        policy["optimizer_kwargs"]["weight_decay"] = 0.5
     if seed % 4 == 3:
         policy["fourier_features"] = {"n_frequencies": 5, "scale": 20}
     return {

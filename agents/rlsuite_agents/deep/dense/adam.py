@@ -11,7 +11,7 @@ from rlsuite_agents.deep.dense.matrices import LANES, loop_kernel
 from rlsuite_agents.deep.dense.network import aligned_zeros
 
 ONLINE, TARGET, GRADIENT, MEAN, SQUARE = range(5)
-_FAINTEST = np.float32(1e-30)  # a moment that decays any further turns into a slow denormal
+_FAINTEST = np.float32(1e-30)  # a number that decays any further turns into a slow denormal
 
 
 class Adam(NamedTuple):
@@ -20,6 +20,7 @@ class Adam(NamedTuple):
     beta1: float
     beta2: float
     eps: float
+    weight_decay: float  # decoupled, as in AdamW
 
     @classmethod
     def of(cls, policy: DQNPolicy, earlier: "Adam | None") -> "Adam":
@@ -38,7 +39,8 @@ class Adam(NamedTuple):
             _move(state["step"], steps[index : index + 1])
             start = span.stop
         [group] = policy.optimizer.param_groups
-        return cls(vectors, steps, *map(float, (*group["betas"], group["eps"])))
+        options = *group["betas"], group["eps"], group["weight_decay"]
+        return cls(vectors, steps, *map(float, options))
 
 
 def _move(tensor: torch.Tensor, place: np.ndarray) -> None:
@@ -54,6 +56,7 @@ def descend(adam: Adam, learning_rate: float, scale: float) -> None:
     step = np.float64(adam.steps[0])
     rate = np.float32(learning_rate / (1 - adam.beta1**step))
     unbias = np.float32(1 / math.sqrt(1 - adam.beta2**step))
+    kept = np.float32(1 - learning_rate * adam.weight_decay)
     share1, share2 = np.float32(1 - adam.beta1), np.float32(1 - adam.beta2)
     weights, gradient = adam.vectors[ONLINE], adam.vectors[GRADIENT]
     means, squares = adam.vectors[MEAN], adam.vectors[SQUARE]
@@ -61,7 +64,9 @@ def descend(adam: Adam, learning_rate: float, scale: float) -> None:
         slope = gradient[index] * np.float32(scale)
         mean = means[index] + share1 * (slope - means[index])
         square = squares[index] + share2 * (slope * slope - squares[index])
-        weights[index] -= rate * mean / (np.sqrt(square) * unbias + np.float32(adam.eps))
+        change = rate * mean / (np.sqrt(square) * unbias + np.float32(adam.eps))
+        weight = kept * weights[index] - change
+        weights[index] = weight if abs(weight) > _FAINTEST else np.float32(0)
         means[index] = mean if abs(mean) > _FAINTEST else np.float32(0)
         squares[index] = square if square > _FAINTEST else np.float32(0)
 
@@ -72,4 +77,4 @@ def follow(adam: Adam, tau: float) -> None:
     online, target = adam.vectors[ONLINE], adam.vectors[TARGET]
     for index in range(len(target)):
         blend = target[index] + np.float32(tau) * (online[index] - target[index])
-        target[index] = online[index] if tau == 1 else blend
+        target[index] = online[index] if tau == 1 or abs(blend) < _FAINTEST else blend

@@ -32,8 +32,9 @@ def why_not_dense(policy: DQNPolicy, batch_size: int) -> str | None:
     if not all(each.requires_grad and each.dtype == torch.float32 for each in network.parameters()):
         return "some weights are frozen or not float32"
     group, *others = optimizer.param_groups
-    if not is_adam(optimizer) or others or group["weight_decay"] or group["maximize"]:
-        return "the optimizer is not plain Adam"
+    is_coupled = group.get("weight_decay") and not group.get("decoupled_weight_decay")
+    if not is_adam(optimizer) or others or is_coupled or group["maximize"]:
+        return "the optimizer is not plain Adam or AdamW"
     if work_of(policy, batch_size) > MOST_WORK:
         return f"weights times batch_size is over {MOST_WORK:,}"
     return None
