@@ -67,10 +67,14 @@ TERMINATION = Probe(
 )
 
 
+def _lately(returns: np.ndarray) -> np.ndarray:
+    return returns[len(returns) * 3 // 4 :]
+
+
 def _goes_on_exploring(trainer: Trainer) -> bool:
     """It still took known losses late in training. So a slow learner is not called greedy."""
     mistakes, returns = trainer.attempts(OBSERVATION.puzzle)[-1]
-    return not mistakes and np.count_nonzero(returns[len(returns) * 3 // 4 :]) >= 3
+    return not mistakes and len(_lately(returns).nonzero()[0]) >= 3
 
 
 EXPLORATION = Probe(
@@ -110,9 +114,8 @@ TIME_LIMIT = Probe(
 
 def _why_both_targets_agree(attempt: Attempt) -> str | None:
     """Going to the ledge is right under either target, unless exploring there really loses."""
-    on_ledge = attempt.returns[attempt.returns != 0]
-    lately = on_ledge[len(on_ledge) * 3 // 4 :]
-    if len(lately) and np.mean(lately) < -max(puzzles.LEDGE_REWARDS) / 2:
+    on_ledge = _lately(attempt.returns[attempt.returns != 0])
+    if len(on_ledge) and on_ledge.mean() < -max(puzzles.LEDGE_REWARDS) / 2:
         return None
     return "It explores too little by the end for the two kinds of target to differ."
 

@@ -1,6 +1,7 @@
 """`check_agent`: which probes run, and what their answers prove."""
 
 import statistics
+import traceback
 from collections.abc import Collection, Mapping
 from typing import Literal, get_args
 
@@ -67,9 +68,8 @@ def run_probes(
     """The report of `check_agent`, neither printed nor raised."""
     probes = probes_for(checks.choice("off_policy", off_policy, [None, True, False]))
     names = [probe.name for probe in probes]
-    skip = [
-        checks.choice("probe", each, names) for each in ([skip] if isinstance(skip, str) else skip)
-    ]
+    left_out = [skip] if isinstance(skip, str) else skip
+    skip = [checks.choice("probe", each, names) for each in left_out]
     steps, seed = checks.integer("steps", steps, 1), checks.integer("seed", seed, 0, 2**30)
     kinds = get_args(Observations)
     if checks.choice("observations", observations, ["auto", *kinds]) != "auto":
@@ -96,12 +96,17 @@ def _suitable(trainers: list[Trainer]) -> Trainer:
     if running:
         return running[0]
     causes = "".join(
-        f"\n  With {kind.title()} observations: {type(error).__name__}: {error}"
+        f"\n  With {kind.title()} observations: {_described(error)}"
         for kind, error in errors.items()
     )
     raise ValueError(
         "factory(env, gamma, seed), learn(steps) or predict(observation) raised an error." + causes
     ) from ExceptionGroup("The agent's errors", list(errors.values()))
+
+
+def _described(error: Exception) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
 
 def _learning(trainer: Trainer) -> Finding:

@@ -13,8 +13,6 @@ from rlsuite_train.options import EnvArgs, count_option, parse_pairs
 if TYPE_CHECKING:
     from rlsuite_train.grading.submissions import Assignment, Submission
 
-_LISTED_STATES = 10
-
 
 def evaluate(
     path: Annotated[
@@ -56,7 +54,7 @@ def evaluate(
             grades = _grade_folder(path, assignment, kind, episodes, out)
         else:
             submission = _open(path, assignment, arguments, kind)
-            grades = _grade_one(path, submission, episodes, out, is_quiet=as_json)
+            grades = _grade_one(path, submission, episodes, out, as_json)
     if as_json:
         print(json.dumps(strict(grades), allow_nan=False))
 
@@ -71,44 +69,32 @@ def _open(path: Path, assignment: "Assignment | None", env_args: dict, kind: Any
 
 
 def _grade_one(
-    path: Path, submission: "Submission", episodes: int, out: Path | None, is_quiet: bool
+    path: Path, submission: "Submission", episodes: int, out: Path | None, as_json: bool
 ) -> dict[str, Any]:
-    from gym_rlsuite import checks, exact
-    from rlsuite_train.grading import display, grade
-    from rlsuite_train.grading.board import board_of, names_of_actions
+    from gym_rlsuite import checks
+    from rlsuite_train.grading import display
+    from rlsuite_train.grading.board import names_of_actions
+    from rlsuite_train.grading.grade import blame_of, grade_of
     from rlsuite_train.terminal import console
 
     if out is not None:
         checks.choice("picture format", out.suffix.lower(), [".png", ".svg", ".pdf"])
-    policy, reading, assignment, note = submission
-    figures = grade.figures_of(grade.score_of(submission, episodes))
-    is_exact = figures["regret"] is not None
-    grades = {"env": assignment.env_id, "env_args": assignment.env_args, "exact": is_exact}
-    grades |= figures | {"read_as": reading, "note": note}
-    if not is_quiet:
+    assignment = submission.assignment
+    grade, blame = grade_of(submission, episodes), blame_of(submission)
+    if not as_json:
         console.print(f"{path} on {assignment}", style="bold")
-        console.print(f"Read as {reading}. {note}".strip())
-        display.print_figures(figures, episodes)
-    elif note:
-        console.print(note)
-    if not is_exact:
-        return grades
-    mdp, board = exact.model_of(assignment.env).mdp, board_of(assignment.env)
-    diagnosis = exact.diagnose(assignment.env, policy)
-    mistakes = grade.mistakes_in(diagnosis, mdp, _LISTED_STATES)
-    if not is_quiet:
-        display.print_mistakes(mistakes, board, diagnosis, names_of_actions(assignment.env))
-    if out is not None or not is_quiet:
+        display.print_grade(grade, episodes)
+        if blame:
+            display.print_blame(blame, names_of_actions(assignment.env))
+        out = out or Path(f"{path.resolve().stem}_regret.png")
+    if blame and out:
         from rlsuite_train.grading.regret_map import draw_regret_map
 
-        out = out or Path(f"{path.resolve().stem}_regret.png")
-        title = f"{path.resolve().name} on {assignment.env_id}: regret {diagnosis.regret:,.4g}"
-        draw_regret_map(board, diagnosis.blame[mdp.rows], mistakes, title, out)
+        title = f"{path.resolve().name} on {assignment.env_id}: regret {grade['regret']:,.4g}"
+        draw_regret_map(blame, title, out)
         console.print(f"\nSaved {out}")
-    return grades | {
-        "time_limit_regret": diagnosis.time_limit_regret,
-        "worst_states": [grade.mistake_as_json(each, board) for each in mistakes],
-    }
+    where = {"env": assignment.env_id, "env_args": assignment.env_args, "exact": bool(blame)}
+    return where | grade | (blame.as_json() if blame else {})
 
 
 def _grade_folder(

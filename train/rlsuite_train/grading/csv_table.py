@@ -8,6 +8,7 @@ import csv
 import math
 import re
 from collections.abc import Collection, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ import numpy as np
 from gym_rlsuite.rows import RowIndex
 
 _SEPARATORS = "\t;|,"
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}\b")
 _SURE_INDEX = 8  # among fewer rows, a column of actions may count upwards by chance
 
 
@@ -50,7 +51,7 @@ def _parse(lines: list[str]) -> Sheet:
     filled = list(filter(str.strip, lines))
     sample = filled[len(filled) * 2 // 3] if filled else ""  # below any title, above any footer
     separator = next((mark for mark in _SEPARATORS if mark in sample), None)
-    decimal = _decimal_mark(filled, separator)
+    _check_commas(filled, separator)
     heading: list[str] = []
     values, width = array.array("d"), 0
     for number, line in enumerate(lines, 1):
@@ -58,7 +59,7 @@ def _parse(lines: list[str]) -> Sheet:
         if not line.strip() and len(cells) <= 1:
             continue
         try:
-            row = [float(cell.replace(decimal, ".").strip() or "nan") for cell in cells]
+            row = [float(cell.replace(",", ".").strip() or "nan") for cell in cells]
         except ValueError as error:
             if all(map(math.isnan, values)):
                 heading, values, width = cells, array.array("d"), 0
@@ -71,7 +72,7 @@ def _parse(lines: list[str]) -> Sheet:
         values.extend(row[:width])
     table = np.array(values).reshape(-1, width or 1)
     if np.isnan(table).all():
-        raise ValueError("The file has no line of numbers alone. Rows may be numbered, not named")
+        raise ValueError(f"The file has no line of numbers alone; one reads {sample!r:.80}")
     return Sheet(heading, table[:, ~np.isnan(table).all(axis=0)])
 
 
@@ -86,18 +87,15 @@ def _cells(line: str, separator: str | None) -> list[str]:
         return [line]
 
 
-def _decimal_mark(lines: list[str], separator: str | None) -> str:
-    if separator == "," and not any('"' in line for line in lines):
-        return "."
-    rows = [line for line in lines if not re.search(r"[a-df-zA-DF-Z]", line)]
-    if any("." in line for line in rows):
-        return "."
-    cells = [cell.strip(" -") for line in rows for cell in _cells(line, separator) if "," in cell]
-    if cells and all(map(_THOUSANDS.fullmatch, cells)):
+def _check_commas(lines: list[str], separator: str | None) -> None:
+    """A comma inside a number is a decimal mark, unless every one could mark thousands."""
+    suspects = (line for line in lines if "," in line and (separator != "," or '"' in line))
+    cells = (cell.strip(" -") for line in suspects for cell in _cells(line, separator))
+    numbers = filter(re.compile(r"[\d.]*,[\d,]+").match, cells)
+    if (first := next(numbers, None)) and all(map(_THOUSANDS.match, chain([first], numbers))):
         raise ValueError(
-            f"The comma in {cells[0]} may mark decimals or thousands: save with a decimal point"
+            f"The comma in {first} may mark decimals or thousands: save with a decimal point alone"
         )
-    return ","
 
 
 def _without_header(sheet: Sheet, widths: dict[int, set[int]]) -> Sheet:

@@ -1,50 +1,44 @@
 """Grades as they read in a terminal."""
 
+import math
 from typing import Any
 
-from gym_rlsuite import exact
-from rlsuite_train.grading.board import Board
-from rlsuite_train.grading.grade import CONFIDENCE, Mistake
+from rlsuite_train.grading.grade import CONFIDENCE, FIGURES, Blame, Mistake
 from rlsuite_train.grading.gradebook import printable
 from rlsuite_train.terminal import console, print_table
 
-_LABELS = {
-    "return": "Return",
-    "optimal_return": "Optimum",
-    "regret": "Regret",
-    "success_probability": "Probability of success",
-}
+_LABELS = dict(zip(FIGURES, ["Return", "Optimum", "Regret", "Probability of success"], strict=True))
 
 
-def print_figures(figures: dict[str, Any], episodes: int) -> None:
+def print_grade(grade: dict[str, Any], episodes: int) -> None:
     how = "exact"
-    if "return_low" in figures:
-        low, high = figures["return_low"], figures["return_high"]
+    if "return_low" in grade:
+        low, high = grade["return_low"], grade["return_high"]
         how = f"{CONFIDENCE:.0%} interval {low:,.4f} to {high:,.4f}, from {episodes:,} episodes"
+    console.print(f"Read as {grade['read_as']}. {grade['note']}".strip())
     print_table(
-        (label, f"{figures[key]:,.6f}", how * (key == "return"))
+        (label, f"{grade[key]:,.6f}", how * (key == "return"))
         for key, label in _LABELS.items()
-        if figures[key] is not None
+        if grade[key] is not None
     )
 
 
-def print_mistakes(
-    mistakes: list[Mistake], board: Board, diagnosis: exact.Diagnosis, names: list[str]
-) -> None:
+def print_blame(blame: Blame, action_names: list[str]) -> None:
     def cells(rank: int, mistake: Mistake) -> list[str]:
-        actions = [f"{a} {names[a]}" for a in (mistake.action, mistake.best_action)]
-        figures = [f"{mistake.blame:,.4g}", f"{mistake.visits:,.4g}"]
-        return [str(rank), board.state_name(mistake.state), str(mistake.row), *figures, *actions]
+        state = [blame.board.state_name(mistake.state), str(mistake.row)]
+        actions = [f"{each} {action_names[each]}" for each in (mistake.action, mistake.best_action)]
+        return [str(rank), *state, f"{mistake.blame:,.4g}", f"{mistake.visits:,.4g}", *actions]
 
-    if mistakes:
-        blamed = int((diagnosis.blame > 0).sum())
+    if blame.mistakes:
+        blamed = (blame.by_state > 0).sum()
         console.print(f"\nThe costliest states, of {blamed:,} to blame", style="bold")
         header = ["", "State", "Row", "Blame", "Visits", "Taken", "Best"]
-        print_table((cells(*each) for each in enumerate(mistakes, 1)), header)
+        print_table((cells(*each) for each in enumerate(blame.mistakes, 1)), header)
     else:
         console.print("\nNo state is to blame: every action that it takes is a best one.")
-    if abs(rest := diagnosis.time_limit_regret) >= 5e-7:
-        console.print(f"Regret less all blame is {rest:,.6f}, which is the time limit's doing.")
+    if abs(rest := blame.time_limit_regret) >= 1e-4:
+        cause = "the time limit's doing" if math.isfinite(rest) else "the cost of never finishing"
+        console.print(f"Regret less all blame is {rest:,.6f}, which is {cause}.")
 
 
 def print_grades(rows: list[dict[str, Any]]) -> None:

@@ -7,12 +7,14 @@ import numpy as np
 from scipy import stats
 
 from gym_rlsuite import exact
-from rlsuite_train.grading.board import Board
+from rlsuite_train.grading.board import Board, board_of
 from rlsuite_train.grading.submissions import Submission
 from rlsuite_train.grading.tables import TablePlayer
-from rlsuite_train.scoring import Score, score
+from rlsuite_train.scoring import score
 
+FIGURES = ("return", "optimal_return", "regret", "success_probability")
 CONFIDENCE = 0.95
+_LISTED_STATES = 10
 
 
 class Mistake(NamedTuple):
@@ -24,44 +26,42 @@ class Mistake(NamedTuple):
     best_action: int
 
 
-def score_of(submission: Submission, episodes: int) -> Score:
+class Blame(NamedTuple):
+    by_state: np.ndarray
+    mistakes: list[Mistake]  # the costliest first
+    time_limit_regret: float
+    board: Board
+
+    def as_json(self) -> dict[str, Any]:
+        name = self.board.state_name
+        worst = [each._asdict() | {"state": name(each.state)} for each in self.mistakes]
+        return {"time_limit_regret": self.time_limit_regret, "worst_states": worst}
+
+
+def grade_of(submission: Submission, episodes: int) -> dict[str, Any]:
+    """Under the names that JSON and the grade table use."""
     policy, env = submission.policy, submission.assignment.env
     if isinstance(policy, np.ndarray) and not exact.has_model(env):
         policy = TablePlayer(policy, env)
-    return score(env, policy, episodes)
+    *figures, returns = score(env, policy, episodes)
+    grade: dict[str, Any] = dict(zip(FIGURES, figures, strict=True))
+    if returns is not None:
+        reach = stats.t.ppf((1 + CONFIDENCE) / 2, episodes - 1) * stats.sem(returns)
+        grade |= {"return_low": grade["return"] - reach, "return_high": grade["return"] + reach}
+    return grade | {"read_as": submission.reading, "note": submission.note}
 
 
-def interval_of(returns: np.ndarray) -> tuple[float, float]:
-    """Student's, for the mean."""
-    reach = stats.t.ppf((1 + CONFIDENCE) / 2, len(returns) - 1) * stats.sem(returns)
-    return float(returns.mean() - reach), float(returns.mean() + reach)
-
-
-def figures_of(result: Score) -> dict[str, Any]:
-    """Under their names in JSON and in the grade table."""
-    figures = {
-        "return": result.mean_return,
-        "optimal_return": result.optimal_return,
-        "regret": result.regret,
-        "success_probability": result.success_probability,
-    }
-    if result.returns is None:
-        return figures
-    return figures | dict(
-        zip(("return_low", "return_high"), interval_of(result.returns), strict=True)
-    )
-
-
-def mistakes_in(diagnosis: exact.Diagnosis, mdp: exact.FiniteMDP, count: int) -> list[Mistake]:
-    by_row = diagnosis.blame, diagnosis.visits, diagnosis.action, diagnosis.best_action
-    return [
-        Mistake(row, int((mdp.rows == row).argmax()), *(each.item(row) for each in by_row))
-        for row in diagnosis.worst_rows(count).tolist()
+def blame_of(submission: Submission) -> Blame | None:
+    """None without an exact model."""
+    if not exact.has_model(env := submission.assignment.env):
+        return None
+    rows, found = exact.model_of(env).mdp.rows, exact.diagnose(env, submission.policy)
+    by_row = found.blame, found.visits, found.action, found.best_action
+    mistakes = [
+        Mistake(row, int((rows == row).argmax()), *(each.item(row) for each in by_row))
+        for row in found.worst_rows(_LISTED_STATES).tolist()
     ]
-
-
-def mistake_as_json(mistake: Mistake, board: Board) -> dict[str, Any]:
-    return mistake._asdict() | {"state": board.state_name(mistake.state)}
+    return Blame(found.blame[rows], mistakes, found.time_limit_regret, board_of(env))
 
 
 def strict(value: Any) -> Any:

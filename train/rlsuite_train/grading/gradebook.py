@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from rlsuite_agents.files.archive import atomic_file
-from rlsuite_train.grading.grade import figures_of, score_of
+from rlsuite_train.grading.grade import FIGURES, grade_of
 from rlsuite_train.grading.submissions import Assignment, open_submission
 from rlsuite_train.grading.tables import Kind
 from rlsuite_train.runs.folder import is_run
 
-_FIGURES = ("return", "optimal_return", "regret", "success_probability")
 _CLUTTER = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
 
 
@@ -30,21 +29,21 @@ def submissions_in(folder: Path) -> Iterator[Path]:
 def grade_row(
     path: Path, folder: Path, assignment: Assignment, kind: Kind | None, episodes: int
 ) -> dict[str, Any]:
-    row: dict[str, Any] = {"file": path.relative_to(folder).as_posix(), **dict.fromkeys(_FIGURES)}
+    row: dict[str, Any] = {"file": path.relative_to(folder).as_posix(), **dict.fromkeys(FIGURES)}
     try:
         row["file"] += "/" * path.is_dir()  # so that a spreadsheet takes no folder 3-1 for a date
         if path.is_symlink() or (is_run(path) and any(map(Path.is_symlink, path.iterdir()))):
             raise ValueError("A link could lead to any file, so it is not followed")
         submission = open_submission(path, assignment, assignment.env_args, kind)
-        row |= figures_of(score_of(submission, episodes))
-        return row | {"read_as": submission.reading, "note": submission.note, "error": ""}
+        return row | grade_of(submission, episodes) | {"error": ""}
     except Exception as error:  # whatever is wrong with one file, the others get their grades
         return row | {"read_as": "", "note": "", "error": str(error)[:500] or repr(error)}
 
 
 def write_grades(rows: list[dict[str, Any]], path: Path) -> None:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(max(rows, key=len)), quoting=csv.QUOTE_NONNUMERIC)
+    fullest = max(rows, key=len)
+    writer = csv.DictWriter(text, list(fullest), quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
     with atomic_file(path) as file:

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
 from rlsuite_train.grading.board import Board
-from rlsuite_train.grading.grade import Mistake
+from rlsuite_train.grading.grade import Blame, Mistake
 from rlsuite_train.plots.style import COLOURS, INK, figure
 
 _GROUND = {"": "#f4f5f7", "#": "#b4bac6", "CH": "#3b4252", "S": "#bcdcf5", "FG": "#a9e2c8"}
@@ -20,13 +20,11 @@ _HALO = [withStroke(linewidth=2.2, foreground="white")]
 _LARGEST_BOARD, _LARGEST_CELL, _LEGIBLE_CELL = np.array([6.0, 9.0]), 0.8, 0.12  # inches
 
 
-def draw_regret_map(
-    board: Board, blame: np.ndarray, mistakes: list[Mistake], title: str, path: Path
-) -> None:
-    """`blame` is by state. Where states have no place, the costliest are drawn as bars."""
+def draw_regret_map(found: Blame, title: str, path: Path) -> None:
+    """Where states have no place on a board, the costliest are drawn as bars."""
+    blame, mistakes, _, board = found
     # An endless loop has infinite blame, and takes the darkest colour.
-    ceiling = 2 * blame[np.isfinite(blame)].sum() or 1.0
-    blame = np.minimum(blame, ceiling)
+    blame = np.minimum(blame, 2 * blame[np.isfinite(blame)].sum() or 1.0)
     shape = np.array((4, 7) if board.symbols is None else board.symbols.shape)
     cell = min(_LARGEST_CELL, *(_LARGEST_BOARD / shape))
     with figure(max(shape[1] * cell + 1.8, 6.4), max(shape[0] * cell + 1.4, 2.8)) as sheet:
@@ -80,7 +78,7 @@ def _mark(axes: Axes, board: Board, mistakes: list[Mistake], reach: float) -> No
             style = {"arrowstyle": "-|>", "color": colour, "lw": 1.5, "path_effects": _HALO}
             axes.annotate("", tip, cell, arrowprops=style, annotation_clip=False)
         badge = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": "none"}
-        axes.text(*cell, str(rank), ha="center", va="center", size=7, bbox=badge, zorder=5)
+        axes.annotate(str(rank), cell, ha="center", va="center", size=7, bbox=badge, zorder=5)
     if worst:
         keys = [Line2D([], [], color=colour, marker=">") for colour in (_TAKEN, _BEST)]
         labels = ["Action taken", "Best action"]

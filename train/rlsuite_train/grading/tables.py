@@ -25,7 +25,7 @@ _ROUNDING = 0.005  # of a probability that was saved with two decimals
 class Layout(NamedTuple):
     """What an env asks of a table."""
 
-    index: RowIndex | None  # None for Maze-v0, whose rows are listed
+    row_index: RowIndex | None  # None for Maze-v0, whose rows are listed
     natural: tuple[int, ...]  # the rows as an axis for each part of the observation
     axes: str
     action_names: Sequence[str]
@@ -82,7 +82,7 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
     if path.suffix.lower() == ".npy":
         heading, table = Sheet([], _read_npy(path))
     else:
-        heading, table = read_csv(path, layout.shapes, layout.index, layout.action_names)
+        heading, table = read_csv(path, layout.shapes, layout.row_index, layout.action_names)
     if table.shape not in layout.shapes:
         under = f" under the header {', '.join(heading)!r:.100}" * bool(heading)
         raise ValueError(f"The table{under} has shape {table.shape}. {_hint(layout)}")
@@ -124,7 +124,7 @@ def _hint(layout: Layout) -> str:
             f"The row of {layout.axes} is np.ravel_multi_index of it in {layout.natural}, so the "
             f"last part changes fastest. An array of shape {(*layout.natural, actions)} works too."
         )
-    elif layout.index is None:
+    elif layout.row_index is None:
         order = "Row i is the observation env.unwrapped.mdp.observations[i]."
     return (
         f"This env needs ({rows}, {actions}) for Q-values or probabilities, or ({rows},) for "
