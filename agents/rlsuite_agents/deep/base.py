@@ -28,13 +28,14 @@ _ALIKE_BUFFERS = (
 )
 
 
-class DeepAgent(LearningAgent, DQN):  # type: ignore[misc]
+class DeepAgent(LearningAgent, DQN):
     policy_aliases: ClassVar[dict[str, Any]] = {
         "MlpPolicy": policies.DeepMlpPolicy,
         "CnnPolicy": policies.DeepCnnPolicy,
         "MultiInputPolicy": policies.DeepMultiInputPolicy,
     }
 
+    train_freq: TrainFreq  # type: ignore[assignment]
     prioritized_replay: bool
     per_alpha: float
     per_beta: float
@@ -88,7 +89,7 @@ class DeepAgent(LearningAgent, DQN):  # type: ignore[misc]
         if optimizers.is_adam(optimizer) and "policy.optimizer" in load_path_or_dict:
             optimizers.load_in_place(optimizer, load_path_or_dict["policy.optimizer"])
 
-    @property
+    @property  # type: ignore[override]
     def replay_buffer(self) -> PrioritizedReplayBuffer:
         """Made when first needed, so that a model loaded to predict has none."""
         if self._buffer is None:
@@ -97,7 +98,7 @@ class DeepAgent(LearningAgent, DQN):  # type: ignore[misc]
             self.replay_buffer = buffer
         return self._buffer  # type: ignore[return-value]
 
-    @replay_buffer.setter
+    @replay_buffer.setter  # type: ignore[override]
     def replay_buffer(self, buffer: PrioritizedReplayBuffer | None) -> None:
         if buffer is not None:
             if type(buffer) is not PrioritizedReplayBuffer:

@@ -128,9 +128,7 @@ class PrioritizedReplayBuffer(BaseBuffer):
         """Transitions per sub-environment, as SB3 counts."""
         return self.n_transitions // self.n_envs
 
-    def add(  # type: ignore[override]
-        self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any
-    ) -> None:
+    def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
         """One step of every sub-environment. After an ending, `next_obs` is the terminal one."""
         before, after = self._rows(obs), self._rows(next_obs)
         actions = np.reshape(action, self.n_envs).astype(np.int64) - self.action_space.start

@@ -90,8 +90,16 @@ class PERDoubleDQN(DeepAgent):
         # DQN's own constructor would refuse an action space with a bare assertion.
         OffPolicyAlgorithm.__init__(
             self,
-            *(policy, env, learning_rate, buffer_size, learning_starts, batch_size),
-            *(tau, gamma, train_freq, gradient_steps),
+            policy,
+            env,  # type: ignore[arg-type]
+            learning_rate,
+            buffer_size,
+            learning_starts,
+            batch_size,
+            tau,
+            gamma,
+            train_freq,
+            gradient_steps,
             replay_buffer_class=replay_buffer_class,
             replay_buffer_kwargs=replay_buffer_kwargs,
             optimize_memory_usage=optimize_memory_usage,
@@ -178,17 +186,12 @@ class PERDoubleDQN(DeepAgent):
     def _routine(self) -> Routine:
         buffer = self.replay_buffer
         self._apply_settings_to(buffer)
-        count, unit = self.train_freq  # type: ignore[misc]
-        rollout = [float(count), math.inf][:: 1 if unit is TrainFrequencyUnit.STEP else -1]
-        target_rounds = max(self.target_update_interval // self.n_envs, 1)
         memory = self._episode_memory
         return Routine(
             buffer.replay,
             self._clock(),
             Stream.of(self.generators["agent"]),
-            Cadence(
-                self.learning_starts, rollout[0], rollout[1], self.gradient_steps, target_rounds
-            ),
+            self._cadence(),
             self._counts,
             memory.array("rows", (self.n_envs, buffer.packing.width), np.uint32).view(np.float32),
             memory.array("actions", (self.n_envs,), np.int64),
@@ -196,6 +199,12 @@ class PERDoubleDQN(DeepAgent):
             self.n_actions,
             self.per_beta,
         )
+
+    def _cadence(self) -> Cadence:
+        count, by_steps = float(self.train_freq.frequency), self.train_freq.unit.value == "step"
+        rounds, episodes = (count, math.inf) if by_steps else (math.inf, count)
+        target_rounds = max(self.target_update_interval // self.n_envs, 1)
+        return Cadence(self.learning_starts, rounds, episodes, self.gradient_steps, target_rounds)
 
     def _dense_learner(self, routine: Routine, batch_size: int) -> dense.DenseLearner:
         self._adam = Adam.of(self.policy, self._adam)
@@ -232,7 +241,7 @@ class PERDoubleDQN(DeepAgent):
         return TorchLearner(self, self._routine(), self._network_for(batch_size)).update
 
     def _longest_chunk(self) -> float:
-        rounds, unit = self.train_freq  # type: ignore[misc]
+        rounds, unit = self.train_freq
         updates = self.gradient_steps / (rounds if unit is TrainFrequencyUnit.STEP else 1)
         work = work_of(self.policy, self.batch_size) * (self.n_envs if updates < 0 else updates)
         return max(_WORK_PER_CHUNK / max(work, 1), 1)

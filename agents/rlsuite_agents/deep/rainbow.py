@@ -39,14 +39,10 @@ class Rainbow(PERDoubleDQN):
         **kwargs: Any,
     ) -> None:
         self.n_atoms, self.v_min, self.v_max, self.noise_std = n_atoms, v_min, v_max, noise_std
-        super().__init__(
-            *args,
-            dueling=dueling,
-            n_steps=n_steps,
-            exploration_initial_eps=exploration_initial_eps,
-            exploration_final_eps=exploration_final_eps,
-            **kwargs,
-        )
+        kwargs |= {"dueling": dueling, "n_steps": n_steps}
+        kwargs["exploration_initial_eps"] = exploration_initial_eps
+        kwargs["exploration_final_eps"] = exploration_final_eps
+        super().__init__(*args, **kwargs)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -79,11 +75,9 @@ class Rainbow(PERDoubleDQN):
         lasting = float(rewards.mean()) / max(1 - self.gamma, 1 / _LONGEST_HORIZON)
         low = min(-_LEAST_RANGE, float(rewards.min()), lasting)
         high = max(_LEAST_RANGE, float(rewards.max()), lasting)
-        if self.v_min is not None:
-            low, high = self.v_min, max(high, self.v_min + _LEAST_RANGE)
-        if self.v_max is not None:
-            high = self.v_max
-            low = low if self.v_min is not None else min(low, high - _LEAST_RANGE)
+        high = high if self.v_max is None else self.v_max
+        low = min(low, high - _LEAST_RANGE) if self.v_min is None else self.v_min
+        high = max(high, low + _LEAST_RANGE) if self.v_max is None else high
         for network in (self.q_net, self.q_net_target):
             network.support.copy_(torch.linspace(low, high, self.n_atoms))
 

@@ -39,7 +39,8 @@ class TorchNetwork:
         online, target = plan.policy.q_net, plan.policy.q_net_target
         self.online_weights = list(online.parameters())
         self.target_weights = list(target.parameters())
-        self.statistics = [get_parameters_by_name(each, ["running_"]) for each in (target, online)]
+        self.online_statistics = get_parameters_by_name(online, ["running_"])
+        self.target_statistics = get_parameters_by_name(target, ["running_"])
         # Only fused Adam can skip a step by itself. Any other waits for the host to look first.
         self.steps_on_device = is_adam(self.optimizer) and plan.device.type == "cuda"
 
@@ -48,7 +49,7 @@ class TorchNetwork:
         inputs = [*batch[:6], np.zeros((_PASSES, noise), np.float32), np.zeros((), np.float32)]
         output = np.zeros(plan.batch_size + 2, np.float32)
         self.updating = Staged(self._update, inputs, output, plan.device, plan.cuda_graphs)
-        self.batch = Batch(*self.updating.inputs[:6], *batch[6:])
+        self.batch = Batch._make([*self.updating.inputs[:6], *batch[6:]])
         self.errors = self.updating.output[2:]
 
         inputs = [np.zeros((plan.n_envs, self.packing.width), np.float32), inputs[6][:1].copy()]
@@ -106,7 +107,7 @@ class TorchNetwork:
         groups = self.optimizer.param_groups
         vars(self.optimizer).update(extras)
         self.optimizer.param_groups = [each | {"lr": rate, "capturable": True} for each in groups]
-        self.optimizer._warned_capturable_if_run_uncaptured = True  # type: ignore[attr-defined]
+        self.optimizer._warned_capturable_if_run_uncaptured = True
         try:
             self.optimizer.step()
         finally:
@@ -125,5 +126,5 @@ class TorchNetwork:
     def follow(self, tau: float) -> None:
         """Move the target network towards the online one."""
         torch._foreach_lerp_(self.target_weights, self.online_weights, tau)  # type: ignore[arg-type]
-        if self.statistics[0]:
-            torch._foreach_copy_(*self.statistics)
+        if self.online_statistics:  # of batch norm
+            torch._foreach_copy_(self.target_statistics, self.online_statistics)  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
 """Forward and backward through ReLU layers whose weights lie end to end in one vector."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,8 +40,8 @@ class DenseNetwork(NamedTuple):
             weight, unit = weight + (n_in + 1) * n_out, unit + n_in
         shape = (-(-batch_size // LANES), unit + network.n_heads, LANES)
         tiles = aligned_zeros(shape), aligned_zeros(shape)
-        head = unit, int(network.action_space.n), network.dueling
-        return cls(Inputs.of(network), np.array(layers, np.int64), *tiles, *head)
+        table, n_actions = np.array(layers, np.int64), int(network.action_space.n)
+        return cls(Inputs.of(network), table, *tiles, unit, n_actions, bool(network.dueling))
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
@@ -63,12 +63,7 @@ def forward(network: DenseNetwork, weights: np.ndarray, n_samples: int) -> None:
     """From what was presented. `value_of` reads the result."""
     layers, n_tiles = network.layers, (n_samples + LANES - 1) // LANES
     for layer in range(len(layers)):
-        at, unit, n_in, n_out = (
-            layers[layer, 0],
-            layers[layer, 1],
-            layers[layer, 2],
-            layers[layer, 3],
-        )
+        at, unit, n_in, n_out = layers[layer]
         floor = _FLOORS[int(layer == len(layers) - 1) :]
         for index in range(n_tiles):
             tile = network.activations[index]
@@ -94,7 +89,11 @@ def _duel(outputs: np.ndarray) -> None:
 
 @loop_kernel
 def backward(
-    network: DenseNetwork, weights: np.ndarray, actions: np.ndarray, slopes: Any, gradient: Any
+    network: DenseNetwork,
+    weights: np.ndarray,
+    actions: np.ndarray,
+    slopes: np.ndarray,
+    gradient: np.ndarray,
 ) -> None:
     """The gradient, given the loss's slope by the value of each sample's action."""
     layers, activations, deltas = network.layers, network.activations, network.deltas
@@ -105,12 +104,7 @@ def backward(
         for action in range(network.n_actions):
             outputs[action] = through_mean + slopes[k] * (action == actions[k])
     for layer in range(len(layers) - 1, -1, -1):
-        at, unit, n_in, n_out = (
-            layers[layer, 0],
-            layers[layer, 1],
-            layers[layer, 2],
-            layers[layer, 3],
-        )
+        at, unit, n_in, n_out = layers[layer]
         above, biases = unit + n_in, at + n_in * n_out
         correlate(deltas, activations, (above, n_out), (unit, n_in), gradient[at:])
         sum_samples(deltas, above, gradient[biases : biases + n_out])
