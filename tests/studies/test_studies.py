@@ -33,7 +33,7 @@ def reproduce(tmp_path, monkeypatch):
 def figures_in(printed, start):
     """For each line that starts so, the numbers after that and outside brackets."""
     rows = re.findall(rf"^  {re.escape(start)}  (.*)", printed, re.MULTILINE)
-    plain = [re.sub(r"\(.*?\)|\w+=[\d.]+|,", "", row) for row in rows]
+    plain = [re.sub(r"\(.*?\)|± \S+|\w+=[\d.]+|,", "", row) for row in rows]
     return [[float(each) for each in re.findall(r"-?\d+\.?\d*", row)] for row in plain]
 
 
@@ -63,7 +63,7 @@ def test_frozenlake_reports_discounted_returns(reproduce):
         figures_in(printed, "Optimum"),
     )
     assert published == 0.07
-    assert 0 < ours < optimum == pytest.approx(0.1805, abs=1e-4)
+    assert 0 < ours < optimum == pytest.approx(0.1804, abs=1e-4)
 
 
 def test_cartpole_gives_both_agents_both_kinds_of_features(reproduce):

@@ -1,11 +1,15 @@
 import base64
 import html.parser
+import math
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pandas as pd
 from command_line import rlsuite
 from PIL import Image
+
+from rlsuite_train import compare
+from rlsuite_train.sweeps.report import result_section
 
 
 class Report(html.parser.HTMLParser):
@@ -96,3 +100,9 @@ def test_a_grid_may_hold_words_and_lists(no_report):
 def test_a_setting_for_an_unknown_agent_gets_the_nearest_name():
     line = "compare FrozenLake-v1 --algo fast=sarsa --set fats:gamma=1"
     assert "Did you mean 'fast'?" in rlsuite(line, exit_code=1)
+
+
+def test_between_two_infinite_means_the_winner_of_the_sign_test_leads():
+    found = compare("FrozenLake-v1", ["q-learning", "sarsa"], steps=10, seeds=10, points=1)
+    found.finals["return"] = [-math.inf] * 11 + [-13] * 9
+    assert result_section(found).paragraphs[0] == "sarsa does better than q-learning."

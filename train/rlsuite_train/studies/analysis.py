@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from rlsuite_train import Comparison
 from rlsuite_train.sweeps.charts import Line, draw_lines
@@ -47,11 +46,5 @@ def line_chart(
     lines: Mapping[str, Line],
     names: tuple[str, str],
     optimum: float | None = None,
-    **axes_settings: Any,
 ) -> Chart:
-    draw = partial(draw_lines, lines, names, optimum)
-
-    def draw_and_set(sheet: Figure) -> None:
-        draw(sheet).set(**axes_settings)
-
-    return Chart(name, caption, draw_and_set)
+    return Chart(name, caption, partial(draw_lines, lines, names, optimum))

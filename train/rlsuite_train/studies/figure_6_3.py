@@ -10,8 +10,7 @@ from rlsuite_train import Comparison, compare
 from rlsuite_train.studies.analysis import Results, Sweeps, constant_epsilon, line_over
 from rlsuite_train.studies.short_runs import mean_returns
 from rlsuite_train.sweeps.charts import Line, draw_lines, style_of
-from rlsuite_train.sweeps.page import Chart, Section, Table, interval_text
-from rlsuite_train.sweeps.statistics import Interval
+from rlsuite_train.sweeps.page import Chart, Section, Table
 
 TITLE = "Expected SARSA, SARSA and Q-learning on the cliff"
 SOURCE = "Sutton and Barto, Reinforcement Learning, 2nd edition, Figure 6.3"
@@ -81,11 +80,11 @@ def _table(half: str, lines: dict[str, Line]) -> Table:
         row = [f"{step_size:g}"]
         for label, (x, y, _) in lines.items():
             if step_size in x:
-                ours = Interval(*np.transpose(y)[x.index(step_size)])
-                row += [interval_text(ours), str(PUBLISHED[half][label][place])]
+                mean, _, high = np.transpose(y)[x.index(step_size)]
+                row += [f"{mean:.2f} ± {high - mean:.2f}", str(PUBLISHED[half][label][place])]
         rows.append(row)
     header = ["Step size", *(name for label in lines for name in (label, "Book"))]
-    note = "The book's figures are read off its plot, to within 2."
+    note = "After ± stands half the 95% interval. The book's figures are read off its plot, ± 2."
     return Table(half.capitalize(), header, [row for row in rows if row[1:]], note)
 
 

@@ -75,8 +75,7 @@ def analyse(results: Results) -> list[Section]:
             "value-iteration-residual",
             "Value iteration stops once no value changes by 0.1.",
             lines(greedy_line, _PLANNER.algo, "residual"),
-            ("Sweeps", "Largest change of a value"),
-            yscale="log",
+            ("Sweeps", "Bellman residual"),
         ),
         line_chart(
             "value-iteration-return",

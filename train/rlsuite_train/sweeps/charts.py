@@ -50,7 +50,7 @@ def draw_lines(
     """Means with their bands. `names` are those of the two axes."""
     axes, handles = sheet.subplots(), {}
     for label, (x, (mean, low, high), style) in lines.items():
-        dots = {"marker": "o", "markersize": 3.5} if len(x) <= 25 else {}
+        dots = {"marker": "o", "markersize": 3} if len(x) <= 25 else {}
         (handles[label],) = axes.plot(x, mean, **dots | style)
         high = high if optimum is None else np.minimum(high, optimum)
         axes.fill_between(x, low, high, color=style["color"], alpha=0.16, linewidth=0)
@@ -59,6 +59,10 @@ def draw_lines(
     means = np.concatenate([[optimum], *(line.y.mean for line in lines.values())]).astype(float)
     if "return" in names[1].lower():
         _fit_scale(axes, means)
+    elif "residual" in names[1]:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
     if axes.get_yscale() == "linear" and max(map(abs, axes.get_ylim())) >= 1e4:
         axes.yaxis.set_major_formatter(count_ticks())
     if names[0] in ("Steps", "Episodes", "Sweeps"):
@@ -77,7 +81,7 @@ def add_legend(handles: Mapping[str, Any], sheet: Figure) -> None:
     rows = -(-len(labels) // columns)
     sheet.set_figheight(sheet.get_figheight() + 0.2 * max(rows - 2, 0))
     place: dict[str, Any] = {"loc": "outside lower center", "ncols": columns, "fontsize": 9}
-    sheet.legend(list(handles.values()), labels, columnspacing=1.2, **place)
+    sheet.legend(list(handles.values()), labels, columnspacing=1.2, handlelength=2.6, **place)
 
 
 def unit_of(comparison: Comparison, label: str) -> str:

@@ -5,6 +5,7 @@ from functools import partial
 from importlib import metadata
 
 import numpy as np
+import pandas as pd
 
 from rlsuite_train.sweeps import charts
 from rlsuite_train.sweeps.comparison import Comparison
@@ -111,30 +112,38 @@ def learning_charts(comparison: Comparison) -> list[Chart]:
 
 def _answer(comparison: Comparison) -> list[str]:
     summary, pairs = comparison.summary, comparison.differences
-    if not summary["seeds"].any():
-        return ["No agent finished the seeds that it was to be scored on."]
     ranked = summary[summary["seeds"] > 0].sort_values("return", ascending=False, kind="stable")
-    leader, others = ranked["algo"].iloc[0], list(ranked["algo"][1:])
+    if ranked.empty:
+        return ["No agent finished the seeds that it was to be scored on."]
+    labels = list(ranked["algo"])
     mean = interval_cells(Interval(*ranked[["return", "low", "high"]].iloc[0]))[0]
     optimum = charts.optimum_of(comparison)
     best = "" if optimum is None else f", where the optimum is {number_text(optimum)}"
-    if not others:
-        return [f"{leader} reaches a mean return of {mean}{best}."]
-    figures = f"The highest mean return is {mean}, by {leader}{best}."
+    if len(labels) == 1:
+        return [f"{labels[0]} reaches a mean return of {mean}{best}."]
+    figures = f"The highest mean return is {mean}, by {labels[0]}{best}."
     if (pairs["test"] == "none").all():
-        needed = "4 seeds with a grid" if comparison.picking else "2 seeds"
-        return [f"Too few runs to tell the agents apart: that takes at least {needed}.", figures]
-    wins = pairs[pairs["better"] == leader]
-    beaten = [each for each in others if each in {*wins["first"], *wins["second"]}]
-    level = [leader, *(each for each in others if each not in beaten)]
-    sentences = [f"{leader} does better than {_listed(beaten)}."] if beaten else []
-    if len(level) == 2 or (len(level) > 2 and pairs["better"].isna().all()):
-        sentences.append(f"{_listed(level)} cannot be told apart.")
-    elif len(level) > 2:
-        sentences.append(f"{leader} cannot be told apart from {_listed(level[1:], 'or')}.")
-    if len(level) > 1 and not (pairs["test"] == "equal").all():
+        needed = "3 seeds with a grid" if comparison.picking else "2 seeds"
+        return [f"Too few runs to tell the agents apart: that takes {needed}.", figures]
+    if (pairs["better"].isna() & (pairs["test"] != "equal")).any():
         figures += " A difference too small for these seeds to show may still exist."
-    return [" ".join(sentences), figures]
+    return [_standing(labels, pairs), figures]
+
+
+def _standing(ranked: list[str], pairs: pd.DataFrame) -> str:
+    """Whom the leader beats, and whom it does not."""
+    losers = pairs["first"].where(pairs["better"] == pairs["second"], pairs["second"])
+    losers = losers[pairs["better"].notna()]
+    # With infinite or missing returns, the highest mean may still lose its pair.
+    leader = min(ranked, key=list(losers).count)
+    beaten = [each for each in ranked if each in set(losers[pairs["better"] == leader])]
+    level = [each for each in ranked if each not in (leader, *beaten)]
+    sentences = [f"{leader} does better than {_listed(beaten)}."] if beaten else []
+    if len(level) == 1 or losers.empty:
+        sentences.append(f"{_listed([leader, *level])} cannot be told apart.")
+    elif level:
+        sentences.append(f"{leader} cannot be told apart from {_listed(level, 'or')}.")
+    return " ".join(sentences)
 
 
 def _agent_table(comparison: Comparison) -> Table:
@@ -205,7 +214,8 @@ def sensitivity_section(comparison: Comparison) -> Section:
 def route_section(comparison: Comparison) -> Section:
     text = (
         "The greedy policy's likeliest way from the start (blue) to the goal (green), for each of "
-        "the last seeds, with a dot for every step. On a random env most episodes take longer."
+        "the last seeds, with a dot for every step. The more seeds share a route, the thicker it "
+        "is. Where moves can fail, episodes take longer on average."
     )
     return Section("Learned routes", [text], charts=route_charts(comparison))
 

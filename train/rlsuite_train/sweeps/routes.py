@@ -1,5 +1,6 @@
 """The routes that the agents learned, drawn over the env's map."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -56,17 +57,19 @@ def route_charts(comparison: Comparison) -> list[Chart]:
 
 def _chart(index: int, label: str, ground: Ground, routes: list[list[int]]) -> Chart:
     found = [route for route in routes if route]
+    counts = Counter(map(tuple, found))
 
     def draw(sheet: Figure) -> None:
         axes = sheet.subplots()
         ground.draw(axes)
         axes.set(aspect="equal", title=short(label), autoscale_on=False)
         axes.set_axis_off()
-        for place, route in enumerate(found):
-            nudge = ground.cell * 0.4 * ((place + 0.5) / len(found) - 0.5)
+        for place, (route, count) in enumerate(counts.items()):
+            nudge = ground.cell * 0.4 * ((place + 0.5) / len(counts) - 0.5)
             x, y = np.add(ground.points_of(np.array(route)), nudge)
-            colour, alpha = style_of(index)["color"], 0.5 if len(found) > 1 else 1
-            axes.plot(x, y, "o-", color=colour, alpha=alpha, linewidth=1.2, markersize=2.5)
+            width = 1 + 1.5 * count / len(routes)
+            look = {"color": style_of(index)["color"], "alpha": 0.7, "markersize": 2.2 * width}
+            axes.plot(x, y, "o-", linewidth=width, markeredgewidth=0, **look)
 
     lengths = sorted(len(route) - 1 for route in found)
     span = " to ".join(dict.fromkeys(map(str, lengths[:1] + lengths[-1:])))
