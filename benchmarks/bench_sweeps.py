@@ -50,7 +50,7 @@ def memory_growth() -> float:
 
 def rows() -> Iterator[Row]:
     cores, work = min(joblib.cpu_count(), 2), f"compare, {SEEDS} seeds x 3 agents x 1 M steps"
-    sweep_seconds(cores, seeds=2, steps=1_000)
+    sweep_seconds(1, seeds=2, steps=1_000)
     bare, together = bare_seconds(), sweep_seconds(cores)
     yield Row(f"{work}, over bare time / {cores} cores", "x", together / (bare / cores), target=1.5)
     runs = SEEDS * len(ALGOS)

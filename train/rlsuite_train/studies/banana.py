@@ -29,7 +29,7 @@ SETTINGS = {
     "per_alpha": 0.6,
     "per_beta": 0.4,
 }
-VARIANTS = {
+VARIANTS: dict[str, dict[str, float]] = {
     "DQN": {"double_q": False, "prioritized_replay": False},
     "double": {"prioritized_replay": False},
     "PER": {"double_q": False},

@@ -50,7 +50,7 @@ def draw_lines(
     """Means with their bands. `names` are those of the two axes."""
     axes, handles = sheet.subplots(), {}
     for label, (x, (mean, low, high), style) in lines.items():
-        dots = {"marker": "o", "markersize": 3} if len(x) <= 25 else {}
+        dots: dict[str, Any] = {"marker": "o", "markersize": 3} if len(x) <= 25 else {}
         (handles[label],) = axes.plot(x, mean, **dots | style)
         high = high if optimum is None else np.minimum(high, optimum)
         axes.fill_between(x, low, high, color=style["color"], alpha=0.16, linewidth=0)
@@ -66,7 +66,7 @@ def draw_lines(
     if axes.get_yscale() == "linear" and max(map(abs, axes.get_ylim())) >= 1e4:
         axes.yaxis.set_major_formatter(count_ticks())
     if names[0] in ("Steps", "Episodes", "Sweeps"):
-        axes.set_xlim(left=0)
+        axes.set_xlim(0, 1.03 * max((line.x[-1] for line in lines.values()), default=1))
         axes.locator_params("x", nbins=6, integer=True)
         axes.xaxis.set_major_formatter(count_ticks())
     scale = "" if axes.get_yscale() == "linear" else " (log scale)"
@@ -174,6 +174,7 @@ def draw_seeds(comparison: Comparison, sheet: Figure) -> None:
         axes.set_xticks(range(len(labels)), [textwrap.fill(short(each), width) for each in labels])
     else:
         axes.set_xticks(range(len(labels)), [short(e, 24) for e in labels], rotation=35, ha="right")
+    axes.set_xlim(-0.5, len(labels) - 0.5)
     axes.grid(axis="x", visible=False)
 
 

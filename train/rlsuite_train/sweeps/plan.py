@@ -4,7 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from typing import Any, NamedTuple
 
@@ -191,11 +191,11 @@ def with_shared(
             own = {*each.settings, *each.grid}
             return {key: shared[key] for key in shared if _root(key) in names and key not in own}
 
-        changes = {
-            "settings": inherited(settings) | dict(each.settings),
-            "grid": inherited(grid) | dict(each.grid),
-        }
-        return Contender(**vars(each) | changes)
+        return replace(
+            each,
+            settings=inherited(settings) | dict(each.settings),
+            grid=inherited(grid) | dict(each.grid),
+        )
 
     return {label: completed(each, known[label]) for label, each in contenders.items()}
 

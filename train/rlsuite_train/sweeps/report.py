@@ -116,7 +116,7 @@ def _answer(comparison: Comparison) -> list[str]:
     if ranked.empty:
         return ["No agent finished the seeds that it was to be scored on."]
     labels = list(ranked["algo"])
-    mean = interval_cells(Interval(*ranked[["return", "low", "high"]].iloc[0]))[0]
+    mean = number_text(ranked["return"].iloc[0])
     optimum = charts.optimum_of(comparison)
     best = "" if optimum is None else f", where the optimum is {number_text(optimum)}"
     if len(labels) == 1:
@@ -126,7 +126,7 @@ def _answer(comparison: Comparison) -> list[str]:
         needed = "3 seeds with a grid" if comparison.picking else "2 seeds"
         return [f"Too few runs to tell the agents apart: that takes {needed}.", figures]
     if (pairs["better"].isna() & (pairs["test"] != "equal")).any():
-        figures += " A difference too small for these seeds to show may still exist."
+        figures += " More seeds may yet show a difference that these cannot."
     return [_standing(labels, pairs), figures]
 
 

@@ -112,5 +112,6 @@ def _draw_maze(env: MazeEnv, axes: Axes) -> None:
     axes.add_patch(Rectangle((0, 0), 1, 1, color=_WALL))
     for left, bottom, right, top in env.maze.rooms:
         axes.add_patch(Rectangle((left, bottom), right - left, top - bottom, color=_FREE))
-    axes.scatter(*np.transpose([env.maze.start, env.maze.goal]), s=170, c=[_START, _FINISH])
+    x, y = np.transpose([env.maze.start, env.maze.goal])
+    axes.scatter(x, y, s=170, c=[_START, _FINISH])
     axes.set(xlim=(0, 1), ylim=(0, 1))

@@ -84,7 +84,8 @@ def _run(job: Job) -> Result:
     if episodes and model.num_timesteps >= steps:
         raise ValueError(f"only {recorder.episodes:,} episodes ended in {steps:,} steps")
 
-    last = curve.finish()
+    if math.isnan((last := curve.finish()).mean_return):
+        raise ValueError("the greedy return is NaN")
     bins = np.zeros(len((table := recorder.table())["episode"]), BINS)
     for name in table:
         bins[name] = table[name]

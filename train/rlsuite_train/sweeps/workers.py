@@ -78,8 +78,10 @@ def _processes(sweep: Sweep, jobs: int) -> Any:
 def _cluster(address: str) -> Iterator[None]:
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise ValueError('A scheduler needs Dask: pip install "gym-rlsuite[cluster]"') from None
+    get_address_host_port(address)  # a client that meets a malformed address hangs at exit
     with Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
         client.wait_for_workers(1)
         with joblib.parallel_config("dask", client=client, n_jobs=-1):
