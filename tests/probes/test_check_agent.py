@@ -108,6 +108,13 @@ def test_a_slow_learner_that_explores_is_not_called_greedy():
     assert run_probes(partial(Tabular, rate=0.01), steps=600)["exploration"].status == "passed"
 
 
+def test_a_target_network_that_is_seldom_updated_is_no_wrong_discount():
+    factory = ours("PERDoubleDQN", "MlpPolicy", learning_rate=3e-3, target_update_interval=2_500)
+    report = check_agent(factory, off_policy=True, steps=500)
+    assert "16 times the steps" in report["discount"].reason
+    assert report["time-limit"].status == "inconclusive"
+
+
 def test_a_failure_fails_a_test_with_the_report():
     with pytest.raises(AssertionError, match=r"(?s)FAILED +termination.*Fix: .*terminated") as info:
         check_agent(partial(Tabular, bug="ignores the end"), steps=500)

@@ -1,13 +1,19 @@
 """Each probe: its puzzle, the bug that a wrong answer points to, and the fix."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rlsuite_agents.probes import puzzles
 from rlsuite_agents.probes.puzzles import Puzzle
-from rlsuite_agents.probes.training import Attempt, Trainer
+from rlsuite_agents.probes.report import Status
+from rlsuite_agents.probes.training import Trainer
+
+Ruling = tuple[Status, str] | None
+"""A verdict and its reason, where more is known than the puzzle's answers tell."""
+_PATIENCE = 16
 
 
 class Probe(NamedTuple):
@@ -19,8 +25,36 @@ class Probe(NamedTuple):
     telltale: float  # the least share of wrong answers that the bug causes
     controls: Sequence[Puzzle] = ()  # alike but for the bug: failing these too proves nothing
     needs: Sequence[str] = ()  # probes whose bugs would spoil this one's answer
-    is_evident: Callable[[Trainer], bool] = lambda trainer: False  # passed without the puzzle
-    why_moot: Callable[[Attempt], str | None] = lambda attempt: None
+    overrule: Callable[[Trainer, Puzzle], Ruling] = lambda trainer, puzzle: None
+
+
+def _goes_on_exploring(trainer: Trainer, _: Puzzle) -> Ruling:
+    """It still took known losses late in training. So a slow learner is not called greedy."""
+    mistakes, returns = trainer.attempts(OBSERVATION.puzzle)[-1]
+    return ("passed", "") if not mistakes and np.count_nonzero(_lately(returns)) >= 3 else None
+
+
+def _looks_ahead_in_the_end(trainer: Trainer, puzzle: Puzzle) -> Ruling:
+    """Until its target network is first updated, a DQN acts as if gamma were 0."""
+    if puzzles.TOO_LOW not in trainer.attempts(puzzle)[-1].mistakes:
+        return None
+    if trainer.attempt(puzzle, _PATIENCE * trainer.steps, trainer.seed).mistakes:
+        return None
+    return "passed", f"It took {_PATIENCE} times the steps. Is a target network seldom updated?"
+
+
+def _both_targets_agree(trainer: Trainer, puzzle: Puzzle, off_policy: bool) -> Ruling:
+    """Going to the ledge is right under either target, unless exploring there really loses."""
+    mistakes, returns = trainer.attempts(puzzle)[-1]
+    on_ledge = _lately(returns[returns != 0])
+    shuns_it = bool(mistakes) == off_policy
+    if shuns_it or (len(on_ledge) and on_ledge.mean() < -max(puzzles.LEDGE_REWARDS) / 2):
+        return None
+    return "skipped", "It explores too little by the end for the two kinds of target to differ."
+
+
+def _lately(returns: np.ndarray) -> np.ndarray:
+    return returns[len(returns) * 3 // 4 :]
 
 
 REWARD_TIMING = Probe(
@@ -65,18 +99,6 @@ TERMINATION = Probe(
     telltale=0.75,
     needs=_BASICS,
 )
-
-
-def _lately(returns: np.ndarray) -> np.ndarray:
-    return returns[len(returns) * 3 // 4 :]
-
-
-def _goes_on_exploring(trainer: Trainer) -> bool:
-    """It still took known losses late in training. So a slow learner is not called greedy."""
-    mistakes, returns = trainer.attempts(OBSERVATION.puzzle)[-1]
-    return not mistakes and len(_lately(returns).nonzero()[0]) >= 3
-
-
 EXPLORATION = Probe(
     "exploration",
     "Tries other actions",
@@ -86,7 +108,7 @@ EXPLORATION = Probe(
     puzzles.good_and_better(),
     telltale=0.25,
     needs=(*_BASICS, "termination"),
-    is_evident=_goes_on_exploring,
+    overrule=_goes_on_exploring,
 )
 _GROUNDWORK = (*EXPLORATION.needs, "exploration")
 DISCOUNT = Probe(
@@ -98,7 +120,9 @@ DISCOUNT = Probe(
     puzzles.investments(),
     telltale=0.5,
     needs=_GROUNDWORK,
+    overrule=_looks_ahead_in_the_end,
 )
+_LOOKING_AHEAD = puzzles.prize_and_trap(time_limit=None)
 TIME_LIMIT = Probe(
     "time-limit",
     "Looks past a time limit",
@@ -107,19 +131,9 @@ TIME_LIMIT = Probe(
     "from the next reset. `terminated or truncated` is for resetting, not for the target.",
     puzzles.prize_and_trap(time_limit=1),
     telltale=0.75,
-    controls=[puzzles.prize_and_trap(time_limit=None)],
+    controls=[_LOOKING_AHEAD],
     needs=_GROUNDWORK,
 )
-
-
-def _why_both_targets_agree(attempt: Attempt) -> str | None:
-    """Going to the ledge is right under either target, unless exploring there really loses."""
-    on_ledge = _lately(attempt.returns[attempt.returns != 0])
-    if len(on_ledge) and on_ledge.mean() < -max(puzzles.LEDGE_REWARDS) / 2:
-        return None
-    return "It explores too little by the end for the two kinds of target to differ."
-
-
 ON_POLICY = Probe(
     "target",
     "Values the policy that it follows (on-policy)",
@@ -127,9 +141,10 @@ ON_POLICY = Probe(
     "Bootstrap from the action that is really taken next, or from its expectation under the "
     "exploring policy. With a max it is Q-learning.",
     puzzles.ledge(off_policy=False),
-    telltale=0.75,
+    telltale=1.0,  # SARSA's values are noisy, and Q-learning's are not
+    controls=[_LOOKING_AHEAD],
     needs=(*_GROUNDWORK, "discount"),
-    why_moot=lambda attempt: _why_both_targets_agree(attempt) if attempt.mistakes else None,
+    overrule=partial(_both_targets_agree, off_policy=False),
 )
 OFF_POLICY = ON_POLICY._replace(
     question="Values the greedy policy (off-policy)",
@@ -137,8 +152,9 @@ OFF_POLICY = ON_POLICY._replace(
     fix="Bootstrap from the best next action, not from the one that exploration picks, which is "
     "SARSA. Uncorrected n-step returns have the same effect.",
     puzzle=puzzles.ledge(off_policy=True),
-    controls=[puzzles.ledge(off_policy=True, rewards=puzzles.LEDGE_REWARDS[:1])],
-    why_moot=lambda attempt: None if attempt.mistakes else _why_both_targets_agree(attempt),
+    telltale=0.75,
+    controls=[_LOOKING_AHEAD, puzzles.ledge(off_policy=True, rewards=puzzles.LEDGE_REWARDS[:1])],
+    overrule=partial(_both_targets_agree, off_policy=True),
 )
 EITHER_POLICY = ON_POLICY._replace(question="Values the policy that it should")
 

@@ -127,20 +127,18 @@ def _why_not(probe: Probe, findings: Mapping[str, Finding]) -> str | None:
 
 
 def _judge(probe: Probe, trainer: Trainer) -> Finding:
-    if probe.is_evident(trainer):
-        return _finding(probe, "passed")
+    if ruling := probe.overrule(trainer, probe.puzzle):
+        return _finding(probe, *ruling)
     attempts = trainer.attempts(probe.puzzle)
-    if why_moot := probe.why_moot(attempts[-1]):
-        return _finding(probe, "skipped", why_moot)
     if not attempts[-1].mistakes:
         return _finding(probe, "passed")
+    if not trainer.solves(*probe.controls):
+        reason = "It also failed a control in which this bug plays no part."
+        return _finding(probe, "inconclusive", reason)
     wrong = statistics.fmean(len(attempt.mistakes) for attempt in attempts[-2:])
     if wrong < probe.telltale * len(probe.puzzle.choices):
         reason = "Its answers were mixed. Try more steps, or settings that learn faster."
         return Finding(probe.name, probe.question, "inconclusive", reason, probe.bug, probe.fix)
-    if not trainer.solves(*probe.controls):
-        reason = "It also failed a control in which this bug plays no part."
-        return _finding(probe, "inconclusive", reason)
     seen = " ".join(dict.fromkeys(attempts[-1].mistakes))
     return Finding(probe.name, probe.question, "failed", seen, probe.bug, probe.fix)
 

@@ -19,6 +19,7 @@ Observations = Literal["discrete", "box"]
 
 _OVER = 0
 """The state that an ended episode shows. No episode goes on from it."""
+TOO_LOW = "Given gamma 0.6, it would not pay 0.9 for 2 a step later, as if it were below 0.45."
 LEDGE_REWARDS = (0.2, -1.0, -20.0, -20.0)
 
 
@@ -149,9 +150,8 @@ def investments() -> Puzzle:
     puzzle = Puzzle(gamma=0.6)
     payout = puzzle.add_state(Step(2.0))
     too_high = "Given gamma 0.6, it paid 1.5 for 2 a step later, as if gamma were above 0.75."
-    too_low = "Given gamma 0.6, it would not pay 0.9 for 2 a step later, as if it were below 0.45."
     puzzle.add_choices(Step(0.0), Step(-1.5, payout), too_high)
-    puzzle.add_choices(Step(-0.9, payout), Step(0.0), too_low)
+    puzzle.add_choices(Step(-0.9, payout), Step(0.0), TOO_LOW)
     return puzzle
 
 

@@ -32,13 +32,13 @@ class Trainer:
         made = self._attempts.setdefault(puzzle, [])
         while len(made) < len(_BUDGETS) and (not made or made[-1].mistakes):
             seed = self.seed * len(_BUDGETS) + len(made)
-            made.append(self._attempt(puzzle, self.steps * _BUDGETS[len(made)], seed))
+            made.append(self.attempt(puzzle, self.steps * _BUDGETS[len(made)], seed))
         return made
 
     def solves(self, *puzzles: Puzzle) -> bool:
         return not any(self.attempts(puzzle)[-1].mistakes for puzzle in puzzles)
 
-    def _attempt(self, puzzle: Puzzle, steps: int, seed: int) -> Attempt:
+    def attempt(self, puzzle: Puzzle, steps: int, seed: int) -> Attempt:
         env = puzzle.make_env(self.observations)
         env.reset(seed=seed)  # for agents that seed neither of these
         env.action_space.seed(seed + 1)
