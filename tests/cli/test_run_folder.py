@@ -82,3 +82,9 @@ def test_an_edited_description_is_refused_with_the_cause(changes, message):
     train("FrozenLake-v1 --algo sarsa --steps 10")
     edit_experiment(**changes)
     assert message in rlsuite("play run --gif out.gif", exit_code=1)
+
+
+def test_a_stock_network_too_large_to_make_is_refused():
+    train("FrozenLake-v1 --algo a2c --steps 16")
+    edit_experiment(settings={"policy_kwargs": {"net_arch": [10**8]}})
+    assert "over the limit" in rlsuite("play run --gif out.gif", exit_code=1)

@@ -119,7 +119,7 @@ def test_a_model_is_not_graded_on_defaults_that_it_was_not_trained_on(agent):
 
 
 def test_a_model_that_cannot_show_its_env_says_so():
-    QLearning("TabularPolicy", CLIFF).save("model")
+    QLearning("TabularPolicy", gym.wrappers.ClipReward(gym.make(CLIFF), -1, 1)).save("model")
     assert "defaults are used" in graded("model.zip")["note"]
 
 

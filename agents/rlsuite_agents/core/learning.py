@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.utils import FloatSchedule
-from stable_baselines3.common.vec_env import VecEnv, VecTransposeImage
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import Dynamics
@@ -19,7 +18,7 @@ from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.core.clock import SCHEDULE_POINTS, Clock, first_reading, tabulate
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.memory import Memory
-from rlsuite_agents.loops.copies import checksum, copies_of, fingerprint
+from rlsuite_agents.loops.copies import EnvCopy, copies_of, fingerprint
 from rlsuite_agents.loops.masks import ActionMasks
 from rlsuite_agents.loops.stepped import SteppedLoop
 from rlsuite_agents.loops.training import Training
@@ -231,9 +230,8 @@ class LearningAgent(Agent):
         episodes = self._saved_episodes
         if self.env is not None and self._last_obs is not None:
             with contextlib.suppress(ValueError):  # other envs' episodes cannot be stored
-                copies = copies_of(_untransposed(self.env))
+                copies = copies_of(self.env)
                 episodes = {
-                    "checksum": checksum(copies),
                     "envs": [copy.snapshot() for copy in copies],
                     "observation": self._last_obs,
                     "memory": self._episode_memory,
@@ -253,10 +251,12 @@ class LearningAgent(Agent):
         assert self.env is not None
         saved = self._saved_episodes
         try:
-            copies = copies_of(_untransposed(self.env))
+            copies = copies_of(self.env)
         except ValueError:
             return False
-        if saved is None or saved["checksum"] != checksum(copies):
+        if saved is None or len(saved["envs"]) != len(copies):
+            return False
+        if not all(map(EnvCopy.fits, copies, saved["envs"])):
             return False
         self._reset_env()
         for copy, snapshot in zip(copies, saved["envs"], strict=True):
@@ -265,8 +265,3 @@ class LearningAgent(Agent):
         self._pending_actions = self._episode_memory.array("actions", (self.n_envs,), np.int64)
         self._env_fingerprint = fingerprint(self.env)
         return True
-
-
-def _untransposed(vec_env: VecEnv) -> VecEnv:
-    """SB3 wraps every env of pixels this way, which adds no state to its episodes."""
-    return vec_env.venv if type(vec_env) is VecTransposeImage else vec_env

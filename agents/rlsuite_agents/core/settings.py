@@ -73,7 +73,6 @@ CHECKS: dict[str, Check] = {
     "loss": partial(choice, choices=["huber", "squared"]),
     "dueling": _switch,
     "backend": partial(choice, choices=["auto", "dense", "torch"]),
-    "cuda_graphs": _switch,
     "n_atoms": partial(integer, low=2, high=1_000),
     "v_min": _optional(number),
     "v_max": _optional(number),

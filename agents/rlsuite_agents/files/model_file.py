@@ -1,5 +1,6 @@
 """What a model file holds, and how a model is built from it again."""
 
+import contextlib
 import dataclasses
 import functools
 from importlib import metadata
@@ -12,6 +13,7 @@ from rlsuite_agents.core.settings import setting_names
 from rlsuite_agents.files import archive
 from rlsuite_agents.files.archive import PathOrFile
 from rlsuite_agents.files.codec import first_missing
+from rlsuite_agents.loops.copies import EnvCopy
 
 if TYPE_CHECKING:
     from rlsuite_agents.core.agent import Agent
@@ -49,7 +51,7 @@ def save(model: "Agent", path: PathOrFile, exclude: set[str], include: set[str])
         "family": family.__name__,
         "versions": versions(),
         "env": {
-            "id": _env_id(model),
+            **_identity(model.env),
             "observation_space": model.observation_space,
             "action_space": model.action_space,
             "n_envs": model.n_envs,
@@ -128,10 +130,14 @@ def _attach(model: "Agent", saved: dict[str, Any], env: Any) -> None:
         model._vec_normalize_env = unwrap_vec_normalize(env)
 
 
-def _env_id(model: "Agent") -> str | None:
-    envs = getattr(model.env and model.env.unwrapped, "envs", None)
-    spec = envs[0].unwrapped.spec if envs else None
-    return spec.id if spec else None
+def _identity(vec_env: Any) -> dict[str, Any]:
+    """The env's id and a checksum of its rules, each None where it cannot be told."""
+    identity: dict[str, Any] = {"id": None, "checksum": None}
+    for env in getattr(vec_env and vec_env.unwrapped, "envs", [])[:1]:
+        identity["id"] = env.unwrapped.spec and env.unwrapped.spec.id
+        with contextlib.suppress(ValueError):
+            identity["checksum"] = EnvCopy(env).checksum()
+    return identity
 
 
 def _own_attributes(model: "Agent") -> set[str]:

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecTransposeImage
 
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.mdp import FiniteMDP
@@ -98,9 +98,18 @@ class EnvCopy:
             writer.logger.writerows(infos)
             writer.file_handler.flush()
 
+    def checksum(self) -> int:
+        """Equal for environments with the same rules and the same fixed time limit."""
+        dynamics, mdp = self.twin.dynamics, self.twin.mdp
+        if mdp is not None and mdp not in _MODEL_CHECKSUMS:  # a large one takes a second
+            _MODEL_CHECKSUMS[mdp] = _checksum_of(dynamics)
+        rules = _checksum_of(dynamics) if mdp is None else _MODEL_CHECKSUMS[mdp]
+        return zlib.crc32(repr(self.fixed_limit).encode(), rules)
+
     def snapshot(self) -> dict[str, Any]:
         steps, episode_return = self.position()
         return {
+            "checksum": self.checksum(),
             "state": self.twin.read(),
             "generator": self.env.np_random.bit_generator.state,
             "steps": steps,
@@ -108,6 +117,10 @@ class EnvCopy:
             "rewards": np.array(self.monitor.rewards) if self.keeps_every_reward else None,
             "limit": self.shrinking.limit if self.shrinking else None,
         }
+
+    def fits(self, snapshot: dict[str, Any]) -> bool:
+        shrinks = snapshot["limit"] is not None
+        return snapshot["checksum"] == self.checksum() and shrinks == bool(self.shrinking)
 
     def resume(self, snapshot: dict[str, Any]) -> None:
         steps, episode_return, rewards = snapshot["steps"], snapshot["return"], snapshot["rewards"]
@@ -121,6 +134,8 @@ class EnvCopy:
 
 def copies_of(vec_env: VecEnv) -> list[EnvCopy]:
     """The sub-environments, if all follow one compiled model. A `ValueError` says why not."""
+    if type(vec_env) is VecTransposeImage:  # SB3 adds it to every env of pixels. It has no state
+        vec_env = vec_env.venv
     if type(vec_env) not in (DummyVecEnv, LeanVecEnv):
         raise ValueError(f"{type(vec_env).__name__} is not a plain DummyVecEnv")
     first, *others = copies = [EnvCopy(env) for env in vec_env.envs]  # type: ignore[attr-defined]
@@ -130,16 +145,6 @@ def copies_of(vec_env: VecEnv) -> list[EnvCopy]:
         if bool(first.monitor) != bool(other.monitor):
             raise ValueError("only some sub-environments have a Monitor")
     return copies
-
-
-def checksum(copies: list[EnvCopy]) -> int:
-    """Equal for environments with the same rules and time limits."""
-    limits = [(each.fixed_limit, bool(each.shrinking)) for each in copies]
-    twin = copies[0].twin
-    if twin.mdp is not None and twin.mdp not in _MODEL_CHECKSUMS:  # a large one takes a second
-        _MODEL_CHECKSUMS[twin.mdp] = _checksum_of(twin.dynamics)
-    rules = _checksum_of(twin.dynamics) if twin.mdp is None else _MODEL_CHECKSUMS[twin.mdp]
-    return zlib.crc32(repr(limits).encode(), rules)
 
 
 def _checksum_of(dynamics: Dynamics) -> int:

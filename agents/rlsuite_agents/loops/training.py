@@ -48,6 +48,8 @@ class Training:
         if reason := self.model._why_not_fused():
             raise ValueError(reason)
         copies = copies_of(self.env)
+        if self.env is not self.env.unwrapped:
+            raise ValueError(f"{type(self.env).__name__} changes the observations")
         self.dynamics = self.model._adapt(copies[0].twin)
         if self.env.render_mode == "human":
             raise ValueError('render_mode="human" draws every step')

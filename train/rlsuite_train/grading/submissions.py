@@ -1,19 +1,16 @@
 """Opening a run, a model file or a table, and settling which env it is graded on."""
 
-import copy
 import functools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import rlsuite_agents
-from gym_rlsuite import exact
 from rlsuite_agents.files import model_file
-from rlsuite_agents.loops.copies import EnvCopy, checksum
-from rlsuite_agents.planning.agent import PlanningAgent
+from rlsuite_agents.loops.copies import EnvCopy
 from rlsuite_train.environments import chosen_env, make_env, with_files_embedded
 from rlsuite_train.grading import tables
-from rlsuite_train.runs.folder import MODEL, _check_spaces, is_run, open_run, read_experiment
+from rlsuite_train.runs.folder import MODEL, check_spaces, is_run, open_run, read_experiment
 
 _OTHER = "It was trained on another env, or with other arguments."
 _UNSURE = "The file does not show its env's arguments, so the defaults are used. See --env-arg."
@@ -70,7 +67,7 @@ def _open_run(
 ) -> Submission:
     experiment, model = open_run(folder, assignment.env_id if assignment else None, env_args)
     assignment = assignment or Assignment(experiment.env, experiment.env_args)
-    _check_spaces(model, assignment.env)
+    check_spaces(model, assignment.env)
     given = with_files_embedded(assignment.env, assignment.env_args)
     try:
         is_same = read_experiment(folder, assignment.env_id, given, as_saved=True).env_args == given
@@ -89,27 +86,23 @@ def _open_model(
             raise ValueError("The model was trained on an env that has no id: give --env ID")
         assignment = Assignment(*chosen_env(saved_id, {}, None, env_args))
     model = rlsuite_agents.load(path, device="cpu")
-    is_same = _was_trained_on(assignment, model, saved["state"])
+    is_same = _was_trained_on(assignment, saved["env"].get("checksum"))
     if is_same is False and not is_chosen:
         raise ValueError(
             f"The model was trained on {assignment.env_id}, but not with its default arguments and "
             "time limit, and the file does not record which. Give them with --env-arg, or say "
             f"--env {assignment.env_id} to grade it on the defaults"
         )
-    _check_spaces(model, assignment.env)
+    check_spaces(model, assignment.env)
     notes = {True: "", False: _OTHER, None: "" if is_chosen else _UNSURE}
     return Submission(model, f"a {type(model).__name__} model", assignment, notes[is_same])
 
 
-def _was_trained_on(assignment: Assignment, model: Any, state: Mapping[str, Any]) -> bool | None:
+def _was_trained_on(assignment: Assignment, checksum: int | None) -> bool | None:
     """None if the file cannot tell."""
-    if isinstance(model, PlanningAgent) and state["problem"] and exact.has_model(assignment.env):
-        trial = copy.copy(model)
-        trial._planner_for(exact.model_of(assignment.env).mdp)
-        return trial._problem == state["problem"]
-    if not (episodes := state.get("episodes_in_progress")):
+    if checksum is None:
         return None
     try:
-        return episodes["checksum"] == checksum([EnvCopy(assignment.env)] * len(episodes["envs"]))
+        return checksum == EnvCopy(assignment.env).checksum()
     except ValueError:
         return False

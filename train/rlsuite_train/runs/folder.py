@@ -14,6 +14,7 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecTransposeImage
 
 from rlsuite_agents.core.settings import setting_names
+from rlsuite_agents.deep.building import Building
 from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.environments import file_stem
 from rlsuite_train.experiment import Experiment
@@ -45,15 +46,16 @@ def open_run(
     agent_class, bare = experiment.algorithm.load(), experiment.make_env()
     if not experiment.algorithm.is_stock:
         model = agent_class.load(path)
-        _check_spaces(model, bare)
+        check_spaces(model, bare)
         return Run(experiment, model)
     no_replay = {"buffer_size": 1} if "buffer_size" in setting_names(agent_class) else {}
     quiet = {"verbose": 0, "tensorboard_log": None, "device": "cpu"}
     for_playing = experiment.replace(settings=experiment.settings | no_replay | quiet)
-    return Run(experiment, load_model(for_playing, path, bare))
+    with Building(0):  # it refuses a network too large to make
+        return Run(experiment, load_model(for_playing, path, bare))
 
 
-def _check_spaces(model: BaseAlgorithm, env: gym.Env) -> None:
+def check_spaces(model: BaseAlgorithm, env: gym.Env) -> None:
     observations = env.observation_space
     if is_image_space(observations):  # a model sees its channels first
         observations = VecTransposeImage.transpose_space(observations)  # type: ignore[arg-type]
