@@ -16,6 +16,7 @@ from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.dqn import MlpPolicy
 
@@ -208,6 +209,19 @@ def test_an_sb3_script_runs_with_the_class_swapped(tmp_path, capsys):
     env.step(loaded.predict(env.reset()[0])[0])
     env.step(loaded.predict(env.reset()[0], deterministic=True)[0])
     evaluate_policy(loaded, model.get_env(), 2)
+
+
+def test_a_users_network_learns_in_training_mode_and_acts_in_evaluation_mode():
+    seen = set()
+
+    class Watching(FlattenExtractor):
+        def forward(self, observations):
+            if torch.is_grad_enabled() or len(observations) == 1:
+                seen.add((len(observations), self.training))
+            return observations
+
+    small(policy_kwargs={"features_extractor_class": Watching}).learn(60)
+    assert seen == {(1, False), (20, True)}
 
 
 def test_a_subclass_keeps_its_own_train():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.dqn.policies import QNetwork
 from torch import nn
 
@@ -23,6 +24,8 @@ class DeepQNetwork(QNetwork):
             self.q_net[-1] = nn.Linear(self.q_net[-1].in_features, self.n_heads)  # type: ignore[arg-type]
 
     def features(self, obs: Any) -> torch.Tensor:
+        if type(self.features_extractor) is NatureCNN:  # convolutions are faster in this layout
+            obs = obs.contiguous(memory_format=torch.channels_last)
         from_zero = _counted_from_zero(obs, self.observation_space)
         return self.extract_features(from_zero, self.features_extractor)
 
