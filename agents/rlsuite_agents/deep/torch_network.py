@@ -92,4 +92,4 @@ class TorchNetwork:
         """Move the target network towards the online one."""
         torch._foreach_lerp_(self.target_weights, self.online_weights, tau)  # type: ignore[arg-type]
         if self.online_statistics:  # of batch norm
-            torch._foreach_copy_(self.target_statistics, self.online_statistics)  # type: ignore[arg-type]
+            torch._foreach_copy_(self.target_statistics, self.online_statistics)
