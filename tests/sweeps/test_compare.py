@@ -159,7 +159,8 @@ def test_the_files_hold_the_frames(no_report):
     found = compare(LAKE, {'a,"b" nan': "linear-q"}, grid=grid, steps=500, seeds=2, out="out")
     for name in ("runs", "episodes", "finals"):
         saved = pd.read_csv(f"out/{name}.csv")
-        assert_frame_equal(saved, getattr(found, name), check_dtype=False, rtol=1e-12)
+        frame = getattr(found, name).astype(saved.dtypes)
+        assert_frame_equal(saved, frame, rtol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,7 @@ def analyse(results: Results) -> list[Section]:
         ),
         Table(
             "What each switch changes",
-            ["Switch", "Episodes", "They are", "Seconds", "These are"],
+            ["Switch", "Change in episodes", "Verdict", "Change in seconds", "Verdict"],
             effects,
         ),
     ]

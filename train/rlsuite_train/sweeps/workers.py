@@ -25,7 +25,8 @@ def run_all(
     sweep: Sweep, numbers: Iterable[int], jobs: int, scheduler: str | None, keep: Keep
 ) -> None:
     """Hand each run's outcome to `keep`, once, as it comes."""
-    waiting = dict.fromkeys(numbers)
+    # Seed by seed, so that a machine's changing load weighs on all agents' times alike.
+    waiting = dict.fromkeys(sorted(numbers, key=lambda number: number % sweep.seeds))
     jobs = min(jobs, len(waiting))
     if scheduler is None and jobs == 1:
         _run_here(sweep, waiting, keep)
