@@ -7,9 +7,10 @@ afresh for each combination of classes that it is given. `compiled` makes an ent
 
 import hashlib
 import inspect
+import linecache
 import sys
+import uuid
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -29,7 +30,9 @@ Class = TypeVar("Class", bound=type)
 unsigned: Any = np.uint32
 """Around an index on a hot path, this spares Numba's test for a negative one."""
 
-_KERNELS: set[Callable[..., Any]] = set()
+# Each function's source is hashed as it is loaded. Later, the file may be a newer release's.
+_SOURCES: dict[Callable[..., Any], str] = {}
+_OWN_SOURCE = inspect.getsource(jit_extensions) + inspect.getsource(sys.modules[__name__])
 
 
 def kernel(function: Function) -> Function:
@@ -41,7 +44,7 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
     """`kernel`, with Numba options of your own."""
 
     def register(function: Function) -> Function:
-        _KERNELS.add(function)
+        _SOURCES[function] = _source_digest(function)
         return register_jitable(pipeline_class=KernelCompiler, **options)(function)
 
     return register
@@ -60,6 +63,7 @@ class Compiled(Generic[Params, Result]):
     """A function that is compiled, once per kind of arguments, when Python calls it."""
 
     def __init__(self, function: Callable[Params, Result], *, allocates: bool) -> None:
+        _SOURCES[function] = _source_digest(function)
         self.function = function
         self.allocates = allocates
         self._machine_code: dict[Any, Callable[Params, Result]] = {}
@@ -121,23 +125,29 @@ def _kind(value: Any) -> Any:
     return type(value)
 
 
+def _source_digest(function: Callable[..., Any]) -> str:
+    """A hash of the function's whole file, or of its notebook cell."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    source = "".join(linecache.getlines(file)) or uuid.uuid4().hex  # none, at a bare prompt
+    return hashlib.sha256(source.encode()).hexdigest()
+
+
 def _digest(function: Callable[..., Any], args: tuple[Any, ...], signature: Any) -> str:
     """A hash of all that the machine code depends on: types, source files and constants."""
-    facts = {str(signature), f"boundscheck={numba.config.BOUNDSCHECK}"}
-    files = {__file__, jit_extensions.__file__}
+    facts = {str(signature), f"boundscheck={numba.config.BOUNDSCHECK}", _OWN_SOURCE}
     waiting, seen = [function, *_kernels_in(args)], set()
     while waiting:
         current = waiting.pop()
         if current in seen:
             continue
         seen.add(current)
-        files.add(current.__code__.co_filename)
+        facts.add(_SOURCES[current])
         for name in _names_in(current.__code__):
             value = current.__globals__.get(name)
             waiting += _kernels_in(value)
             if isinstance(value, int | float | str | tuple | np.ndarray | np.generic):
                 facts.add(f"{name}={value.tolist() if isinstance(value, np.ndarray) else value}")
-    facts |= {hashlib.sha256(Path(file).read_bytes()).hexdigest() for file in files}
     return hashlib.sha256("\n".join(sorted(facts)).encode()).hexdigest()[:16]
 
 
@@ -147,7 +157,7 @@ def _kernels_in(value: Any) -> Iterator[Callable[..., Any]]:
             yield from _kernels_in(part)
     else:
         members = vars(value).values() if isinstance(value, type) else [value]
-        yield from (each for each in members if inspect.isfunction(each) and each in _KERNELS)
+        yield from (each for each in members if inspect.isfunction(each) and each in _SOURCES)
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -52,7 +52,7 @@ class ShrinkingTimeLimit(TimeLimit):
         self.limit = float(start)
 
     @property
-    def spec(self) -> Any:
+    def spec(self) -> Any:  # type: ignore[override]
         return gym.Wrapper.spec.fget(self)  # type: ignore[attr-defined]
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

@@ -17,7 +17,7 @@ def toy_text_mdp(env: Any) -> FiniteMDP:
     if getattr(env, "fickle_passenger", False):
         raise ValueError("Taxi's fickle_passenger changes the destination outside its table P")
     table = tuple(tuple(map(tuple, env.P[state].values())) for state in range(len(env.P)))
-    goals = tuple(env.desc.ravel() == b"G") if isinstance(env, FrozenLakeEnv) else None
+    goals = tuple(np.ravel(env.desc) == b"G") if isinstance(env, FrozenLakeEnv) else None
     return _convert(table, tuple(env.initial_state_distrib), goals, isinstance(env, TaxiEnv))
 
 

@@ -76,6 +76,15 @@ def test_a_second_process_hits_the_cache_and_an_edit_to_another_file_misses_it(s
     assert finish(start("Doubler")) == ("[16]", True)
 
 
+def test_an_upgrade_under_a_running_process_leaves_no_stale_code(start, tmp_path):
+    upgraded = PARTS.replace("2 * x", "3 * x")
+    upgrade = f"import parts; open('parts.py', 'w').write({upgraded!r})"
+    (tmp_path / "upgrade.py").write_text(f"import os\nif os.environ.get('UPGRADE'): {upgrade}")
+    (tmp_path / "main.py").write_text("import upgrade" + MAIN)
+    assert finish(start("Doubler", UPGRADE="now")) == ("[10]", True)
+    assert finish(start("Doubler")) == ("[15]", True)
+
+
 def test_processes_that_start_at_once_on_a_cold_cache_do_not_mix_up_classes(start):
     processes = [start(name) for name in ("Doubler", "Negater", "Doubler", "Negater")]
     assert [finish(each)[0] for each in processes] == ["[10]", "[-5]"] * 2

@@ -71,8 +71,8 @@ class Experiment:
             algo,
             base.steps if steps is None else steps,
             secrets.randbelow(LARGEST_SEED) if seed is None else seed,
-            _plain(with_files_embedded(bare, env_args or {})),
-            _plain(merged(base.settings, settings or {})),
+            as_plain_data(with_files_embedded(bare, env_args or {})),
+            as_plain_data(merged(base.settings, settings or {})),
             base.wrappers,
             base.callbacks,
         )
@@ -137,7 +137,7 @@ class Experiment:
         ]
 
 
-def _plain(values: dict[str, Any]) -> dict[str, Any]:
+def as_plain_data(values: dict[str, Any]) -> dict[str, Any]:
     """As JSON would give them back, so that a saved experiment equals the one that ran."""
 
     def listed(value: Any) -> Any:

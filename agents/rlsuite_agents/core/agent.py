@@ -151,7 +151,7 @@ class Agent(BaseAlgorithm):
         model_file.save(self, path, set(exclude or ()), set(include or ()))
 
     @classmethod
-    def load(  # type: ignore[override]
+    def load(
         cls,
         path: PathOrFile,
         env: GymEnv | str | None = None,

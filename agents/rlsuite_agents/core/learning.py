@@ -189,6 +189,12 @@ class LearningAgent(Agent):
         """Multiply the step size for the rest of this run."""
         self._memory["clock"]["learning_rate_factor"] *= checks.number("factor", factor, 0, 1)
 
+    def hold_progress(self, share: float) -> None:
+        """Set the schedules to this share of the run, and stop them from moving by steps."""
+        clock = self._clock()
+        clock.reading["progress"], clock.reading["pace"] = checks.number("share", share, 0, 1), 0
+        clock.settle()
+
     def dump_logs(self) -> None:
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
         if self.learning_rate is not None:

@@ -86,7 +86,7 @@ def require_known(callback: BaseCallback) -> None:
 def family(callback: Any) -> Iterator[Any]:
     """A callback and all that it calls."""
     yield callback
-    children = []
+    children: list[Any] = []
     if isinstance(callback, sb3.CallbackList):
         children = callback.callbacks
     elif isinstance(callback, sb3.EventCallback) and type(callback) is not sb3.LogEveryNTimesteps:

@@ -114,7 +114,7 @@ class ValueAgent(LearningAgent):
         history = History.create(self._episode_memory, self.n_envs, steps)
         return TDLearner(rule, credit, self._values(history), self._explorer(), history, self.gamma)
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         observation: Any,
         state: Any = None,

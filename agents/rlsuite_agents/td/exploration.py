@@ -113,7 +113,10 @@ class Softmax(NamedTuple):
         return chosen
 
 
-STRATEGIES = {"epsilon-greedy": EpsilonGreedy(), "softmax": Softmax()}
+STRATEGIES: dict[str, EpsilonGreedy | Softmax] = {
+    "epsilon-greedy": EpsilonGreedy(),
+    "softmax": Softmax(),
+}
 
 
 @kernel_methods

@@ -51,7 +51,7 @@ class ValuePolicy(BasePolicy):
             q = np.where(np.asarray(masks, bool).reshape(-1, q.shape[1]), q, -np.inf)
         return q, is_batch
 
-    def predict(  # type: ignore[override]
+    def predict(
         self,
         observation: Any,
         state: Any = None,

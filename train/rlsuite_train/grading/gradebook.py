@@ -11,6 +11,7 @@ from rlsuite_train.grading.grade import FIGURES, grade_of
 from rlsuite_train.grading.submissions import Assignment, open_submission
 from rlsuite_train.grading.tables import Kind
 from rlsuite_train.runs.folder import is_run
+from rlsuite_train.spreadsheets import inert
 
 _CLUTTER = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
 
@@ -56,7 +57,4 @@ def printable(text: str) -> str:
 
 
 def _cell(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if not isinstance(value, str):
-        return value
-    return "'" * value.lstrip().startswith(("=", "+", "-", "@")) + printable(value)
+    return inert(printable(value)) if isinstance(value, str) else value

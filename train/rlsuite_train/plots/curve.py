@@ -35,7 +35,7 @@ def draw_curve(
             axes.axhline(optimum, label=f"Optimum, {optimum:,.4g}", **OPTIMUM_LINE)
         elif solved_score is not None:
             axes.axhline(solved_score, label=f"Solved, {solved_score:g}", **OPTIMUM_LINE)
-        _fit_scale(axes, np.r_[greedy, training, np.nan if optimum is None else optimum])
+        fit_scale(axes, np.r_[greedy, training, np.nan if optimum is None else optimum])
         axes.set_title(f"{summary['algo']} on {summary['env']}")
         axes.set_title(f"seed {summary['seed']}", loc="right", fontsize=10, color=FAINT_INK)
         sheet.legend(loc="outside lower center", ncols=2 if endless else 3)
@@ -57,7 +57,7 @@ def _draw_residuals(axes: Axes, sweeps: np.ndarray, residuals: np.ndarray) -> No
     axes.plot(sweeps, residuals, color=COLOURS[1], marker="o", markersize=3)
 
 
-def _fit_scale(axes: Axes, returns: np.ndarray) -> None:
+def fit_scale(axes: Axes, returns: np.ndarray) -> None:
     """Early returns of -1,000 would flatten the difference between -15 and -14."""
     returns = returns[np.isfinite(returns)]
     axes.set_ylabel("Return")

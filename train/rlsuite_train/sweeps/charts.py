@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rlsuite_train.plots.curve import _fit_scale
+from rlsuite_train.plots.curve import fit_scale
 from rlsuite_train.plots.style import COLOURS, INK, OPTIMUM_LINE, count_ticks
 from rlsuite_train.sweeps.comparison import Comparison
 from rlsuite_train.sweeps.page import number_text
@@ -58,7 +58,7 @@ def draw_lines(
         handles[f"Optimum, {number_text(optimum)}"] = axes.axhline(optimum, **OPTIMUM_LINE)
     means = np.concatenate([[optimum], *(line.y.mean for line in lines.values())]).astype(float)
     if "return" in names[1].lower():
-        _fit_scale(axes, means)
+        fit_scale(axes, means)
     elif "residual" in names[1]:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
@@ -167,7 +167,7 @@ def draw_seeds(comparison: Comparison, sheet: Figure) -> None:
         axes.plot([place - 0.33, place + 0.33], [mean, mean], color=INK, linewidth=1.5)
     if optimum is not None:
         axes.axhline(optimum, **OPTIMUM_LINE)
-    _fit_scale(axes, np.concatenate([[optimum], *map(comparison.scores, labels)]).astype(float))
+    fit_scale(axes, np.concatenate([[optimum], *map(comparison.scores, labels)]).astype(float))
     axes.set_ylabel(axes.get_ylabel().replace("Return", "Final greedy return"))
     width = _LEGEND_LETTERS // len(labels) - 2
     if width >= 9:

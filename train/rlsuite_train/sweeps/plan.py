@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from gym_rlsuite import checks
 from rlsuite_agents.core.settings import setting_names
 from rlsuite_train.algorithms import algorithm
-from rlsuite_train.experiment import LARGEST_SEED, Experiment, _plain
+from rlsuite_train.experiment import LARGEST_SEED, Experiment, as_plain_data
 
 MOST_ARMS, MOST_RUNS = 10_000, 1_000_000
 KEPT_ROUTES = 10
@@ -250,7 +250,7 @@ def _checked_grid(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     for key, given in grid.items():
         if isinstance(given, str | Mapping) or not hasattr(given, "__len__") or not len(given):
             raise ValueError(f"The grid's {key} takes a list of values, not {given!r}")
-        values = _plain({key: list(given)})[key]
+        values = as_plain_data({key: list(given)})[key]
         if len(set(map(value_text, values))) < len(values):
             raise ValueError(f"The grid's {key} has a value twice: {values!r:.200}")
         checked[key] = values

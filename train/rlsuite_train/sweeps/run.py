@@ -189,7 +189,5 @@ class _EpisodeBudget(PacedCallback):
             self.next_stair = min(done + self.stair, self.episodes)
             self.model._current_progress_remaining = 1 - done / self.episodes
             if isinstance(self.model, LearningAgent):
-                clock = self.model._clock()
-                clock.reading["progress"], clock.reading["pace"] = done / self.episodes, 0.0
-                clock.settle()
+                self.model.hold_progress(done / self.episodes)
         return done < self.episodes

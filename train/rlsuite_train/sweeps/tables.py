@@ -2,20 +2,19 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rlsuite_train.spreadsheets import inert
 from rlsuite_train.sweeps.journal import Journal
 from rlsuite_train.sweeps.plan import Sweep, value_text
 from rlsuite_train.sweeps.run import Result
 
 Part = Callable[[Result], np.ndarray]
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def key_columns(sweep: Sweep) -> list[str]:
@@ -61,18 +60,11 @@ def write_frame(path: Path, frame: pd.DataFrame) -> None:
 def write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_inert(header))
-        writer.writerows(map(_inert, rows))
+        writer.writerow(map(inert, header))
+        writer.writerows(map(inert, row) for row in rows)
 
 
 def _line(cells: Iterable[Any]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerow(_inert(cells))
+    csv.writer(text).writerow(map(inert, cells))
     return text.getvalue().removesuffix("\r\n")
-
-
-def _inert(cells: Iterable[Any]) -> Iterator[Any]:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    for cell in cells:
-        is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
-        yield f"'{cell}" if is_formula else cell
