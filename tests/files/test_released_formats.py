@@ -1,0 +1,42 @@
+"""Files as each format version wrote them. Never rewrite them: every release must open them."""
+
+from pathlib import Path
+
+import pytest
+from every_agent import small_track
+
+import rlsuite_agents
+from rlsuite_agents.files.archive import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent
+
+
+def test_every_format_version_has_its_files():
+    kept = {path.name for path in FOLDER.glob("format-*")}
+    assert kept == {f"format-{version + 1}" for version in range(FORMAT_VERSION)}
+
+
+@pytest.mark.parametrize(
+    ("name", "steps", "size_of_parameters", "steps_into_the_episode"),
+    [
+        ("SARSA", 205, 687.7064, 1),
+        ("LinearActorCritic", 205, 73.0941, 8),
+        ("ValueIteration", 20, 2370.9308, 0),
+        ("PERDoubleDQN", 205, 109.571, 3),
+    ],
+)
+def test_a_version_1_model_opens_whole_and_trains_on(
+    name, steps, size_of_parameters, steps_into_the_episode
+):
+    env = small_track()
+    model = rlsuite_agents.load(FOLDER / "format-1" / name, env)
+    size = sum(float(each.double().abs().sum()) for each in model.policy.state_dict().values())
+    assert (type(model).__name__, model.num_timesteps) == (name, steps)
+    assert size == pytest.approx(size_of_parameters, abs=1e-3)
+    assert env.unwrapped.episode_steps == steps_into_the_episode
+    if name == "PERDoubleDQN":
+        model.load_replay_buffer(FOLDER / "format-1" / "buffer.zip")
+        assert model.replay_buffer.n_transitions == 205
+    model.learn(1, reset_num_timesteps=False)
+    if steps_into_the_episode:
+        assert env.unwrapped.episode_steps in (steps_into_the_episode + 1, 0)
