@@ -8,6 +8,16 @@ from typing import Any, TypeVar
 
 Choice = TypeVar("Choice")
 
+# By spelling alone, "alpha" would be taken for "gamma".
+_TEXTBOOK_NAMES = {
+    **dict.fromkeys(("alpha", "lr", "step_size"), "learning_rate"),
+    **dict.fromkeys(("discount", "discount_factor"), "gamma"),
+    **dict.fromkeys(("eps", "epsilon", "epsilon_min", "min_epsilon"), "exploration_final_eps"),
+    **dict.fromkeys(("lam", "lambda", "lambda_"), "trace_decay"),
+    "epsilon_decay": "exploration_decay",
+    "tau": "temperature",
+}
+
 
 def number(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False
@@ -44,7 +54,10 @@ def suggestion(value: Any, choices: Iterable[Any]) -> str:
     """The nearest valid choice, and all of them if they are few."""
     shown = {str(option).lower(): repr(option) for option in choices}
     is_long = len(shown) > 20
-    nearest = difflib.get_close_matches(str(value).lower(), shown, 1, 0 if is_long else 0.5)
+    wanted = str(value).lower()
+    if _TEXTBOOK_NAMES.get(wanted) in shown:
+        wanted = _TEXTBOOK_NAMES[wanted]
+    nearest = difflib.get_close_matches(wanted, shown, 1, 0 if is_long else 0.5)
     sentences = [f"Did you mean {shown[match]}?" for match in nearest]
     if not is_long:
         sentences.append(f"The choices are {', '.join(shown.values())}.")

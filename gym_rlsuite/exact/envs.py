@@ -38,7 +38,7 @@ class Task(NamedTuple):
 
 
 def model_of(env: Any, time_limit: bool | int = True) -> Task:
-    """The `FiniteMDP` and time limit of an env, a `DummyVecEnv` of equal envs or a `FiniteMDP`.
+    """The `FiniteMDP` and time limit of an env, its id, a `DummyVecEnv` or a `FiniteMDP`.
 
     `time_limit` is True for the env's own, False for none, or a number of steps. A `ValueError`
     names any wrapper or option that the model would not reflect.
@@ -60,6 +60,10 @@ def has_model(env: Any) -> bool:
 def _task_of(env: Any, timed: bool) -> Task:
     if isinstance(env, FiniteMDP):
         return Task(env, None)
+    if isinstance(env, str):
+        env = gym.make(env)
+    if hasattr(env, "predict"):
+        raise ValueError(f"{type(env).__name__} is a model, but the env must come first")
     if isinstance(env, gym.Env):
         return _task_of_single(env, timed)
     if type_name(env) in _VEC_ONLOOKERS:

@@ -69,6 +69,9 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     if callable(policy):
         return _ask_singly(policy, mdp, mdp.observations, None)
     table = np.asarray(policy)
+    sizes = tuple(np.ravel(getattr(mdp.observation_space, "nvec", mdp.n_rows)))
+    if table.shape in (sizes, (*sizes, mdp.n_actions)):  # an axis per part of the observation
+        table = table.reshape(mdp.n_rows, -1)
     if table.shape not in ((mdp.n_rows,), (mdp.n_rows, 1), (mdp.n_rows, mdp.n_actions)):
         given = f"shape {table.shape}" if table.ndim else f"a {type(policy).__name__}"
         raise ValueError(

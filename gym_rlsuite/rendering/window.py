@@ -52,7 +52,7 @@ class Window:
 def _start_display() -> None:
     # SDL would otherwise turn SIGTERM into an event, and the process could not be ended.
     os.environ["SDL_NO_SIGNAL_HANDLERS"] = "1"
-    advice = 'Use render_mode="rgb_array" or write a GIF instead.'
+    advice = 'Write a GIF (`rlsuite play RUN --gif FILE`), or use render_mode="rgb_array".'
     try:
         pygame.display.init()
     except pygame.error as error:

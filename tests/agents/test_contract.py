@@ -78,6 +78,10 @@ def test_a_misspelt_or_impossible_setting_is_named(name):
         make(name, gama=0.9)
     with pytest.raises(ValueError, match=r"gamma must be a number in \[0, 1\], not 1.5"):
         make(name, gamma=1.5)
+    with pytest.raises(ValueError, match="Did you mean 'gamma'"):
+        make(name, discount=0.9)
+    with pytest.raises(ValueError, match="the policy comes first"):
+        class_of(name)(small_track())
     with pytest.raises(ValueError, match="NoPolicy"):
         class_of(name)("NoPolicy", small_track())
 

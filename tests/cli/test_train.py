@@ -196,3 +196,16 @@ gym.register("Corner-v0", Corner)"""
     assert (summary["mean_return"], summary["exact"]) == (1, False)
     assert Path("run/values.png").exists()
     assert not Path("run/playback.gif").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("train Racetrack-v0 --algo sarsa --set alpha=0.1", "Did you mean 'learning_rate'"),
+        ("train Racetrack-v0 --algo sarsa --set track=mine.txt", "--env-arg"),
+        ("solve mine.txt", "--env-arg track=mine.txt"),
+    ],
+)
+def test_a_beginners_slip_gets_advice_by_meaning_rather_than_by_spelling(line, advice):
+    Path("mine.txt").write_text("S.F")
+    assert advice in rlsuite(line, exit_code=1)

@@ -176,3 +176,11 @@ def test_a_model_that_saw_normalized_observations_is_refused_also_once_loaded(
                 exact.policy_return(gym.make("Maze-v0"), policy)
         else:
             assert exact.policy_return(gym.make("Maze-v0"), policy) < 0
+
+
+def test_an_id_serves_as_the_env_and_an_array_may_have_an_axis_per_variable():
+    env = gym.make("Racetrack-L-mild-v0")
+    by_observation = exact.solve(env).policy.reshape(env.observation_space.nvec)
+    optimum = exact.optimal_return("Racetrack-L-mild-v0")
+    assert exact.policy_return(env, by_observation) == pytest.approx(optimum)
+    assert exact.policy_return(env, np.eye(9)[by_observation]) == pytest.approx(optimum)

@@ -17,6 +17,7 @@ import torch
 from every_agent import make, outcome, small_track
 from gymnasium import spaces
 from stable_baselines3 import DQN
+from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.utils import LinearSchedule
 
@@ -208,13 +209,15 @@ def test_a_damaged_document_gives_a_usable_model_or_a_value_error(saved):
     assert 100 < refused < 300
 
 
-def test_a_lambda_is_needed_again_only_to_train(tmp_path):
-    make("QLearning", learning_rate=lambda remaining: remaining).learn(50).save(tmp_path / "model")
-    assert QLearning.load(tmp_path / "model").q_table.any()
-    with pytest.raises(ValueError, match=r"<lambda>.*custom_objects=\{'learning_rate'"):
-        QLearning.load(tmp_path / "model", small_track())
-    model = QLearning.load(tmp_path / "model", small_track(), custom_objects={"learning_rate": 0.1})
-    assert model.learn(10).learning_rate == 0.1
+@pytest.mark.parametrize("name", ["QLearning", "PERDoubleDQN"])
+def test_a_schedule_written_in_python_resumes_without_being_passed_again(name, tmp_path):
+    checkpoints = CheckpointCallback(60, tmp_path, save_replay_buffer=True)
+    unbroken = make(name, learning_rate=lambda remaining: remaining**2 / 99).learn(100, checkpoints)
+    resumed = type(unbroken).load(tmp_path / "rl_model_60_steps", small_track())
+    if name == "PERDoubleDQN":
+        resumed.load_replay_buffer(tmp_path / "rl_model_replay_buffer_60_steps")
+    assert resumed.learning_rate(0.5) == pytest.approx(0.25 / 99)
+    assert outcome(resumed.learn(40, reset_num_timesteps=False)) == outcome(unbroken)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,10 @@ _HARMLESS_PACKAGES = (
 def make_env(env_id: str, env_args: Mapping[str, Any], render_mode: str | None = None) -> gym.Env:
     """`gym.make`, with a `ValueError` that gives the nearest valid choice."""
     if ":" not in (name := env_id.removeprefix("gym_rlsuite:")):
+        if name not in gym.registry and Path(name).is_file():
+            raise ValueError(
+                f"{name} is no env id. For a track file: Racetrack-v0 --env-arg track={name}"
+            )
         _check_arguments(checks.choice("env", name, gym.registry), env_args)
     elif (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # a user's own module is most likely there
@@ -47,13 +51,19 @@ def make_env(env_id: str, env_args: Mapping[str, Any], render_mode: str | None =
         raise ValueError(f"Cannot make {env_id}{given}: {type(error).__name__}: {error}") from error
 
 
+def argument_names(env_id: str) -> set[str]:
+    """What `--env-arg` may set. Empty for an env that is neither ours nor a basic one."""
+    if not _is_harmless(env_id):
+        return set()
+    creator = load_env_creator(str(gym.spec(env_id.removeprefix("gym_rlsuite:")).entry_point))
+    return {*inspect.signature(creator).parameters, "max_episode_steps"} - {"render_mode"}
+
+
 def _check_arguments(env_id: str, env_args: Mapping[str, Any]) -> None:
-    entry_point = gym.spec(env_id).entry_point
-    if not (env_args and _is_harmless(env_id) and isinstance(entry_point, str)):
+    if not (env_args and (known := argument_names(env_id))):
         return
-    known = {*inspect.signature(load_env_creator(entry_point)).parameters, "max_episode_steps"}
     for key in env_args.keys() - {"render_mode"}:
-        checks.choice(f"{env_id} argument", key, sorted(known - {"render_mode"}))
+        checks.choice(f"{env_id} argument", key, sorted(known))
     if env_args.get("max_episode_steps") not in (None, -1):
         checks.integer("max_episode_steps", env_args["max_episode_steps"], 1)
 

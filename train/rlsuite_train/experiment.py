@@ -16,7 +16,13 @@ from stable_baselines3.common.logger import Logger
 from gym_rlsuite import checks
 from rlsuite_agents.core.lean import LeanMonitor
 from rlsuite_train.algorithms import Algorithm, algorithm
-from rlsuite_train.environments import chosen_env, count_states, make_env, with_files_embedded
+from rlsuite_train.environments import (
+    argument_names,
+    chosen_env,
+    count_states,
+    make_env,
+    with_files_embedded,
+)
 from rlsuite_train.presets import CALLBACKS, WRAPPERS, preset_for
 from rlsuite_train.settings import keywords_for, merged
 
@@ -63,6 +69,8 @@ class Experiment:
         """
         algorithm(algo)
         bare = make_env(env, env_args or {})
+        if misplaced := argument_names(env) & set(settings or {}):
+            raise ValueError(f"{min(misplaced)} is an argument of the env: give it with --env-arg")
         base = preset_for(algo, env, count_states(bare))
         if not preset:
             base = base._replace(settings={}, wrappers={}, callbacks={})

@@ -36,7 +36,10 @@ class Agent(BaseAlgorithm):
 
     generators: dict[str, np.random.Generator]
 
-    def __new__(cls, *_: Any, **settings: Any) -> Self:
+    def __new__(cls, *args: Any, **settings: Any) -> Self:
+        if args and isinstance(args[0], gym.Env | VecEnv):
+            policy = next(iter(cls.policy_aliases))
+            raise ValueError(f'As in SB3, the policy comes first: {cls.__name__}("{policy}", env)')
         refuse_unknown(cls, settings)
         return super().__new__(cls)
 
@@ -56,6 +59,9 @@ class Agent(BaseAlgorithm):
         """The constructor's arguments, as they now stand."""
         names = setting_names(type(self))
         return {name: getattr(self, name) for name in names if hasattr(self, name)}
+
+    def _stored_settings(self) -> dict[str, Any]:
+        return self.settings
 
     def _get_policy_from_name(self, policy_name: str) -> Any:
         what = f"policy for {type(self).__name__}:"

@@ -1,6 +1,7 @@
 """Where the schedules stand: exploration and step size, by step and by episode."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from stable_baselines3.common.utils import ConstantSchedule
 
 from gym_rlsuite import checks
 from gym_rlsuite.jit import kernel_methods, unsigned
+from rlsuite_agents.files.allowed import storable_record
 
 SCHEDULE_POINTS = 1000
 _SMALLEST_FACTOR = 1e-100  # keeps a long decay out of the slow denormal numbers
@@ -81,11 +83,25 @@ def first_reading() -> np.ndarray:
     return reading
 
 
+@storable_record
+@dataclass(frozen=True, eq=False)
+class SampledSchedule:
+    """What a model file keeps of a schedule written in Python: all that training reads of it."""
+
+    rates: np.ndarray = field(repr=False)
+
+    def __call__(self, progress_remaining: float) -> float:
+        position = (1 - progress_remaining) * SCHEDULE_POINTS
+        return float(np.interp(position, np.arange(len(self.rates)), self.rates))
+
+
 def tabulate(schedule: Callable[[float], float], largest: float) -> np.ndarray:
     """An SB3 schedule as a table by progress, so that any Python function can run compiled."""
     schedule = getattr(schedule, "value_schedule", schedule)
     if isinstance(schedule, ConstantSchedule):
         rates = np.full(SCHEDULE_POINTS + 2, float(schedule.val))
+    elif isinstance(schedule, SampledSchedule):
+        rates = schedule.rates
     else:
         remaining = [*np.linspace(1, 0, SCHEDULE_POINTS + 1).tolist(), 0.0]
         rates = np.array([schedule(each) for each in remaining], dtype=np.float64)

@@ -8,14 +8,20 @@ from typing import Any, ClassVar, Literal, NoReturn, Self
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.utils import FloatSchedule
+from stable_baselines3.common.utils import ConstantSchedule, FloatSchedule, LinearSchedule
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.twins import Twin
 from rlsuite_agents.core import learner
 from rlsuite_agents.core.agent import Agent
-from rlsuite_agents.core.clock import SCHEDULE_POINTS, Clock, first_reading, tabulate
+from rlsuite_agents.core.clock import (
+    SCHEDULE_POINTS,
+    Clock,
+    SampledSchedule,
+    first_reading,
+    tabulate,
+)
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.loops.copies import EnvCopy, copies_of, fingerprint
@@ -163,6 +169,12 @@ class LearningAgent(Agent):
     def _tabulate_learning_rate(self) -> None:
         self._learning_rates[:] = tabulate(self.lr_schedule, self._largest_learning_rate)
         self._tabulated_schedule = self.lr_schedule
+
+    def _stored_settings(self) -> dict[str, Any]:
+        schedule = self.learning_rate
+        if callable(schedule) and type(schedule) not in (ConstantSchedule, LinearSchedule):
+            schedule = SampledSchedule(tabulate(schedule, self._largest_learning_rate))
+        return self.settings | {"learning_rate": schedule}
 
     def _exploration_range(self) -> tuple[float, float, float]:
         return self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction

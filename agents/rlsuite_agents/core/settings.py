@@ -72,6 +72,7 @@ CHECKS: dict[str, Check] = {
     "per_beta": _share,
     "loss": partial(choice, choices=["huber", "squared"]),
     "dueling": _switch,
+    "cuda_graphs": _switch,
     "backend": partial(choice, choices=["auto", "dense", "torch"]),
     "n_atoms": partial(integer, low=2, high=1_000),
     "v_min": _optional(number),

@@ -37,7 +37,6 @@ for _module, _base in [
 
 for _class in (
     utils.ConstantSchedule,
-    utils.FloatSchedule,
     utils.LinearSchedule,
     type_aliases.TrainFreq,
 ):

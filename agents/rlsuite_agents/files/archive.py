@@ -63,7 +63,8 @@ def read(
     if isinstance(path, str | Path) and not Path(path).is_file():
         with_suffix = Path(f"{path}{suffix}")
         if not with_suffix.is_file():
-            raise FileNotFoundError(f"There is no {kind} file at {path}")
+            inside = "; a run's is model.zip inside it" * (kind == "model" and Path(path).is_dir())
+            raise FileNotFoundError(f"There is no {kind} file at {path}{inside}")
         path = with_suffix
     name = path if isinstance(path, str | Path) else "The file"
     try:
@@ -78,7 +79,10 @@ def read(
     except _RefusalError as error:
         raise ValueError(f"{name} {error}") from None
     except _DAMAGE as error:
-        raise ValueError(f"{name} is truncated, damaged or not a {kind} file: {error}") from error
+        raise ValueError(
+            f"{name} is truncated, damaged or not a gym-rlsuite {kind} file ({error}). "
+            "Stock Stable-Baselines3 writes pickles, which are never read."
+        ) from error
 
 
 class _RefusalError(Exception):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,13 +29,6 @@ class Missing:
     """Stands for a user's function, class or object, which a file cannot hold."""
 
     description: str
-    setting: str = "..."
-
-    def __call__(self, *_: Any, **__: Any) -> NoReturn:
-        raise ValueError(
-            f"The model's {self.setting} holds {self.description}, which a file cannot store. "
-            f"Pass it again: load(path, custom_objects={{{self.setting!r}: ...}})"
-        )
 
 
 class Encoder:
@@ -76,8 +69,6 @@ class Encoder:
             return "unit", value.value
         if isinstance(value, type) and CLASSES.get(value.__name__) is value:
             return "class", value.__name__
-        if isinstance(value, Missing):
-            return "missing", value.description
         return "missing", getattr(value, "__qualname__", f"a {name}")
 
     def _fields(self, value: Any, names: Any) -> Any:
@@ -154,8 +145,6 @@ def first_missing(value: Any) -> Missing | None:
     """The first thing in a decoded value that the file could not hold."""
     if isinstance(value, Missing):
         return value
-    if type(value) in RECORDS.values() and hasattr(value, "__dict__"):
-        value = vars(value)
     parts = value.values() if isinstance(value, dict) else value
     if isinstance(value, dict | list | tuple):
         return next(filter(None, map(first_missing, parts)), None)

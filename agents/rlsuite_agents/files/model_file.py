@@ -1,7 +1,6 @@
 """What a model file holds, and how a model is built from it again."""
 
 import contextlib
-import dataclasses
 import functools
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -31,8 +30,6 @@ _FIELDS = {
     "state": dict,
 }
 _MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError)
-# A model can predict without these, so only training needs them passed again.
-_FOR_TRAINING_ONLY = ("learning_rate",)
 
 
 @functools.cache
@@ -44,7 +41,9 @@ def versions() -> dict[str, str]:
 def save(model: "Agent", path: PathOrFile, exclude: set[str], include: set[str]) -> None:
     family = next(cls for cls in type(model).__mro__ if cls.__module__.startswith("rlsuite_agents"))
     left_out = {"device", *exclude} - include
-    settings = {name: value for name, value in model.settings.items() if name not in left_out}
+    settings = {
+        name: value for name, value in model._stored_settings().items() if name not in left_out
+    }
     own = set() if family is type(model) else _own_attributes(model)
     contents = {
         "algorithm": type(model).__name__,
@@ -85,7 +84,7 @@ def rebuild(
             f"use {saved['algorithm']}.load()"
         )
     try:
-        settings = _settings(agent_class, saved["settings"], replacements, trains=env is not None)
+        settings = _settings(agent_class, saved["settings"], replacements)
         model = agent_class(env=None, _init_setup_model=False, **settings)
         _attach(model, saved["env"], env)
         model._setup_model()
@@ -101,7 +100,7 @@ def rebuild(
 
 
 def _settings(
-    agent_class: type, saved: dict[str, Any], replacements: dict[str, Any], *, trains: bool
+    agent_class: type, saved: dict[str, Any], replacements: dict[str, Any]
 ) -> dict[str, Any]:
     known = ("policy", *setting_names(agent_class))
     settings = saved | {name: replacements[name] for name in known if name in replacements}
@@ -109,9 +108,10 @@ def _settings(
         settings["policy"] = replacements["policy_class"]
     for name, value in settings.items():
         if missing := first_missing(value):
-            settings[name] = dataclasses.replace(missing, setting=name)
-            if trains or name not in _FOR_TRAINING_ONLY:
-                settings[name]()
+            raise ValueError(
+                f"The model's {name} holds {missing.description}, which a file cannot store. "
+                f"Pass it again: load(path, custom_objects={{{name!r}: ...}})"
+            )
     return settings
 
 
