@@ -139,7 +139,9 @@ class KernelEnv(gym.Env):
 
     def make_viewer(self) -> "Viewer":
         """What draws this environment. Import it here, so that pygame loads only when needed."""
-        raise NotImplementedError(f"{type(self).__name__} has no picture")
+        from gym_rlsuite.rendering.plain import PlainViewer
+
+        return PlainViewer(self)
 
     @property
     def viewer(self) -> "Viewer":

@@ -64,8 +64,8 @@ class FiniteMDP:
         """Build from `transitions[state][action] = [(probability, next, reward, terminated), ...]`.
 
         That is the format of Gymnasium's `P`. An outcome may add a fifth entry, whether it is a
-        success; otherwise an ending with a positive reward is one. `start` is a state or a
-        distribution. The observation is the state's number.
+        success; otherwise an ending is one if it pays a positive reward, or as much as any ending.
+        `start` is a state or a distribution. The observation is the state's number.
         """
         n_states = len(transitions)
         if n_states == 0 or len({len(transitions[state]) for state in range(n_states)}) != 1:
@@ -74,11 +74,15 @@ class FiniteMDP:
         outcomes = [outcome for each in lists for outcome in each]
         if not outcomes or any(len(outcome) not in (4, 5) for outcome in outcomes):
             raise ValueError("Each outcome must be (probability, next state, reward, terminated)")
-        probability, next_state, reward, terminated, success = np.array(
-            [(*outcome, outcome[3] and outcome[2] > 0)[:5] for outcome in outcomes], dtype=float
-        ).T
+        table = np.array([(*outcome, np.nan)[:5] for outcome in outcomes], dtype=float)
+        probability, next_state, reward, terminated, success = table.T
+        offsets = np.cumsum([0, *map(len, lists)])
+        states = np.repeat(np.arange(len(lists)) // len(transitions[0]), np.diff(offsets))
+        arrives = (terminated != 0) & (next_state != states)  # not a terminal state's own loop
+        pays_well = (reward > 0) | (reward >= reward.max(initial=-np.inf, where=arrives))
+        success = np.where(np.isnan(success), (terminated != 0) & pays_well, success)
         return cls(
-            offsets=np.cumsum([0, *map(len, lists)]),
+            offsets=offsets,
             probability=probability,
             next_state=next_state,
             reward=reward,

@@ -122,3 +122,9 @@ def test_a_bad_choice_gets_the_nearest_one_and_a_short_list():
         checks.choice("crash", "Hars", ["mild", "harsh"])
     assert checks.suggestion("zzz", ["a", "b"]) == "The choices are 'a', 'b'."
     assert checks.suggestion("nam29", [f"name{n}" for n in range(30)]) == "Did you mean 'name29'?"
+
+
+def test_without_a_word_on_success_the_best_paid_ending_is_one():
+    goal, pit, at_rest = (1, 1, -1, True), (1, 1, -100, True), (1, 1, 0, True)
+    mdp = FiniteMDP.from_transitions([[[goal], [pit]], [[at_rest], [at_rest]]])
+    assert mdp.success[:2].tolist() == [True, False]

@@ -6,6 +6,7 @@ import pygame
 import pytest
 
 from gym_rlsuite.cliff.env import CliffEnv
+from gym_rlsuite.exact import FiniteEnv, FiniteMDP
 from gym_rlsuite.racetrack.env import RacetrackEnv
 from gym_rlsuite.rendering import paint
 
@@ -168,3 +169,12 @@ def test_ansi_shows_the_agent_in_the_grid():
     env.reset(seed=0)
     env.step(RIGHT)
     assert env.render() == "S@.F\nStep 1  Return -1  Velocity (1, 0)\n"
+
+
+def test_an_env_without_a_viewer_shows_its_observation():
+    mdp = FiniteMDP.from_transitions([[[(1, 1, 0, False)]], [[(1, 1, 0, True)]]])
+    env = FiniteEnv(mdp, "rgb_array")
+    env.reset()
+    before = env.render()
+    env.step(0)
+    assert (env.render() != before)[: env.viewer.size[1]].any()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from stable_baselines3.common.base_class import maybe_make_env
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
+import rlsuite_agents
 from rlsuite_agents.core.settings import setting_names
 from rlsuite_agents.files import archive
 from rlsuite_agents.files.archive import PathOrFile
@@ -39,7 +40,8 @@ def versions() -> dict[str, str]:
 
 
 def save(model: "Agent", path: PathOrFile, exclude: set[str], include: set[str]) -> None:
-    family = next(cls for cls in type(model).__mro__ if cls.__module__.startswith("rlsuite_agents"))
+    exported = (cls for cls in type(model).__mro__ if vars(rlsuite_agents).get(cls.__name__) is cls)
+    family = next(exported, type(model))
     left_out = {"device", *exclude} - include
     settings = {
         name: value for name, value in model._stored_settings().items() if name not in left_out
