@@ -23,7 +23,7 @@ class Tabular:
 
     def move(self, observation, action, target):
         values = self.values(observation)
-        values[action] += self.rate * (target - values[action])
+        values[action] += self.rate * (target - values[action] * (self.bug != "adds up"))
 
     def predict(self, observation):
         return int(self.values(observation).argmax())
@@ -62,15 +62,30 @@ class Tabular:
                 self.bug, terminated
             )
             episode.append((observation, action, reward, following, next_action, ends))
-            observation, action = following, next_action
+            if self.bug == "stale state":
+                action = self.act(observation)
+            else:
+                observation, action = following, next_action
         return episode
 
     def update(self, observation, action, reward, following, next_action, ends):
-        values = self.values(following)
-        ahead = 0.0 if ends else values.max() if self.takes_max else values[next_action]
+        values = self.values(observation if self.bug == "same state" else following)
+        best = values.argmax() if self.bug == "argmax" else values.max()
+        ahead = 0.0 if ends else best if self.takes_max else values[next_action]
         target = reward + self.gamma * ahead
         if self.bug != "frozen":
             self.move(observation, action, -target if self.bug == "wrong sign" else target)
+
+
+class Racer(Tabular):
+    """The same with the table of a Racetrack assignment."""
+
+    def build(self):
+        self.q = np.zeros((*self.env.observation_space.nvec, self.env.action_space.n))
+
+    def values(self, observation):
+        x, y, vx, vy = observation
+        return self.q[x, y, 0, 0] if self.bug == "no velocity" else self.q[x, y, vx, vy]
 
 
 class Neural(Tabular):
@@ -100,6 +115,7 @@ class Neural(Tabular):
 PROBE_OF_BUG = {
     "frozen": "learning",
     "wrong sign": "learning",
+    "stale state": "next-state",
     "late rewards": "reward-timing",
     "late rewards, across episodes": "reward-timing",
     "early rewards": "reward-timing",
@@ -111,6 +127,9 @@ PROBE_OF_BUG = {
     "fixed discount": "discount",
     "squared discount": "discount",
     "myopic": "discount",
+    "argmax": "discount",
+    "same state": "discount",
+    "adds up": "discount",
     "ends at the limit": "time-limit",
     "other target": "target",
 }

@@ -159,7 +159,7 @@ def test_a_class_gets_one_table_in_which_broken_files_have_their_causes():
     Path("hw/link.npy").symlink_to("ada/q.npy")
 
     assert "--env" in rlsuite("evaluate hw", exit_code=1)
-    assert "Not graded" in rlsuite(f"evaluate hw --env {CLIFF}")
+    assert "Errors" in rlsuite(f"evaluate hw --env {CLIFF}")
     with Path("hw_grades.csv").open(encoding="utf-8-sig") as file:
         rows = {row["file"]: row for row in csv.DictReader(file)}
     assert rows.pop("ada/q.npy")["regret"] == rows.pop("'=SUM(1,2) é.npy")["regret"] == "4.0"
@@ -169,6 +169,29 @@ def test_a_class_gets_one_table_in_which_broken_files_have_their_causes():
     assert rows.keys() == causes.keys()
     assert all(causes[name] in row["error"] and not row["regret"] for name, row in rows.items())
     assert not Path("code-ran").exists()
+
+
+def test_code_and_reports_are_no_errors_unless_a_student_has_nothing_else():
+    beside = ["ann/agent.py", "ann/src/util.py", "cy_report.pdf", "lab/di/agent.py"]
+    alone = ["bob/agent.py", "ed.py", "lab/flo/report.pdf"]
+    tables = ["ann/q.npy", "cy_q.npy", "lab/di/out/q.npy"]
+    for name in (*beside, *alone, *tables):
+        Path("hw", name).parent.mkdir(parents=True, exist_ok=True)
+        with Path("hw", name).open("wb") as file:
+            np.save(file, along_the_top())
+    rows = graded(f"hw --env {CLIFF}")["submissions"]
+    assert [row["file"] for row in rows if row["note"] == "Not graded"] == beside
+    assert [row["file"] for row in rows if row["error"]] == alone
+    assert [row["file"] for row in rows if row["regret"] == 4] == tables
+
+
+def test_a_file_that_does_not_fit_is_told_the_env_and_its_arguments():
+    np.save("q.npy", np.zeros((5, 9)))
+    QLearning("TabularPolicy", gym.make("Racetrack-v0", max_speed=1)).save("model")
+    for name in ("q.npy", "model.zip"):
+        line = f"evaluate {name} --env Racetrack-v0"
+        assert "Racetrack-v0, given no --env-arg" in rlsuite(line, 1)
+        assert "Racetrack-v0, max_speed=2" in rlsuite(f"{line} --env-arg max_speed=2", 1)
 
 
 def test_the_grade_table_is_not_itself_graded():

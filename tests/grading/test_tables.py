@@ -104,6 +104,69 @@ def test_a_racetrack_table_may_come_by_rows_in_its_natural_shape_or_beside_its_o
         from_array(natural.swapaxes(0, 1), layout)
 
 
+BEND = gym.make("Racetrack-v0", track=["S..#", "#..#", "#..#", "#..F"], max_speed=2)
+PARTS = ["x", "y", "vx", "vy"]
+
+
+def visited_on_the_bend():
+    """The optimal Q-values of every second state, by observation and by row."""
+    layout = layout_of(BEND)
+    rows = np.flatnonzero(layout.is_used)[::2]
+    return layout.row_index.observations(rows), rows, exact.solve(BEND).q_values[rows]
+
+
+def beside(keys, values):
+    return pd.DataFrame(keys, columns=PARTS).join(pd.DataFrame(values))
+
+
+LISTS = {
+    "tuples": lambda o, _, q: pd.DataFrame(q, [str(tuple(k)) for k in o.tolist()]).to_csv(),
+    "NumPy's tuples": lambda o, _, q: pd.DataFrame(q, [str(tuple(k)) for k in o]).to_csv(sep=";"),
+    "arrays": lambda o, _, q: pd.Series(q.argmax(axis=1), list(map(str, o))).to_csv(),
+    "unnamed levels": lambda o, _, q: pd.DataFrame(q, list(o.T)).to_csv(),
+    "columns": lambda o, _, q: beside(o, q).sample(frac=1, random_state=0).to_csv(),
+    "signed": lambda o, _, q: beside(o - [0, 0, 2, 2], q).to_csv(index=False),
+    "y first": lambda o, _, q: beside(o, q)[["y", "x", "vy", "vx", *range(9)]].to_csv(index=False),
+    "row numbers": lambda _, rows, q: pd.DataFrame(q, rows).to_csv(),
+}
+
+
+@pytest.mark.parametrize("form", LISTS)
+def test_a_list_of_visited_states_is_a_table_with_zeros_for_the_rest(form):
+    observations, rows, q_values = visited_on_the_bend()
+    layout, expected = layout_of(BEND), np.zeros(400)
+    expected[rows] = q_values.argmax(axis=1)
+    table = from_text(LISTS[form](observations, rows, q_values), layout)
+    assert table.policy.tolist() == expected.tolist()
+    assert f"lacks {layout.is_used.sum() - len(rows)} of" in table.note
+
+
+def test_a_whole_table_with_signed_velocities_needs_no_note():
+    layout, q_values = layout_of(BEND), exact.solve(BEND).q_values
+    signed = layout.row_index.observations(np.arange(400)) - [0, 0, 2, 2]
+    table = from_text(beside(signed, q_values).to_csv(index=False), layout)
+    assert (exact.evaluate(BEND, table.policy).regret, table.note) == (0, "")
+
+
+def test_unlisted_states_of_a_table_of_probabilities_act_at_random():
+    policy = from_text(pd.DataFrame([[0.5, 0.5, 0, 0]] * 3, [0, 4, 8]).to_csv()).policy
+    assert policy[[4, 1]].tolist() == [[0.5, 0.5, 0, 0], [0.25] * 4]
+
+
+@pytest.mark.parametrize(
+    ("states", "cause"),
+    [
+        (["(0, 0, 2, 2)", "(0, 0, 2, 2)"], r"\(0, 0, 2, 2\) is listed more than once"),
+        (["(0, 0, 2, 2)", "(0, 3, 2, 2)"], r"\(0, 3, 2, 2\).*another env"),  # a wall
+        (["(0, 0, 2, 2)", "(7, 0, 2, 2)"], r"\(7, 0, 2, 2\).*another env"),
+        (["(0, 0)", "(1, 0)"], r"'\(0, 0\)' is not a number"),
+    ],
+)
+def test_a_list_of_states_that_does_not_fit_the_env_gets_its_cause(states, cause):
+    with pytest.raises(ValueError, match=cause):
+        from_text(pd.DataFrame(np.ones((2, 9)), states).to_csv(), layout_of(BEND))
+
+
 def test_rows_that_sum_to_1_are_probabilities_even_when_rounded():
     thirds = np.tile([0.33, 0.33, 0.33, 0], (16, 1))
     thirds[ENDS] = 0

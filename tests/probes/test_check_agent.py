@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from buggy_agents import PROBE_OF_BUG, Neural, Tabular
+from buggy_agents import PROBE_OF_BUG, Neural, Racer, Tabular
 from command_line import rlsuite
 from stable_baselines3 import PPO
 
@@ -61,6 +61,17 @@ def test_the_report_tells_too_high_a_discount_from_too_low():
         assert reason in run_probes(partial(Tabular, bug=bug), steps=500)["discount"].reason
 
 
+def test_the_advice_on_the_discount_lists_the_other_bugs_that_look_like_it():
+    fix = run_probes(partial(Tabular, bug="argmax"), steps=500)["discount"].fix
+    assert all(cause in fix for cause in ("`argmax` for `max`", "`Q[s]` for", "`- Q[s, a]`"))
+
+
+def test_a_racetrack_agent_gets_four_integers_and_must_heed_the_velocity():
+    report = run_probes(partial(Racer, bug="no velocity"), steps=500)
+    assert "on MultiDiscrete observations" in str(report)
+    assert having("failed", report) == ["observation"]
+
+
 def test_a_network_that_needs_vectors_gets_them_and_its_bug_is_named():
     report = run_probes(partial(Neural, bug="ends at the limit"), steps=500)
     assert (report.observations, having("failed", report)) == ("box", ["time-limit"])
@@ -72,6 +83,7 @@ def test_a_network_that_needs_vectors_gets_them_and_its_bug_is_named():
         (Tabular, True),
         (partial(Tabular, off_policy=False), False),
         (Neural, True),
+        (Racer, True),
         (ours("QLearning", "TabularPolicy"), True),
         (ours("ExpectedSARSA", "TabularPolicy", exploration="softmax"), False),
         (ours("MonteCarlo", "TabularPolicy"), False),
@@ -80,15 +92,15 @@ def test_a_network_that_needs_vectors_gets_them_and_its_bug_is_named():
     ],
 )
 def test_a_sound_agent_passes_every_probe(factory, off_policy, capsys):
-    assert len(having("passed", check_agent(factory, off_policy=off_policy, steps=1_000))) == 8
-    assert "8 passed" in capsys.readouterr().out
+    assert len(having("passed", check_agent(factory, off_policy=off_policy, steps=1_000))) == 9
+    assert "9 passed" in capsys.readouterr().out
 
 
 def test_stock_ppo_raises_no_false_alarm():
     def factory(env, gamma, seed):
         return PPO("MlpPolicy", env, 0.01, 100, 100, 4, gamma, seed=seed, device="cpu")
 
-    assert len(having("passed", check_agent(factory, steps=400))) == 7
+    assert len(having("passed", check_agent(factory, steps=400))) == 8
 
 
 def test_probes_that_do_not_apply_are_skipped_with_the_reason():
@@ -100,8 +112,8 @@ def test_probes_that_do_not_apply_are_skipped_with_the_reason():
 
 
 def test_an_agent_that_fails_the_control_too_is_not_accused():
-    report = run_probes(partial(Tabular, bug="myopic"), steps=300)
-    assert having("inconclusive", report) == ["time-limit"]
+    report = run_probes(partial(Tabular, bug="blind"), steps=300)
+    assert having("inconclusive", report) == ["next-state", "reward-timing"]
 
 
 def test_a_slow_learner_that_explores_is_not_called_greedy():
@@ -146,7 +158,7 @@ def test_the_command_finds_a_module_in_the_current_folder(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [each for each in sys.path if each not in ("", ".")])
     Path("homework.py").write_text("from buggy_agents import Tabular as make_agent")
-    assert "8 passed" in rlsuite("check homework:make_agent --off-policy --steps 600")
+    assert "9 passed" in rlsuite("check homework:make_agent --off-policy --steps 600")
     assert "a max in an on-policy" in rlsuite(
         "check homework.py:make_agent --on-policy --steps 600", 1
     )

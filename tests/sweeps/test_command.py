@@ -9,7 +9,8 @@ from command_line import rlsuite
 from PIL import Image
 
 from rlsuite_train import compare
-from rlsuite_train.sweeps.report import result_section
+from rlsuite_train.sweeps.method import method_section
+from rlsuite_train.sweeps.report import result_section, title_of
 
 
 class Report(html.parser.HTMLParser):
@@ -50,6 +51,20 @@ def test_the_report_says_who_is_better_and_who_cannot_be_told_apart():
     for name in names:
         assert Image.open(f"out/figures/{name}.png").width > 600
         assert Path(f"out/figures/{name}.svg").is_file()
+
+
+def test_the_method_names_the_track_file_and_gives_the_defaults_too():
+    Path("mine.txt").write_text("S..\n..F\n")
+    options = {"settings": {"gamma": 0.5}, "steps": 10, "seeds": 1, "points": 1}
+    found = compare("Racetrack-v0", ["sarsa"], env_args={"track": "mine.txt"}, **options)
+    method = method_section(found)
+    assert title_of(found) == "sarsa on Racetrack-v0, mine.txt"
+    assert "with track=mine.txt." in method.paragraphs[-1]
+    assert method.listings == [("mine.txt", "S..\n..F")]
+    chosen, defaults = method.tables[0].rows[0][-1].split("By default:")
+    assert "gamma=0.5" in chosen
+    assert "exploration_final_eps=0.1" in defaults
+    assert "gamma" not in defaults
 
 
 def test_users_names_stay_text_in_the_page_the_charts_and_the_tables():

@@ -30,7 +30,7 @@ class Probe(NamedTuple):
 
 def _goes_on_exploring(trainer: Trainer, _: Puzzle) -> Ruling:
     """It still took known losses late in training. So a slow learner is not called greedy."""
-    mistakes, returns = trainer.attempts(OBSERVATION.puzzle)[-1]
+    mistakes, returns = trainer.attempts(_BANDITS)[-1]
     return ("passed", "") if not mistakes and np.count_nonzero(_lately(returns)) >= 3 else None
 
 
@@ -57,6 +57,17 @@ def _lately(returns: np.ndarray) -> np.ndarray:
     return returns[len(returns) * 3 // 4 :]
 
 
+_BANDITS = puzzles.bandits()
+NEXT_STATE = Probe(
+    "next-state",
+    "Learns beyond the first step of an episode",
+    "It does not move on to the next state.",
+    "End each step with `state = next_state`, so that the next action and the next update use the "
+    "new observation. Check too that an episode is played to its end.",
+    puzzles.bandits_on_the_second_step(),
+    telltale=0.25,
+    controls=[_BANDITS],
+)
 REWARD_TIMING = Probe(
     "reward-timing",
     "Credits each reward to the action that earned it",
@@ -67,28 +78,30 @@ REWARD_TIMING = Probe(
     telltale=0.1,
     # A target of the wrong sign passes one of these, as two minus signs cancel.
     controls=[puzzles.loss_in_mid_episode(delay) for delay in (1, 2)],
+    needs=["next-state"],
 )
 OBSERVATION = Probe(
     "observation",
     "Acts on what it observes",
     "It ignores the observation.",
     "Make sure that the current observation reaches the table or network in both learn() and "
-    "predict(), and that `obs = next_obs` follows each step.",
-    puzzles.bandits(),
+    "predict(), with all of its entries.",
+    _BANDITS,
     telltale=0.25,
     controls=puzzles.bandits_with_one_answer(),
-    needs=["reward-timing"],
+    needs=["next-state", "reward-timing"],
 )
 LEARNING = Probe(
     "learning",
     "Learns anything at all",
     "It does not learn.",
     "Check the sign and size of the update, that predict() reads what learn() wrote and takes "
-    "the best action, and that learning starts early enough. A slow learner needs more `steps`.",
-    OBSERVATION.puzzle,
+    "the best action, that the state is taken from each env.reset(), and that learning starts "
+    "early enough. A slow learner needs more `steps`.",
+    _BANDITS,
     telltale=0.0,
 )
-_BASICS = ("reward-timing", "observation")
+_BASICS = ("next-state", "reward-timing", "observation")
 TERMINATION = Probe(
     "termination",
     "Expects nothing after the end",
@@ -114,9 +127,11 @@ _GROUNDWORK = (*EXPLORATION.needs, "exploration")
 DISCOUNT = Probe(
     "discount",
     "Discounts by the gamma that it is given",
-    "The discount is missing or wrong.",
-    "Multiply the next state's value by gamma exactly once, and use the gamma that the factory "
-    "is given. A target network that is seldom updated looks like too low a gamma.",
+    "The discount is missing or wrong, or another part of the update is.",
+    "Compare with Q[s, a] += rate * (reward + gamma * Q[next_s].max() - Q[s, a]). Look for a gamma "
+    "that is left out, used twice or not the factory's, `argmax` for `max`, `Q[s]` for "
+    "`Q[next_s]`, and a missing `- Q[s, a]`. A target network that is seldom updated looks like "
+    "too low a gamma.",
     puzzles.investments(),
     telltale=0.5,
     needs=_GROUNDWORK,
@@ -132,7 +147,7 @@ TIME_LIMIT = Probe(
     puzzles.prize_and_trap(time_limit=1),
     telltale=0.75,
     controls=[_LOOKING_AHEAD],
-    needs=_GROUNDWORK,
+    needs=(*_GROUNDWORK, "discount"),
 )
 ON_POLICY = Probe(
     "target",
@@ -162,4 +177,13 @@ EITHER_POLICY = ON_POLICY._replace(question="Values the policy that it should")
 def probes_for(off_policy: bool | None) -> list[Probe]:
     """In the order in which they run, after `LEARNING`."""
     target = {None: EITHER_POLICY, False: ON_POLICY, True: OFF_POLICY}[off_policy]
-    return [REWARD_TIMING, OBSERVATION, TERMINATION, EXPLORATION, DISCOUNT, TIME_LIMIT, target]
+    return [
+        NEXT_STATE,
+        REWARD_TIMING,
+        OBSERVATION,
+        TERMINATION,
+        EXPLORATION,
+        DISCOUNT,
+        TIME_LIMIT,
+        target,
+    ]

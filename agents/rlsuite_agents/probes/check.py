@@ -15,7 +15,7 @@ from rlsuite_agents.probes.catalogue import (
     probes_for,
 )
 from rlsuite_agents.probes.puzzles import Observations
-from rlsuite_agents.probes.report import Finding, Report, Status
+from rlsuite_agents.probes.report import Finding, Report, Status, space_name
 from rlsuite_agents.probes.training import Factory, Trainer
 
 STEPS = 2_000
@@ -44,8 +44,8 @@ def check_agent(
         `predict(observation)`, which returns an action, or a pair as in SB3.
     :param off_policy: True if its target should take a max, as Q-learning's does, and False if it
         should follow the exploring policy, as SARSA's does. None skips that probe.
-    :param observations: "discrete" for integers, or "box" for one-hot vectors. "auto" takes the
-        first of the two with which the agent runs and learns.
+    :param observations: "discrete" for integers, "box" for one-hot vectors, or "multi-discrete"
+        for four integers. "auto" takes the first with which the agent runs and learns.
     :param steps: of training on each probe. A wrong answer is tried again with 2 and 4 times that.
     :param skip: the names of probes to leave out.
     """
@@ -96,11 +96,12 @@ def _suitable(trainers: list[Trainer]) -> Trainer:
     if running:
         return running[0]
     causes = "".join(
-        f"\n  With {kind.title()} observations: {_described(error)}"
+        f"\n  With {space_name(kind)} observations: {_described(error)}"
         for kind, error in errors.items()
     )
     raise ValueError(
-        "factory(env, gamma, seed), learn(steps) or predict(observation) raised an error." + causes
+        "factory(env, gamma, seed), learn(steps) or predict(observation) raised an error. "
+        "The probes' spaces vary in size, so take the sizes from env." + causes
     ) from ExceptionGroup("The agent's errors", list(errors.values()))
 
 

@@ -15,7 +15,8 @@ from stable_baselines3.common.monitor import Monitor
 
 from gym_rlsuite.exact import FiniteEnv, FiniteMDP
 
-Observations = Literal["discrete", "box"]
+Observations = Literal["discrete", "box", "multi-discrete"]
+"""In the order in which they are tried: a network would run on the last, but learn badly."""
 
 _OVER = 0
 """The state that an ended episode shows. No episode goes on from it."""
@@ -79,6 +80,11 @@ class Puzzle:
             space = spaces.Box(0.0, 1.0, (mdp.n_states,), np.float32)
             one_hot = np.eye(mdp.n_states)
             mdp = dataclasses.replace(mdp, observations=one_hot, observation_space=space)
+        elif observations == "multi-discrete":
+            sizes = [mdp.n_states // 8 + 1, 2, 2, 2]  # four entries, as on a Racetrack
+            digits = np.column_stack(np.unravel_index(np.arange(mdp.n_states), sizes))
+            grid = spaces.MultiDiscrete(sizes)
+            mdp = dataclasses.replace(mdp, observations=digits, observation_space=grid)
         env: gym.Env = FiniteEnv(mdp)
         return Monitor(gym.wrappers.TimeLimit(env, self.time_limit) if self.time_limit else env)
 
@@ -97,6 +103,16 @@ def bandits(parities: Sequence[int] = _MANY) -> Puzzle:
 
 def bandits_with_one_answer() -> list[Puzzle]:
     return [bandits([parity] * len(_MANY)) for parity in (0, 1)]
+
+
+def bandits_on_the_second_step() -> Puzzle:
+    """No episode starts at a choice. The loss comes twice, so a shift of the rewards keeps one."""
+    puzzle = Puzzle()
+    loss = Step(-1.0, puzzle.add_state(Step(-1.0), is_start=False))
+    mistake = "It learned where episodes start, but took a reward of -1 on their second step."
+    for choice in puzzle.add_choices(Step(0.0), loss, mistake, _MANY, is_start=False):
+        puzzle.add_state(Step(0.0, choice))
+    return puzzle
 
 
 def two_bandits_in_a_row() -> Puzzle:

@@ -8,6 +8,10 @@ from typing import Literal, NamedTuple
 Status = Literal["passed", "failed", "skipped", "inconclusive"]
 
 
+def space_name(observations: str) -> str:
+    return observations.title().replace("-", "")
+
+
 class Finding(NamedTuple):
     probe: str
     question: str
@@ -48,5 +52,5 @@ class Report:
     def __repr__(self) -> str:
         counts = Counter(finding.status for finding in self.findings)
         summary = ", ".join(f"{count} {status}" for status, count in counts.items())
-        heading = f"Probes on {self.observations.title()} observations: {summary}"
+        heading = f"Probes on {space_name(self.observations)} observations: {summary}"
         return "\n".join([heading, *map(str, self.findings)])

@@ -25,7 +25,10 @@ def check(
         ),
     ] = None,
     observations: Annotated[
-        str, typer.Option(metavar="KIND", help="discrete, box (one-hot vectors) or auto.")
+        str,
+        typer.Option(
+            metavar="KIND", help="discrete, box (one-hot vectors), multi-discrete or auto."
+        ),
     ] = "auto",
     steps: Annotated[
         int | None, count_option("Of training on each probe; by default 2000.")

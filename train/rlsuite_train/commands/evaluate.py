@@ -111,9 +111,12 @@ def _grade_folder(
     paths = [each for each in gradebook.submissions_in(folder) if each.resolve() != out.resolve()]
     if not paths:
         raise ValueError(f"{folder} holds no submissions")
+    attachments = gradebook.attachments_among(paths, folder)
     with progress_bar() as bar:
         rows = [
-            gradebook.grade_row(each, folder, assignment, kind, episodes)
+            gradebook.attachment_row(each, folder, attachments[each])
+            if each in attachments
+            else gradebook.grade_row(each, folder, assignment, kind, episodes)
             for each in bar.track(paths, description="Grading")
         ]
     gradebook.write_grades(rows, out)

@@ -42,10 +42,11 @@ def symbols_of(env: gym.Env) -> np.ndarray | None:
     return _symbols(rows) if (rows := grid_rows(env)) else None
 
 
-def observation_names(env: gym.Env) -> str:
+def observation_parts(env: gym.Env) -> dict[str, int]:
+    """Their names, where known, and what is added to each to make it an entry."""
     if isinstance(inner := env.unwrapped, RacetrackEnv):
-        return f"(x, y, vx + {inner.max_speed}, vy + {inner.max_speed})"
-    return "an observation"
+        return {"x": 0, "y": 0, "vx": inner.max_speed, "vy": inner.max_speed}
+    return {}
 
 
 def names_of_actions(env: gym.Env) -> list[str]:

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_rlsuite.rows import RowIndex
-
 _SEPARATORS = "\t;|,"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}\b")
+_TUPLE = re.compile(r'"?[(\[]([-\d, ]+)[)\]]"?')
+_NUMPY_INTEGER = re.compile(r"np\.u?int\d+\((-?\d+)\)")
 _SURE_INDEX = 8  # among fewer rows, a column of actions may count upwards by chance
 
 
@@ -26,40 +26,42 @@ class Sheet(NamedTuple):
     numbers: np.ndarray  # NaN for an empty cell
 
 
-def read_csv(
-    path: Path,
-    shapes: Collection[tuple[int, ...]],
-    index: RowIndex | None,
-    action_names: Sequence[str],
-) -> Sheet:
-    """The table without title, header or index. If it fits none of `shapes`, as it stands."""
+def read_csv(path: Path, shapes: Collection[tuple[int, ...]], n_parts: int) -> Sheet:
+    """Without title, header or index. An observation's `n_parts` integers get a column each."""
     text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError("The file is not UTF-8 text: save it as CSV UTF-8")
-    sheet = _parse(text.replace("\N{MINUS SIGN}", "-").splitlines())
+    sheet = _parse(text.replace("\N{MINUS SIGN}", "-").splitlines(), n_parts)
     widths: dict[int, set[int]] = {}
     for height, width in (shape for shape in shapes if len(shape) == 2):
         widths.setdefault(height, set()).add(width)
     heading, table = _without_header(sheet, widths)
-    if len(table) not in widths:
-        return Sheet(heading, table)
-    table = _without_index(table, widths[len(table)], index)
-    return Sheet(heading, _in_action_order(table, heading, action_names))
+    if len(table) in widths:
+        table = _without_index(table, widths[len(table)])
+    return Sheet(heading, table)
 
 
-def _parse(lines: list[str]) -> Sheet:
+def _parse(lines: list[str], n_parts: int) -> Sheet:
     filled = list(filter(str.strip, lines))
     sample = filled[len(filled) * 2 // 3] if filled else ""  # below any title, above any footer
     separator = next((mark for mark in _SEPARATORS if mark in sample), None)
-    _check_commas(filled, separator)
+    n_titles = 0  # above tuples, a header of numbers has fewer cells than the rows
+    if _spread(sample, separator, n_parts) != sample:
+        spread = [_spread(line, separator, n_parts) for line in lines]
+        n_titles = next(place for place, line in enumerate(lines) if line != spread[place])
+        lines = spread
+    _check_commas(lines, separator)
     heading: list[str] = []
     values, width = array.array("d"), 0
     for number, line in enumerate(lines, 1):
         cells = _cells(line, separator)
         if not line.strip() and len(cells) <= 1:
             continue
+        if number <= n_titles:
+            heading = cells
+            continue
         try:
-            row = [float(cell.replace(",", ".").strip() or "nan") for cell in cells]
+            row = [_number(cell) for cell in cells]
         except ValueError as error:
             if all(map(math.isnan, values)):
                 heading, values, width = cells, array.array("d"), 0
@@ -72,8 +74,28 @@ def _parse(lines: list[str]) -> Sheet:
         values.extend(row[:width])
     table = np.array(values).reshape(-1, width or 1)
     if np.isnan(table).all():
-        raise ValueError(f"The file has no line of numbers alone; one reads {sample!r:.80}")
+        raise ValueError(
+            f"The file has no line of numbers alone, or after a state of {n_parts} integer(s); "
+            f"one reads {sample!r:.80}"
+        )
     return Sheet(heading, table[:, ~np.isnan(table).all(axis=0)])
+
+
+def _spread(line: str, separator: str | None, n_parts: int) -> str:
+    """With a cell for each entry of `(1, 2)`, `[1 2]` or `(np.int64(1), np.int64(2))`."""
+
+    def entries(found: re.Match) -> str:
+        numbers = re.split(r"[\s,]+", found[1].strip(" ,"))
+        return (separator or " ").join(numbers) if len(numbers) == n_parts else found[0]
+
+    return _TUPLE.sub(entries, _NUMPY_INTEGER.sub(r"\1", line))
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", ".").strip() or "nan")
+    except ValueError:
+        raise ValueError(f"{cell!r:.60} is not a number") from None
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -105,7 +127,7 @@ def _without_header(sheet: Sheet, widths: dict[int, set[int]]) -> Sheet:
     labels = table[first][~np.isnan(table[first])]
     has_corner = table.shape[1] > 1 and np.isnan(table[first, 0])  # as above an index
     is_named = sum(bool(cell.strip()) for cell in heading) >= table.shape[1] - 1 > 0
-    may_be_header = not is_named and _counted_order(labels) is not None
+    may_be_header = not is_named and counted_order(labels) is not None
     below = _fitted(table[first + 1 :], widths)
     if may_be_header and (has_corner or len(below) in widths):
         return Sheet([f"{label:g}" for label in labels], below)
@@ -127,36 +149,27 @@ def _fitted(table: np.ndarray, heights: Collection[int]) -> np.ndarray:
     return table if is_filled[tallest:].any() else table[:tallest]
 
 
-def _without_index(table: np.ndarray, widths: set[int], index: RowIndex | None) -> np.ndarray:
-    """Order the rows by the columns that number them, or that hold their observations."""
+def _without_index(table: np.ndarray, widths: set[int]) -> np.ndarray:
+    """Order the rows by the columns that number them."""
     if len(table) >= _SURE_INDEX or table.shape[1] not in widths:
         for column in range(table.shape[1] * (table.shape[1] > 1)):
-            if (order := _counted_order(table[:, column])) is not None:
-                return _without_index(np.delete(table, column, axis=1)[order], widths, index)
-    if index is None or table.shape[1] in widths or table.shape[1] - len(index.sizes) not in widths:
-        return table
-    observations, rest = np.hsplit(table, [len(index.sizes)])
-    if not np.isfinite(observations).all():
-        return table
-    try:
-        order = _counted_order(index.rows(observations))
-    except ValueError:
-        return table
-    return table if order is None else rest[order]
+            if (order := counted_order(table[:, column])) is not None:
+                return _without_index(np.delete(table, column, axis=1)[order], widths)
+    return table
 
 
-def _in_action_order(table: np.ndarray, heading: list[str], names: Sequence[str]) -> np.ndarray:
+def in_action_order(table: np.ndarray, heading: list[str], names: Sequence[str]) -> np.ndarray:
     """Follow a header such as `a0, a2, a1` or `up, down, left, right`."""
     labels = [cell.strip().lower() for cell in heading]
     actions = [names.index(label) for label in labels if label in names]
     if len(actions) != table.shape[1]:
         numbered = (re.fullmatch(r"\D*(\d{1,9})", label) for label in labels)
         actions = [int(found[1]) for found in numbered if found][-table.shape[1] :]
-    order = _counted_order(np.array(actions)) if len(actions) == table.shape[1] else None
+    order = counted_order(np.array(actions)) if len(actions) == table.shape[1] else None
     return table if order is None else table[:, order]
 
 
-def _counted_order(numbers: np.ndarray) -> np.ndarray | None:
+def counted_order(numbers: np.ndarray) -> np.ndarray | None:
     """The order that sorts numbers which count from 0 or from 1. None for any others."""
     order = np.argsort(numbers, kind="stable")
     first = numbers[order[0]]

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from rlsuite_train.grading.grade import CONFIDENCE, FIGURES, Blame, Mistake
-from rlsuite_train.grading.gradebook import printable
+from rlsuite_train.grading.gradebook import NOT_GRADED, printable
 from rlsuite_train.terminal import console, print_table
 
 _LABELS = dict(zip(FIGURES, ["Return", "Optimum", "Regret", "Probability of success"], strict=True))
@@ -42,6 +42,8 @@ def print_blame(blame: Blame, action_names: list[str]) -> None:
 
 
 def print_grades(rows: list[dict[str, Any]]) -> None:
+    attachments = [printable(row["file"]) for row in rows if row["note"] == NOT_GRADED]
+    rows = [row for row in rows if row["note"] != NOT_GRADED]
     graded = [row for row in rows if not row["error"]]
     keys = [key for key in _LABELS if any(row[key] is not None for row in graded)]
     if graded:
@@ -50,7 +52,10 @@ def print_grades(rows: list[dict[str, Any]]) -> None:
             for row in graded
         )
         print_table(lines, ["File", *map(_LABELS.__getitem__, keys)])
-    for heading, key in (("Notes", "note"), ("Not graded", "error")):
+    if attachments:
+        console.print(f"\n{NOT_GRADED}", style="bold")
+        console.print(f"  {', '.join(attachments)}")
+    for heading, key in (("Notes", "note"), ("Errors", "error")):
         if remarks := [printable(f"  {row['file']}: {row[key]}") for row in rows if row[key]]:
             console.print(f"\n{heading}", style="bold")
             console.print("\n".join(remarks))

@@ -2,17 +2,19 @@
 
 import csv
 import io
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.grading.grade import FIGURES, grade_of
-from rlsuite_train.grading.submissions import Assignment, open_submission
-from rlsuite_train.grading.tables import Kind
+from rlsuite_train.grading.submissions import WHAT_IS_GRADED, Assignment, open_submission
+from rlsuite_train.grading.tables import SUFFIXES, Kind
 from rlsuite_train.runs.folder import is_run
 from rlsuite_train.spreadsheets import inert
 
+NOT_GRADED = "Not graded"
 _CLUTTER = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
 
 
@@ -27,18 +29,49 @@ def submissions_in(folder: Path) -> Iterator[Path]:
                 yield path
 
 
+def attachments_among(paths: list[Path], folder: Path) -> dict[Path, bool]:
+    """Code, reports and the like, and for each whether its student has a file to grade too.
+
+    That file lies in or below its folder, or in one above it. At the top, the name decides.
+    """
+
+    def home(path: Path) -> Path:
+        return folder / path.stem.partition("_")[0] if path.parent == folder else path.parent
+
+    others = {path for path in paths if _is_attachment(path)}
+    homes = {home(path) for path in paths if path not in others}
+    around = homes.union(*(each.parents for each in homes))
+    return {path: home(path) in around or not homes.isdisjoint(path.parents) for path in others}
+
+
+def _is_attachment(path: Path) -> bool:
+    """Unlike `Path.is_file`, `isfile` raises nothing in a folder that may not be read."""
+    return os.path.isfile(path) and path.suffix.lower() not in (".zip", *SUFFIXES)  # noqa: PTH113
+
+
+def attachment_row(path: Path, folder: Path, has_company: bool) -> dict[str, Any]:
+    if has_company:
+        return _blank_row(path, folder) | {"note": NOT_GRADED}
+    return _blank_row(path, folder) | {"error": f"Nothing to grade came with it. {WHAT_IS_GRADED}"}
+
+
+def _blank_row(path: Path, folder: Path) -> dict[str, Any]:
+    texts = dict.fromkeys(("read_as", "note", "error"), "")
+    return {"file": path.relative_to(folder).as_posix(), **dict.fromkeys(FIGURES), **texts}
+
+
 def grade_row(
     path: Path, folder: Path, assignment: Assignment, kind: Kind | None, episodes: int
 ) -> dict[str, Any]:
-    row: dict[str, Any] = {"file": path.relative_to(folder).as_posix(), **dict.fromkeys(FIGURES)}
+    row = _blank_row(path, folder)
     try:
         row["file"] += "/" * path.is_dir()  # so that a spreadsheet takes no folder 3-1 for a date
         if path.is_symlink() or (is_run(path) and any(map(Path.is_symlink, path.iterdir()))):
             raise ValueError("A link could lead to any file, so it is not followed")
         submission = open_submission(path, assignment, assignment.env_args, kind)
-        return row | grade_of(submission, episodes) | {"error": ""}
+        return row | grade_of(submission, episodes)
     except Exception as error:  # whatever is wrong with one file, the others get their grades
-        return row | {"read_as": "", "note": "", "error": str(error)[:500] or repr(error)}
+        return row | {"error": str(error)[:800] or repr(error)}
 
 
 def write_grades(rows: list[dict[str, Any]], path: Path) -> None:

@@ -12,6 +12,9 @@ from rlsuite_train.environments import chosen_env, make_env, with_files_embedded
 from rlsuite_train.grading import tables
 from rlsuite_train.runs.folder import MODEL, check_spaces, is_run, open_run, read_experiment
 
+WHAT_IS_GRADED = (
+    f"Only runs, model files (.zip) and tables ({', '.join(tables.SUFFIXES)}) are graded"
+)
 _OTHER = "It was trained on another env, or with other arguments."
 _UNSURE = "The file does not show its env's arguments, so the defaults are used. See --env-arg."
 
@@ -25,7 +28,18 @@ class Assignment:
 
     @functools.cached_property
     def layout(self) -> tables.Layout:
-        return tables.layout_of(self.env)
+        return tables.layout_of(self.env, self.full_name)
+
+    @property
+    def full_name(self) -> str:
+        """For a file that does not fit, which a forgotten argument often explains."""
+        return f"{self}," if self.env_args else f"{self}, given no --env-arg,"
+
+    def check_fits(self, model: Any) -> None:
+        try:
+            check_spaces(model, self.env)
+        except ValueError as error:
+            raise ValueError(f"{self.full_name} does not fit the model. {error}") from None
 
     def __str__(self) -> str:
         return ", ".join([self.env_id, *(f"{k}={v!s:.40}" for k, v in self.env_args.items())])
@@ -54,12 +68,11 @@ def open_submission(
     if path.suffix.lower() == ".zip":
         return _open_model(path, assignment, env_args)
     if path.suffix.lower() not in tables.SUFFIXES:
-        raise ValueError(
-            f"Only runs, model files (.zip) and tables ({', '.join(tables.SUFFIXES)}) are graded"
-        )
+        raise ValueError(WHAT_IS_GRADED)
     if assignment is None:
         raise ValueError("A table does not say what env it is for: give --env ID")
-    return Submission(*tables.read_table(path, assignment.layout, kind), assignment)
+    policy, reading, note = tables.read_table(path, assignment.layout, kind)
+    return Submission(policy, reading, assignment, note)
 
 
 def _open_run(
@@ -67,7 +80,7 @@ def _open_run(
 ) -> Submission:
     experiment, model = open_run(folder, assignment.env_id if assignment else None, env_args)
     assignment = assignment or Assignment(experiment.env, experiment.env_args)
-    check_spaces(model, assignment.env)
+    assignment.check_fits(model)
     given = with_files_embedded(assignment.env, assignment.env_args)
     try:
         is_same = read_experiment(folder, assignment.env_id, given, as_saved=True).env_args == given
@@ -93,7 +106,7 @@ def _open_model(
             "time limit, and the file does not record which. Give them with --env-arg, or say "
             f"--env {assignment.env_id} to grade it on the defaults"
         )
-    check_spaces(model, assignment.env)
+    assignment.check_fits(model)
     notes = {True: "", False: _OTHER, None: "" if is_chosen else _UNSURE}
     return Submission(model, f"a {type(model).__name__} model", assignment, notes[is_same])
 

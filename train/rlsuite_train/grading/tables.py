@@ -11,8 +11,9 @@ from gymnasium import spaces
 
 from gym_rlsuite import exact
 from gym_rlsuite.rows import RowIndex
-from rlsuite_train.grading.board import names_of_actions, observation_names, symbols_of
-from rlsuite_train.grading.csv_table import Sheet, read_csv
+from rlsuite_train.grading.board import names_of_actions, observation_parts, symbols_of
+from rlsuite_train.grading.csv_table import in_action_order, read_csv
+from rlsuite_train.grading.visited import listed_rows
 
 Kind = Literal["q-values", "probabilities"]
 
@@ -25,11 +26,14 @@ _ROUNDING = 0.005  # of a probability that was saved with two decimals
 class Layout(NamedTuple):
     """What an env asks of a table."""
 
+    name: str  # of the env, with its arguments
     row_index: RowIndex | None  # None for Maze-v0, whose rows are listed
     natural: tuple[int, ...]  # the rows as an axis for each part of the observation
     axes: str
+    parts: dict[str, int]  # see `observation_parts`
     action_names: Sequence[str]
     is_used: np.ndarray  # by row: whether the agent ever has to act there
+    is_possible: np.ndarray  # by row: whether the env's model has that state
     allowed: np.ndarray | None  # by row and action
 
     @property
@@ -49,26 +53,34 @@ class Layout(NamedTuple):
 class Table(NamedTuple):
     policy: np.ndarray  # by row: an action counted from 0, or probabilities
     reading: str
+    note: str = ""
 
 
-def layout_of(env: gym.Env) -> Layout:
+def layout_of(env: gym.Env, name: str = "This env") -> Layout:
     space, actions = env.observation_space, env.action_space
     mdp = exact.model_of(env).mdp if exact.has_model(env) else None
     is_discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.Tuple)
     if not (isinstance(actions, spaces.Discrete) and (is_discrete or mdp)):
         raise ValueError("This env is continuous, so no table describes a policy: grade a model")
     index = RowIndex(space) if is_discrete else None
-    natural, axes = (index.sizes if index else (mdp.n_rows,)), observation_names(env)  # type: ignore[union-attr]
+    natural = index.sizes if index else (mdp.n_rows,)  # type: ignore[union-attr]
+    parts = observation_parts(env)
+    entries = ", ".join(f"{part} + {added}" if added else part for part, added in parts.items())
+    axes = f"({entries})" if parts else "an observation"
     if isinstance(space, spaces.Discrete) and (symbols := symbols_of(env)) is not None:
         natural, axes = symbols.shape, "(row, column)"
     is_used, allowed = np.full(math.prod(natural), mdp is None), None
+    is_possible = is_used.copy()
     if mdp is not None:
+        is_possible[mdp.rows] = True
         reached = mdp.next_state[~mdp.terminated & (mdp.next_state != exact.RESTART)]
         is_used[mdp.rows[reached]] = is_used[mdp.rows[mdp.start > 0]] = True
         if mdp.action_mask is not None:
             allowed = np.ones((mdp.n_rows, mdp.n_actions), bool)
             allowed[mdp.rows] = mdp.action_mask
-    return Layout(index, natural, axes, names_of_actions(env), is_used, allowed)
+    return Layout(
+        name, index, natural, axes, parts, names_of_actions(env), is_used, is_possible, allowed
+    )
 
 
 def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
@@ -80,9 +92,23 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
             f"The file has {size:,} bytes, over the limit of {limit:,}. {_hint(layout)}"
         )
     if path.suffix.lower() == ".npy":
-        heading, table = Sheet([], _read_npy(path))
-    else:
-        heading, table = read_csv(path, layout.shapes, layout.row_index, layout.action_names)
+        return _from_array(_read_npy(path), layout, kind)
+    sheet = read_csv(path, layout.shapes, len(layout.row_index.sizes) if layout.row_index else 1)
+    (heading, table), note = sheet, ""
+    if table.shape not in layout.shapes and (listed := listed_rows(sheet, layout)):
+        rows, values = listed
+        table, is_listed = np.zeros((layout.n_rows, values.shape[1])), np.zeros(layout.n_rows, bool)
+        table[rows], is_listed[rows] = values, True
+        if missing := (layout.is_used & ~is_listed).sum():
+            note = f"It lacks {missing:,} of {layout.is_used.sum():,} states, taken as untrained."
+        layout = layout._replace(is_used=layout.is_used & is_listed)
+    table = in_action_order(table, heading, layout.action_names)
+    return _from_array(table, layout, kind, heading)._replace(note=note)
+
+
+def _from_array(
+    table: np.ndarray, layout: Layout, kind: Kind | None, heading: Sequence[str] = ()
+) -> Table:
     if table.shape not in layout.shapes:
         under = f" under the header {', '.join(heading)!r:.100}" * bool(heading)
         raise ValueError(f"The table{under} has shape {table.shape}. {_hint(layout)}")
@@ -127,7 +153,7 @@ def _hint(layout: Layout) -> str:
     elif layout.row_index is None:
         order = "Row i is the observation env.unwrapped.mdp.observations[i]."
     return (
-        f"This env needs ({rows}, {actions}) for Q-values or probabilities, or ({rows},) for "
+        f"{layout.name} needs ({rows}, {actions}) for Q-values or probabilities, or ({rows},) for "
         f"actions. {order}"
     )
 

@@ -77,9 +77,8 @@ def compare(
             label: dataclasses.replace(each, preset=False) for label, each in contenders.items()
         }
     seed_range = range(first_seed, first_seed + seeds)
-    sweep = Sweep(
-        plan.arms_of(env, env_args or {}, contenders, steps, seed_range), seeds, recording
-    )
+    arms = plan.arms_of(env, env_args or {}, contenders, steps, seed_range)
+    sweep = Sweep(arms, seeds, recording, plan.file_names_in(env_args or {}, arms[0]))
 
     if out is None:
         comparison = Comparison(sweep, Path(tempfile.mkdtemp(prefix="rlsuite-")), level)

@@ -39,6 +39,7 @@ class Section(NamedTuple):
     tables: Sequence[Table] = ()
     charts: Sequence[Chart] = ()
     tone: str = "plain"  # or "answer", or "warning"
+    listings: Sequence[tuple[str, str]] = ()  # captions, and text that keeps its lines
 
 
 class Page(NamedTuple):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import metadata
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gym_rlsuite import checks
@@ -78,6 +79,7 @@ class Sweep:
     arms: tuple[Arm, ...]
     seeds: int
     recording: Recording
+    file_names: Mapping[str, str]  # by env argument; the arms hold what was in the files
 
     @property
     def env(self) -> str:
@@ -198,6 +200,16 @@ def with_shared(
         )
 
     return {label: completed(each, known[label]) for label, each in contenders.items()}
+
+
+def file_names_in(env_args: Mapping[str, Any], arm: Arm) -> dict[str, str]:
+    """Of the arguments that were paths, and that the arm holds as rows."""
+    paths = {key: str(value) for key, value in env_args.items() if isinstance(value, str | Path)}
+    return {
+        key: Path(path).name
+        for key, path in paths.items()
+        if "\n" not in path and isinstance(arm.experiment.env_args[key], list)
+    }
 
 
 def value_text(value: Any) -> str:

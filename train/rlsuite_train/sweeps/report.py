@@ -2,13 +2,13 @@
 
 import math
 from functools import partial
-from importlib import metadata
 
 import numpy as np
 import pandas as pd
 
 from rlsuite_train.sweeps import charts
 from rlsuite_train.sweeps.comparison import Comparison
+from rlsuite_train.sweeps.method import method_section
 from rlsuite_train.sweeps.page import (
     Chart,
     Page,
@@ -18,9 +18,7 @@ from rlsuite_train.sweeps.page import (
     number_text,
     write_page,
 )
-from rlsuite_train.sweeps.plan import settings_text
 from rlsuite_train.sweeps.routes import route_charts
-from rlsuite_train.sweeps.run import CURVE_EPISODES, FINAL_EPISODES
 from rlsuite_train.sweeps.statistics import Interval
 
 FILES = {
@@ -42,7 +40,7 @@ def write_report(comparison: Comparison) -> None:
         Section("Learning curves", charts=learning_charts(comparison)),
         sensitivity_section(comparison),
         route_section(comparison),
-        _method_section(comparison),
+        method_section(comparison),
     ]
     shown = [each for each in sections if each.tables or each.charts]
     page = Page(title_of(comparison), _budget_text(comparison), shown, list(FILES.items()))
@@ -52,7 +50,7 @@ def write_report(comparison: Comparison) -> None:
 def title_of(comparison: Comparison) -> str:
     labels = comparison.sweep.labels
     agents = _listed(labels) if len(labels) <= 4 else f"{len(labels)} agents"
-    return f"{agents} on {comparison.sweep.env}"
+    return ", ".join([f"{agents} on {comparison.sweep.env}", *comparison.sweep.file_names.values()])
 
 
 def failure_section(comparison: Comparison) -> Section:
@@ -218,37 +216,6 @@ def route_section(comparison: Comparison) -> Section:
         "is. Where moves can fail, episodes take longer on average."
     )
     return Section("Learned routes", [text], charts=route_charts(comparison))
-
-
-def _method_section(comparison: Comparison) -> Section:
-    sweep = comparison.sweep
-    scoring = (
-        "Greedy returns are exact: worked out from the env's model, undiscounted and within its "
-        "time limit, so only training is random."
-        if "regret" in comparison.finals
-        else f"A final greedy return is the mean of {FINAL_EPISODES} undiscounted episodes, and "
-        f"each earlier one of {CURVE_EPISODES}."
-    )
-    statistics = (
-        "Intervals are Student's t over the seeds. Differences are paired by seed, with "
-        "Bonferroni's correction for the number of pairs. In a curve, a run that stopped early "
-        "goes on at its last figure."
-    )
-    rows = []
-    for label, best in comparison.best.items():
-        arm = sweep.arms[best]
-        run, first = arm.experiment, arm.experiment.seed
-        unit = charts.unit_of(comparison, label)
-        count = sweep.recording.episodes if unit == "Episodes" else run.steps
-        budget = f"{count:,} {unit.lower()}" + " at most" * arm.is_planner
-        settings = settings_text(run.settings | run.wrappers | run.training_callbacks)
-        seeds = f"{first} to {first + sweep.seeds - 1}"
-        rows.append((label, run.algorithm.class_name, budget, seeds, settings or "the defaults"))
-    table = Table("Agents", ["Agent", "Class", "Training", "Seeds", "Settings"], rows)
-    arguments = settings_text(sweep.arms[0].experiment.env_args)
-    env = f"The env is {sweep.env}" + f", with {arguments:.300}" * bool(arguments)
-    made = f"{env}. Made by gym-rlsuite {metadata.version('gym-rlsuite')}."
-    return Section("Method", [scoring, statistics, made], [table])
 
 
 def _budget_text(comparison: Comparison) -> str:

@@ -1,0 +1,72 @@
+"""The report's Method: all that a write-up needs to say of the env and the agents."""
+
+import inspect
+from importlib import metadata
+from typing import Any
+
+from rlsuite_agents.core.settings import setting_names
+from rlsuite_train.experiment import Experiment
+from rlsuite_train.sweeps import charts
+from rlsuite_train.sweeps.comparison import Comparison
+from rlsuite_train.sweeps.page import Section, Table
+from rlsuite_train.sweeps.plan import settings_text
+from rlsuite_train.sweeps.run import CURVE_EPISODES, FINAL_EPISODES
+
+_PLUMBING = ("backend", "device", "fused", "seed", "stats_window_size", "verbose")
+
+
+def method_section(comparison: Comparison) -> Section:
+    sweep = comparison.sweep
+    scoring = (
+        "Greedy returns are exact: worked out from the env's model, undiscounted and within its "
+        "time limit, so only training is random."
+        if "regret" in comparison.finals
+        else f"A final greedy return is the mean of {FINAL_EPISODES} undiscounted episodes, and "
+        f"each earlier one of {CURVE_EPISODES}."
+    )
+    statistics = (
+        "Intervals are Student's t over the seeds. Differences are paired by seed, with "
+        "Bonferroni's correction for the number of pairs. In a curve, a run that stopped early "
+        "goes on at its last figure."
+    )
+    arguments = sweep.arms[0].experiment.env_args
+    grids = {key: value for key, value in arguments.items() if _is_grid(value)}
+    shown = settings_text(arguments | dict.fromkeys(grids, "(below)") | dict(sweep.file_names))
+    env = f"The env is {sweep.env}" + f", with {shown:.300}" * bool(shown)
+    made = f"{env}. Made by gym-rlsuite {metadata.version('gym-rlsuite')}."
+    listings = [(sweep.file_names.get(key, key), "\n".join(rows)) for key, rows in grids.items()]
+    tables = [_agent_table(comparison)]
+    return Section("Method", [scoring, statistics, made], tables, listings=listings)
+
+
+def _is_grid(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(row, str) for row in value)
+
+
+def _agent_table(comparison: Comparison) -> Table:
+    sweep, rows = comparison.sweep, []
+    for label, best in comparison.best.items():
+        arm = sweep.arms[best]
+        run, first = arm.experiment, arm.experiment.seed
+        unit = charts.unit_of(comparison, label)
+        count = sweep.recording.episodes if unit == "Episodes" else run.steps
+        budget = f"{count:,} {unit.lower()}" + " at most" * arm.is_planner
+        chosen = settings_text(run.settings | run.wrappers | run.training_callbacks)
+        settings = f"{chosen}. " * bool(chosen) + f"By default: {settings_text(_defaults(run))}"
+        seeds = f"{first} to {first + sweep.seeds - 1}"
+        rows.append((label, run.algorithm.class_name, budget, seeds, settings))
+    note = (
+        "Settings that are None are left out. With no learning_rate, an agent sets its own steps."
+    )
+    return Table("Agents", ["Agent", "Class", "Training", "Seeds", "Settings"], rows, note)
+
+
+def _defaults(run: Experiment) -> dict[str, Any]:
+    """As the model holds them or, where it has made an object of one, as its class declares it."""
+    model = run.make_model()
+    declared = inspect.signature(type(model)).parameters.values()
+    pairs = [(each.name, each.default) for each in declared]
+    pairs += [(name, getattr(model, name, None)) for name in setting_names(type(model))]
+    plain = {name: value for name, value in pairs if isinstance(value, int | float | str)}
+    left_out = {*_PLUMBING, *run.settings}
+    return {name: plain[name] for name in sorted(plain) if name not in left_out and name[0] != "_"}
