@@ -61,7 +61,7 @@ def test_the_method_names_the_track_file_and_gives_the_defaults_too():
     assert title_of(found) == "sarsa on Racetrack-v0, mine.txt"
     assert "with track=mine.txt." in method.paragraphs[-1]
     assert method.listings == [("mine.txt", "S..\n..F")]
-    chosen, defaults = method.tables[0].rows[0][-1].split("By default:")
+    [(_, chosen, defaults)] = method.tables[1].rows
     assert "gamma=0.5" in chosen
     assert "exploration_final_eps=0.1" in defaults
     assert "gamma" not in defaults

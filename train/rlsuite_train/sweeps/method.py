@@ -35,7 +35,7 @@ def method_section(comparison: Comparison) -> Section:
     env = f"The env is {sweep.env}" + f", with {shown:.300}" * bool(shown)
     made = f"{env}. Made by gym-rlsuite {metadata.version('gym-rlsuite')}."
     listings = [(sweep.file_names.get(key, key), "\n".join(rows)) for key, rows in grids.items()]
-    tables = [_agent_table(comparison)]
+    tables = _agent_tables(comparison)
     return Section("Method", [scoring, statistics, made], tables, listings=listings)
 
 
@@ -43,8 +43,8 @@ def _is_grid(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(row, str) for row in value)
 
 
-def _agent_table(comparison: Comparison) -> Table:
-    sweep, rows = comparison.sweep, []
+def _agent_tables(comparison: Comparison) -> list[Table]:
+    sweep, runs, settings = comparison.sweep, [], []
     for label, best in comparison.best.items():
         arm = sweep.arms[best]
         run, first = arm.experiment, arm.experiment.seed
@@ -52,13 +52,22 @@ def _agent_table(comparison: Comparison) -> Table:
         count = sweep.recording.episodes if unit == "Episodes" else run.steps
         budget = f"{count:,} {unit.lower()}" + " at most" * arm.is_planner
         chosen = settings_text(run.settings | run.wrappers | run.training_callbacks)
-        settings = f"{chosen}. " * bool(chosen) + f"By default: {settings_text(_defaults(run))}"
+        settings.append((label, chosen or "none", settings_text(_defaults(run))))
         seeds = f"{first} to {first + sweep.seeds - 1}"
-        rows.append((label, run.algorithm.class_name, budget, seeds, settings))
-    note = (
-        "Settings that are None are left out. With no learning_rate, an agent sets its own steps."
+        runs.append((label, run.algorithm.class_name, budget, seeds))
+    by_visits = any(
+        "visit_scale" in row[-1] and "learning_rate=" not in "".join(row) for row in settings
     )
-    return Table("Agents", ["Agent", "Class", "Training", "Seeds", "Settings"], rows, note)
+    note = "With no learning_rate, the step size is visit_scale / (visit_scale - 1 + visits)."
+    return [
+        Table("Agents", ["Agent", "Class", "Training", "Seeds"], runs),
+        Table(
+            "Settings",
+            ["Agent", "Given, or from the preset", "Defaults"],
+            settings,
+            note * by_visits,
+        ),
+    ]
 
 
 def _defaults(run: Experiment) -> dict[str, Any]:
