@@ -47,7 +47,7 @@ def rows() -> Iterator[Row]:
     if not torch.cuda.is_available():
         return
     for name, space, settings in CASES:
-        ours = updates_per_second(PERDoubleDQN, FreeEnv(space), 250, device="cuda", **settings)
+        ours = updates_per_second(PERDoubleDQN, FreeEnv(space), 1500, device="cuda", **settings)
         theirs = updates_per_second(DQN, FreeEnv(space), 250, device="cuda", **settings)
         work = f"PER double DQN on {torch.cuda.get_device_name()}, {name}"
         yield Row(work, "updates/s", ours, "SB3 DQN", theirs, 6)

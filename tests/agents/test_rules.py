@@ -223,11 +223,21 @@ def test_double_q_learning_avoids_the_maximization_bias():
 
 
 def test_dyna_q_plans_on_every_outcome_of_a_random_env():
-    env = small_track()
-    model = table(DynaQ, env, gamma=0.9, **constant_epsilon(1)).learn(150_000)
-    optimum, is_common = exact.solve(env, 0.9).q_values, model.visits > 500
-    assert is_common.sum() > 40
-    np.testing.assert_allclose(model.q_table[is_common], optimum[is_common], atol=0.15)
+    rng = np.random.default_rng(0)
+
+    def outcomes():
+        chances, states, rewards = (
+            rng.dirichlet([1] * 4),
+            rng.integers(5, size=4),
+            rng.normal(size=4),
+        )
+        return list(zip(chances, states, rewards, [False, False, False, True], strict=True))
+
+    env = FiniteEnv(FiniteMDP.from_transitions([[outcomes(), outcomes()] for _ in range(5)]))
+    model = table(DynaQ, env, gamma=0.9, planning_steps=40, **constant_epsilon(1))
+    errors = model.learn(100_000).q_table - exact.solve(env, 0.9).q_values
+    assert abs(errors[model.visits > 0]).max() < 0.05
+    assert (model.visits > 0).sum() >= 8
 
 
 def test_dyna_q_needs_fewer_real_steps_than_q_learning():

@@ -23,7 +23,7 @@ from rlsuite_agents.deep.objectives import Objective, TDObjective
 from rlsuite_agents.deep.routine import COUNTS, Cadence, Routine
 from rlsuite_agents.deep.threads import one_torch_thread
 from rlsuite_agents.deep.torch_learner import TorchLearner
-from rlsuite_agents.deep.torch_network import TorchNetwork
+from rlsuite_agents.deep.torch_network import Plan, TorchNetwork
 
 _WORK_PER_CHUNK = 3e8  # weights times samples: about 40 ms
 _WORK_FOR_THREADS = 4e6
@@ -41,6 +41,7 @@ class PERDoubleDQN(DeepAgent):
         takes the place of `exploration_fraction`.
     :param learning_rate_decay: a factor per episode on the step size.
     :param backend: "auto" takes "dense", which is compiled, wherever it applies, and else "torch".
+    :param cuda_graphs: on a GPU, replay each update and action as one captured graph.
     :param fused: "auto" compiles env and agent into one loop where that gives the same result.
     """
 
@@ -82,6 +83,7 @@ class PERDoubleDQN(DeepAgent):
         exploration_decay: float | None = None,
         learning_rate_decay: float | None = None,
         backend: Literal["auto", "dense", "torch"] = "auto",
+        cuda_graphs: bool = True,
         fused: bool | Literal["auto"] = "auto",
     ) -> None:
         self._counts = np.zeros(1, COUNTS)
@@ -118,7 +120,8 @@ class PERDoubleDQN(DeepAgent):
         self.double_q, self.loss, self.dueling = double_q, loss, dueling
         self.prioritized_replay = prioritized_replay
         self.per_alpha, self.per_beta = per_alpha, per_beta
-        self.backend, self.fused, self.verbose = backend, fused, verbose
+        self.backend, self.cuda_graphs, self.fused = backend, cuda_graphs, fused
+        self.verbose = verbose
         self._picks_device = device == "auto"
         if _init_setup_model:
             self._setup_model()
@@ -133,6 +136,7 @@ class PERDoubleDQN(DeepAgent):
         optimizers.prepare(self.policy.optimizer)
         self._create_aliases()
         self._adam: Adam | None = None
+        self._torch_network: TorchNetwork | None = None
         self._torch_learner: TorchLearner | None = None
         self._uses_dense()
 
@@ -209,13 +213,17 @@ class PERDoubleDQN(DeepAgent):
         return dense.DenseLearner(routine, trainer, routine.observations[0].copy(), self.tau)
 
     def _network_for(self, batch_size: int) -> TorchNetwork:
+        """Kept between calls of `learn`, since capturing graphs takes time."""
         sizes = batch_size, self.n_envs, self.max_grad_norm
-        return TorchNetwork(self.policy, self._objective(), *sizes)
+        plan = Plan(self.policy, self._objective(), self.device, *sizes, self.cuda_graphs)
+        if self._torch_network is None or self._torch_network.plan != plan:
+            self._torch_network = TorchNetwork(plan, self.generators["agent"])
+        return self._torch_network
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         """Take gradient steps on the replay buffer, as `learn` does."""
         learner = self._torch_learner
-        if learner is not None and len(learner.network.errors) == batch_size:
+        if learner is not None and learner.network.plan.batch_size == batch_size:
             update = learner.update
         else:
             update = self._updater(checks.integer("batch_size", batch_size, 1))

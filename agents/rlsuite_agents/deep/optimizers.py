@@ -1,4 +1,4 @@
-"""An optimizer's state, kept at fixed addresses: the dense back end points at it."""
+"""An optimizer's state, kept at fixed addresses: compiled code and CUDA graphs point at it."""
 
 from typing import Any
 

@@ -1,6 +1,7 @@
 """The torch back end: one update and one choice of actions, for any policy on any device."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,9 +10,11 @@ from stable_baselines3.common.utils import get_parameters_by_name
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
+from rlsuite_agents.deep.graphs import Staged
 from rlsuite_agents.deep.layers import NoisyLinear, RandomFourierFeatures
 from rlsuite_agents.deep.networks import DeepQNetwork, RainbowNetwork
 from rlsuite_agents.deep.objectives import Objective, Steps
+from rlsuite_agents.deep.optimizers import is_adam
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import Batch
 
@@ -23,69 +26,114 @@ _MODELESS = {
 }
 
 
+class Plan(NamedTuple):
+    """All that a captured graph holds fixed."""
+
+    policy: DQNPolicy
+    objective: Objective
+    device: torch.device
+    batch_size: int
+    n_envs: int
+    max_grad_norm: float
+    cuda_graphs: bool
+
+
 class TorchNetwork:
     """Fill `batch` and call `update`, or fill `acting_rows` and call `greedy_actions`."""
 
-    def __init__(
-        self,
-        policy: DQNPolicy,
-        objective: Objective,
-        batch_size: int,
-        n_envs: int,
-        max_grad_norm: float,
-    ) -> None:
-        self.policy, self.objective, self.max_grad_norm = policy, objective, max_grad_norm
-        self.packing, self.device = Packing(policy.observation_space), policy.device
-        online, target = policy.q_net, policy.q_net_target
+    def __init__(self, plan: Plan, generator: np.random.Generator) -> None:
+        self.plan, self.policy, self.objective = plan, plan.policy, plan.objective
+        self.packing = Packing(plan.policy.observation_space)
+        self.optimizer = plan.policy.optimizer
+        online, target = plan.policy.q_net, plan.policy.q_net_target
         self.has_modes = not {type(each) for each in online.modules()} <= _MODELESS
         self.online_weights = list(online.parameters())
         self.target_weights = list(target.parameters())
         self.online_statistics = get_parameters_by_name(online, ["running_"])
         self.target_statistics = get_parameters_by_name(target, ["running_"])
-        self.batch = Batch.create(batch_size, self.packing.width)
-        self.errors = np.zeros(batch_size, np.float32)
-        self.acting_rows = np.zeros((n_envs, self.packing.width), np.float32)
+        # Only fused Adam can skip a step by itself. Any other waits for the host to look first.
+        self.steps_on_device = is_adam(self.optimizer) and plan.device.type == "cuda"
+
+        batch = Batch.create(plan.batch_size, self.packing.width)
+        noise = self.objective.draw_noise(generator, 0).shape[1]
+        inputs = [*batch[:6], np.zeros((_PASSES, noise), np.float32), np.zeros((), np.float32)]
+        output = np.zeros(plan.batch_size + 2, np.float32)
+        self.updating = Staged(self._update, inputs, output, plan.device, plan.cuda_graphs)
+        self.batch = Batch._make([*self.updating.inputs[:6], *batch[6:]])
+        self.errors = self.updating.output[2:]
+
+        inputs = [np.zeros((plan.n_envs, self.packing.width), np.float32), inputs[6][:1].copy()]
+        output = np.zeros(plan.n_envs, np.int64)
+        self.acting = Staged(self._act, inputs, output, plan.device, plan.cuda_graphs)
+        self.acting_rows = self.acting.inputs[0]
 
     def greedy_actions(self, generator: np.random.Generator) -> np.ndarray:
+        self.acting.inputs[1][:] = self.objective.draw_noise(generator, 1)
+        self.acting()
+        return self.acting.output
+
+    def _act(self, rows: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
         self._set_mode(is_training=False)
-        rows, noise = self._on_device(self.acting_rows, self.objective.draw_noise(generator, 1))
         with torch.no_grad():
-            values = self.objective.action_values(self.packing.views(rows), noise)
-        return values.cpu().numpy().argmax(axis=1)
+            return self.objective.action_values(self.packing.views(rows), noise).argmax(dim=1)
 
     def update(self, generator: np.random.Generator, learning_rate: float) -> float:
         """One gradient step. It returns the loss; after a NaN, the weights are as before."""
-        loss = self._backward(self.objective.draw_noise(generator, _PASSES))
-        gradients = [each.grad for each in self.online_weights if each.grad is not None]
-        norm = torch.stack(torch._foreach_norm(gradients)).norm().item()
+        noise, rate = self.updating.inputs[6:]
+        noise[:], rate[...] = self.objective.draw_noise(generator, _PASSES), learning_rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate
+        self.updating()
+        loss, norm = self.updating.output[:2].tolist()
         if not math.isfinite(loss + norm):
             return math.nan
-        if (clipping := self.max_grad_norm / (norm + 1e-6)) < 1:
-            torch._foreach_mul_(gradients, clipping)
-        for group in self.policy.optimizer.param_groups:
-            group["lr"] = learning_rate
-        self.policy.optimizer.step()
+        if not self.steps_on_device:
+            self._step_from_host(norm)
         return loss
 
-    @torch.enable_grad()
-    def _backward(self, noise: np.ndarray) -> float:
-        """Leave the batch's gradient and `errors` behind, and return its weighted mean loss."""
-        before, after, *columns, weights, noises = self._on_device(*self.batch[:6], noise)
-        steps = Steps(self.packing.views(before), self.packing.views(after), *columns)
+    def _update(self, *inputs: torch.Tensor) -> torch.Tensor:
+        """The loss, the gradient's norm, and each transition's error."""
+        before, after, actions, rewards, discounts, weights, noise, rate = inputs
+        views = self.packing.views
         self._set_mode(is_training=True)
-        losses, errors = self.objective.losses(steps, noises)
-        for each in self.online_weights:
-            each.grad = None
-        losses.backward(weights / len(weights))
-        self.errors[:] = errors.cpu().numpy()
-        return losses.detach().dot(weights).item() / len(weights)
+        steps = Steps(views(before), views(after), actions, rewards, discounts)
+        with torch.enable_grad():
+            losses, errors = self.objective.losses(steps, noise)
+            for each in self.online_weights:
+                each.grad = None
+            losses.backward(weights / len(weights))
+        self.gradients = {each: each.grad for each in self.online_weights if each.grad is not None}
+        norm = torch.stack(torch._foreach_norm(list(self.gradients.values()))).norm()
+        summary = torch.stack([losses.detach().dot(weights) / len(weights), norm])
+        if self.steps_on_device:
+            self._step_on_device(rate, summary)
+        return torch.cat([summary, errors])
+
+    def _step_on_device(self, rate: torch.Tensor, summary: torch.Tensor) -> None:
+        """By the protocol of `torch.amp`: Adam divides by `grad_scale`, or stops at `found_inf`."""
+        scale = ((summary[1] + 1e-6) / self.plan.max_grad_norm).clamp(min=1)
+        extras = {"grad_scale": scale, "found_inf": (~summary.sum().isfinite()).float()}
+        groups = self.optimizer.param_groups
+        vars(self.optimizer).update(extras)
+        self.optimizer.param_groups = [each | {"lr": rate, "capturable": True} for each in groups]
+        self.optimizer._warned_capturable_if_run_uncaptured = True
+        try:
+            self.optimizer.step()
+        finally:
+            self.optimizer.param_groups = groups
+            for name in extras:
+                delattr(self.optimizer, name)
+
+    def _step_from_host(self, norm: float) -> None:
+        for weights, gradient in self.gradients.items():  # a graph writes to these very tensors
+            weights.grad = gradient
+        if (factor := self.plan.max_grad_norm / (norm + 1e-6)) < 1:
+            torch._foreach_mul_(list(self.gradients.values()), factor)
+        self.optimizer.step()
 
     def _set_mode(self, is_training: bool) -> None:
         if self.has_modes and self.policy.training != is_training:
             self.policy.set_training_mode(is_training)
-
-    def _on_device(self, *arrays: np.ndarray) -> list[torch.Tensor]:
-        return [torch.from_numpy(array).to(self.device) for array in arrays]
 
     @torch.no_grad()
     def follow(self, tau: float) -> None:

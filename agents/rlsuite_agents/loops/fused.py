@@ -52,8 +52,10 @@ class FusedLoop:
             self.dynamics, learner, self._read_worlds(), self.episodes, 0, 0
         )
 
-    def advance(self, most_steps: float, most_episodes: float) -> None:
-        """Run until a limit or a callback is due, or for one chunk's time."""
+    def advance(self, step: float, episode: float) -> None:
+        """Run up to that step or episode, until a callback is due, or for one chunk's time."""
+        most_steps = step - self.model.num_timesteps
+        most_episodes = episode - self.model._episode_num
         due_rounds, due_episodes = pacing.until_due(self.callback)
         rounds = math.ceil(min(most_steps / len(self.copies), due_rounds, self.chunk))
         most_episodes = int(max(min(most_episodes, due_episodes, _MOST_EPISODES), 1))

@@ -43,6 +43,7 @@ class SteppedLoop:
         self.env: Any = model.env
         self.callback = None if pacing.is_idle(callback) else callback
         self.encode, self.masks = model._encoder(), model._action_masks()
+        self.pending = model._pending_actions
         self.first_action = int(model.action_space.start)  # type: ignore[attr-defined]
         self.is_alone = type(self.env) is LeanVecEnv
         self.unbatched: Any = None
@@ -53,10 +54,10 @@ class SteppedLoop:
         for env, observation in enumerate(unbatch(self.model._last_obs)):
             self._start_episode(env, observation)
 
-    def advance(self, most_steps: float, most_episodes: float) -> None:
+    def advance(self, step: float, episode: float) -> None:
         """One step of every sub-environment."""
         model, env = self.model, self.env
-        actions = model._pending_actions.copy()
+        actions = self.pending.copy()
         if self.first_action:
             actions += self.first_action
         self.is_mid_step = True
@@ -96,7 +97,8 @@ class SteppedLoop:
             self.model._fail(BAD_REWARD)
         mask = self.masks and self.masks.after_step(env, info, done)
         if not done:
-            self._keep(env, self._step(env, reward, self.encode(observation), mask, False, False))
+            action = self._step(env, reward, self.encode(observation), mask, False, False)
+            self.pending[env] = action if action >= 0 else self.model._fail(action)
             return
         truncated = bool(info.get("TimeLimit.truncated"))
         last = self.encode(info["terminal_observation"])
@@ -115,9 +117,7 @@ class SteppedLoop:
         self._keep(env, self._start(env, self.encode(observation), mask))
 
     def _keep(self, env: int, action: int) -> None:
-        if action < 0:
-            self.model._fail(action)
-        self.model._pending_actions[env] = action
+        self.pending[env] = action if action >= 0 else self.model._fail(action)
 
     # Each of these two runs once, and leaves in its place a call that skips all type checks.
 

@@ -86,34 +86,37 @@ class Training:
 
     def _drive(self, loop: FusedLoop | SteppedLoop, until: float) -> bool:
         """Whether to go on: a callback may say stop."""
-        model, advance = self.model, loop.advance
-        callback = None if pacing.is_idle(self.callback) else self.callback
-        while model.num_timesteps < until:
-            if self.marks_rollouts and model._is_between_rollouts():
-                self.callback.on_rollout_start()
-            advance(
-                min(until, self.log_at_step) - model.num_timesteps,
-                self.log_at_episode - model._episode_num,
-            )
-            goes_on = callback is None or self._call(callback)
+        model, goes_on = self.model, True
+        while goes_on and model.num_timesteps < until and model._last_obs is not None:
+            goes_on = self._run_to(loop, min(until, self.log_at_step), self.log_at_episode)
             if model.num_timesteps >= self.log_at_step or model._episode_num >= self.log_at_episode:
                 model.dump_logs()
                 self._plan_next_log()
+        return goes_on
+
+    def _run_to(self, loop: FusedLoop | SteppedLoop, step: float, episode: float) -> bool:
+        model, callback, advance = self.model, self.callback, loop.advance
+        is_watched = not pacing.is_idle(callback)
+        while model.num_timesteps < step and model._episode_num < episode:
+            if self.marks_rollouts and model._is_between_rollouts():
+                callback.on_rollout_start()
+            advance(step, episode)
+            if not is_watched:
+                continue
+            model._current_progress_remaining = 1 - model.num_timesteps / model._total_timesteps
+            goes_on = self._call_lending_env() if self.lends_env else callback.on_step()
+            if self.marks_rollouts and model._is_between_rollouts():
+                callback.on_rollout_end()
+            if model.lr_schedule is not model._tabulated_schedule:
+                model._tabulate_learning_rate()
             if not goes_on or model._last_obs is None:
                 return goes_on
         return True
 
-    def _call(self, callback: BaseCallback) -> bool:
-        model = self.model
-        model._current_progress_remaining = 1 - model.num_timesteps / model._total_timesteps
-        before = self.lends_env and fingerprint(self.env)
-        goes_on = callback.on_step()
-        if self.marks_rollouts and model._is_between_rollouts():
-            callback.on_rollout_end()
-        if self.lends_env and fingerprint(self.env) != before:
-            model._last_obs = None  # the episode that the learner was in is gone
-        if model.lr_schedule is not model._tabulated_schedule:
-            model._tabulate_learning_rate()
+    def _call_lending_env(self) -> bool:
+        before, goes_on = fingerprint(self.env), self.callback.on_step()
+        if fingerprint(self.env) != before:
+            self.model._last_obs = None  # the episode that the learner was in is gone
         return goes_on
 
     def _plan_next_log(self) -> None:

@@ -14,6 +14,7 @@ from rlsuite_agents.td.credit import Backup
 
 ENDING = -1
 _SPARE_OUTCOMES = 2**16
+_UPDATES_PER_CHUNK = 500_000
 
 
 @kernel_methods
@@ -111,3 +112,6 @@ class DynaQ(TabularAgent):
 
     def _room(self) -> float:
         return _SPARE_OUTCOMES
+
+    def _longest_chunk(self) -> float:
+        return max(_UPDATES_PER_CHUNK / (1 + self.planning_steps) / self.n_envs, 1)
