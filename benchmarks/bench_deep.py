@@ -63,4 +63,4 @@ def rows() -> Iterator[Row]:
     yield against_sb3("CartPole, 1024-1024, batch 256, torch", env, (12, 12), 1, **wide)
     pixels = {"policy": "CnnPolicy", "batch_size": 32, "buffer_size": 1000}
     banana = gym.make("Banana-v0", observation="pixels")
-    yield against_sb3("Banana, 84 x 84 pixels, batch 32, torch", banana, (12, 12), 1, **pixels)
+    yield against_sb3("Banana, 84 x 84 pixels, batch 32, torch", banana, (30, 30), 1, **pixels)
