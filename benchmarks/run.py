@@ -4,6 +4,7 @@ An area is a file `bench_AREA.py` here, whose `rows()` yields `Row`s. All runs o
 """
 
 import importlib
+import multiprocessing
 import os
 import sys
 from pathlib import Path
@@ -16,9 +17,8 @@ AREAS = sorted(
 
 
 def figure(value: float, unit: str) -> str:
-    for size, prefix in ((1e6, " M"), (1e4, "")):
-        if value >= size:
-            return f"{value / size:.3g}{prefix} {unit}" if prefix else f"{value:,.0f} {unit}"
+    if value >= 1e6:
+        return f"{value / 1e6:.3g} M {unit}"
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
@@ -38,6 +38,14 @@ def cells(row: Row) -> list[str]:
     return [row.work, ours, peer, f"{ratio:,.{0 if ratio >= 100 else 2}f}x", target + verdict]
 
 
+def print_rows(area: str) -> None:
+    module = importlib.import_module(f"bench_{area}")
+    if hasattr(os, "sched_setaffinity") and not getattr(module, "USES_ALL_CORES", False):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    for row in module.rows():
+        print("| " + " | ".join(cells(row)) + " |", flush=True)
+
+
 def main() -> None:
     areas = sys.argv[1:] or AREAS
     if unknown := set(areas) - set(AREAS):
@@ -45,15 +53,13 @@ def main() -> None:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
     print("| Work | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")
-    for area in areas:
-        module = importlib.import_module(f"bench_{area}")
-        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        if cores and not getattr(module, "USES_ALL_CORES", False):
-            os.sched_setaffinity(0, {max(cores)})
-        for row in module.rows():
-            print("| " + " | ".join(cells(row)) + " |", flush=True)
-        if cores:
-            os.sched_setaffinity(0, cores)
+    sys.stdout.flush()
+    for area in areas:  # a process each, so that one's threads and heap do not slow the next
+        process = multiprocessing.get_context("spawn").Process(target=print_rows, args=[area])
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(f"The area {area} failed.")
 
 
 if __name__ == "__main__":

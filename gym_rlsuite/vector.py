@@ -50,6 +50,7 @@ class KernelVectorEnv(VectorEnv):
         self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space, n)
         self.action_space = batch_space(env.action_space, n)
+        self._actions_shape, self._n_actions = self.action_space.shape, env._n_actions
         self._generators: dict[int, np.random.Generator] = {}
         self._copies = Copies(
             states=np.tile(env.state, (n, 1)),
@@ -178,10 +179,10 @@ class KernelVectorEnv(VectorEnv):
     def _checked_actions(self, actions: Any) -> np.ndarray:
         """`actions` as the kernels take them. They check no bounds, so this must."""
         array, space = np.asarray(actions), self.single_action_space
-        if array.shape == self.action_space.shape:
-            if isinstance(space, spaces.Discrete) and array.dtype.kind in "iu":
+        if array.shape == self._actions_shape:
+            if self._n_actions and array.dtype.kind in "iu":
                 indices = np.ascontiguousarray(array, np.int64)
-                if self._compiled_are_below(indices, int(space.n)):
+                if self._compiled_are_below(indices, self._n_actions):
                     return indices
             if isinstance(space, spaces.Box) and array.dtype.kind in "fiu":
                 values = array.astype(np.float64, order="C")
