@@ -49,7 +49,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_replayed_graphs_give_the_bits_of_eager_updates(case, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
-    replayed = small(device="cuda", **CASES[case]()).learn(400)
+    replayed = small(device="cuda", cuda_graphs=True, **CASES[case]()).learn(400)
     eager = small(device="cuda", cuda_graphs=False, **CASES[case]()).learn(400)
     assert all(graphs_of(replayed))
     assert not any(graphs_of(eager))
@@ -62,11 +62,9 @@ def test_the_gpu_follows_the_cpu(case):
     np.testing.assert_allclose(numbers_of(gpu), numbers_of(cpu), atol=2e-4)
 
 
-def test_a_network_that_cannot_be_captured_runs_eagerly():
-    settings = {"device": "cuda", "policy_kwargs": {"features_extractor_class": Peeking}}
-    with pytest.warns(UserWarning, match="runs eagerly"):
-        model = small(**settings).learn(200)
-    assert_same(model, small(cuda_graphs=False, **settings).learn(200))
+def test_a_users_own_layers_run_eagerly():
+    model = small(device="cuda", policy_kwargs={"features_extractor_class": Peeking}).learn(200)
+    assert not any(graphs_of(model))
     assert torch.rand(3, device="cuda").isfinite().all()
     assert all(graphs_of(small(device="cuda").learn(200)))
 

@@ -29,6 +29,7 @@ _factor = partial(number, low=0, high=1, above=True)
 _positive = partial(number, low=0, above=True)
 _count = partial(integer, low=1)
 _switch = partial(choice, choices=[True, False])
+_switch_or_auto = partial(choice, choices=["auto", True, False])
 
 CHECKS: dict[str, Check] = {
     "learning_rate": _optional(_learning_rate),
@@ -41,7 +42,7 @@ CHECKS: dict[str, Check] = {
     "exploration_decay": _optional(_factor),
     "temperature": _positive,
     "initial_q": number,
-    "fused": partial(choice, choices=["auto", True, False]),
+    "fused": _switch_or_auto,
     "seed": _optional(integer),
     "verbose": lambda name, value: integer(name, int(value) if value is bool(value) else value),
     "stats_window_size": _count,
@@ -72,7 +73,7 @@ CHECKS: dict[str, Check] = {
     "per_beta": _share,
     "loss": partial(choice, choices=["huber", "squared"]),
     "dueling": _switch,
-    "cuda_graphs": _switch,
+    "cuda_graphs": _switch_or_auto,
     "backend": partial(choice, choices=["auto", "dense", "torch"]),
     "n_atoms": partial(integer, low=2, high=1_000),
     "v_min": _optional(number),

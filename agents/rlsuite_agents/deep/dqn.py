@@ -19,6 +19,7 @@ from rlsuite_agents.deep.base import DeepAgent
 from rlsuite_agents.deep.dense import learner as dense
 from rlsuite_agents.deep.dense.adam import Adam
 from rlsuite_agents.deep.dense.scope import why_not_dense, work_of
+from rlsuite_agents.deep.graphs import is_safe_to_capture
 from rlsuite_agents.deep.objectives import Objective, TDObjective
 from rlsuite_agents.deep.routine import COUNTS, Cadence, Routine
 from rlsuite_agents.deep.threads import one_torch_thread
@@ -41,7 +42,8 @@ class PERDoubleDQN(DeepAgent):
         takes the place of `exploration_fraction`.
     :param learning_rate_decay: a factor per episode on the step size.
     :param backend: "auto" takes "dense", which is compiled, wherever it applies, and else "torch".
-    :param cuda_graphs: on a GPU, replay each update and action as one captured graph.
+    :param cuda_graphs: on a GPU, replay each update and action as one captured graph. "auto"
+        does so unless the network has layers of your own.
     :param fused: "auto" compiles env and agent into one loop where that gives the same result.
     """
 
@@ -83,7 +85,7 @@ class PERDoubleDQN(DeepAgent):
         exploration_decay: float | None = None,
         learning_rate_decay: float | None = None,
         backend: Literal["auto", "dense", "torch"] = "auto",
-        cuda_graphs: bool = True,
+        cuda_graphs: bool | Literal["auto"] = "auto",
         fused: bool | Literal["auto"] = "auto",
     ) -> None:
         self._counts = np.zeros(1, COUNTS)
@@ -215,7 +217,10 @@ class PERDoubleDQN(DeepAgent):
     def _network_for(self, batch_size: int) -> TorchNetwork:
         """Kept between calls of `learn`, since capturing graphs takes time."""
         sizes = batch_size, self.n_envs, self.max_grad_norm
-        plan = Plan(self.policy, self._objective(), self.device, *sizes, self.cuda_graphs)
+        captures = (
+            is_safe_to_capture(self.q_net) if self.cuda_graphs == "auto" else self.cuda_graphs
+        )
+        plan = Plan(self.policy, self._objective(), self.device, *sizes, captures)
         if self._torch_network is None or self._torch_network.plan != plan:
             self._torch_network = TorchNetwork(plan, self.generators["agent"])
         return self._torch_network

@@ -9,6 +9,16 @@ import torch
 
 _EAGER_CALLS = 2  # libraries pick kernels and make workspaces in the first calls
 _CAPTURE_LOCK = threading.Lock()
+_TRUSTED = ("torch.nn.", "stable_baselines3.", "rlsuite_agents.")
+
+
+def is_safe_to_capture(network: torch.nn.Module) -> bool:
+    """Whether it is made of library layers alone.
+
+    A graph freezes whatever Python decided during its capture, and a capture that fails leaves
+    torch's CUDA generator unusable. So a user's own layers are captured only on request.
+    """
+    return all(type(each).__module__.startswith(_TRUSTED) for each in network.modules())
 
 
 class Staged:
@@ -53,24 +63,17 @@ class Staged:
 
     def _capture(self) -> torch.cuda.CUDAGraph | None:
         """Capturing runs nothing, so the weights stay as they are, also if it fails."""
-        stream = torch.cuda.Stream(self.device)
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(self.device)
         with _CAPTURE_LOCK, torch.cuda.device(self.device), torch.cuda.stream(stream):
             try:
-                return _captured(self._run)
+                graph.capture_begin(capture_error_mode="thread_local")
+                try:
+                    self._run()
+                finally:
+                    graph.capture_end()
             except RuntimeError as error:
                 reason = str(error.__context__ or error).splitlines()[0]
-            # A failed capture leaves torch's CUDA generator unusable, until one succeeds.
-            _captured(lambda: self._tensors[0].add_(0))
-        message = f"This network runs eagerly, as CUDA cannot capture it: {reason}"
-        warnings.warn(message, stacklevel=1)
-        return None
-
-
-def _captured(work: Callable[[], object]) -> torch.cuda.CUDAGraph:
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin(capture_error_mode="thread_local")
-    try:
-        work()
-    finally:
-        graph.capture_end()
-    return graph
+                message = f"This network runs eagerly, as CUDA cannot capture it: {reason}"
+                warnings.warn(message, stacklevel=1)
+                return None
+        return graph

@@ -1,0 +1,26 @@
+import pytest
+from deep_models import small
+from stable_baselines3.common.torch_layers import FlattenExtractor
+
+from rlsuite_agents import Rainbow
+
+
+class Mine(FlattenExtractor):
+    pass
+
+
+OWN_LAYER = {"policy_kwargs": {"features_extractor_class": Mine}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "captures"),
+    [
+        ({"dueling": True}, True),
+        ({"algorithm": Rainbow}, True),
+        ({"cuda_graphs": False}, False),
+        (OWN_LAYER, False),
+        (OWN_LAYER | {"cuda_graphs": True}, True),
+    ],
+)
+def test_a_users_own_layers_are_captured_only_on_request(settings, captures):
+    assert small(**settings)._network_for(8).plan.cuda_graphs is captures
