@@ -9,7 +9,6 @@ DIVERGED = -1
 BAD_OBSERVATION = -2
 BAD_REWARD = -3
 BAD_LOSS = -4
-BAD_PRIORITY = -5
 
 
 class Learner(Protocol):

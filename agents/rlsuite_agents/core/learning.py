@@ -26,14 +26,12 @@ from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.loops.copies import EnvCopy, copies_of, fingerprint
 from rlsuite_agents.loops.masks import ActionMasks
-from rlsuite_agents.loops.stepped import SteppedLoop
 from rlsuite_agents.loops.training import Training
 
 _FAULTS = {
     learner.BAD_OBSERVATION: "an observation",
     learner.BAD_REWARD: "a reward",
     learner.BAD_LOSS: "the loss",
-    learner.BAD_PRIORITY: "a priority",
 }
 
 
@@ -57,7 +55,6 @@ class LearningAgent(Agent):
     learning_rate_decay: float | None
 
     _largest_learning_rate: ClassVar[float] = math.inf
-    _stepped_loop: Callable[..., SteppedLoop] = SteppedLoop
     _exploration_override: float | None = None
 
     def _build_learner(self) -> Learner:

@@ -70,7 +70,7 @@ class Training:
             if self.copies:
                 loop = FusedLoop(model, learner, self.dynamics, self.copies, self.callback)
             else:
-                loop = model._stepped_loop(model, learner, self.callback)
+                loop = SteppedLoop(model, learner, self.callback)
             try:
                 until = min(model._total_timesteps, model.num_timesteps + model._room())
                 goes_on = self._drive(loop, until)
@@ -79,7 +79,7 @@ class Training:
 
     def _start_episodes(self, learner: Learner) -> None:
         try:
-            self.model._stepped_loop(self.model, learner, self.callback).start_episodes()
+            SteppedLoop(self.model, learner, self.callback).start_episodes()
         except BaseException:  # compiling takes long enough for a Ctrl-C
             self.model._last_obs = None
             raise
