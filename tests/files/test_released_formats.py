@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 from every_agent import small_track
+from stored_values import described, one_of_each
 
 import rlsuite_agents
+from rlsuite_agents.files import archive
 from rlsuite_agents.files.archive import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent
@@ -40,3 +42,8 @@ def test_a_version_1_model_opens_whole_and_trains_on(
     model.learn(1, reset_num_timesteps=False)
     if steps_into_the_episode:
         assert env.unwrapped.episode_steps in (steps_into_the_episode + 1, 0)
+
+
+def test_version_2_holds_every_storable_type():
+    values = archive.read(FOLDER / "format-2" / "values.zip", "values")
+    assert described(values) == described(one_of_each())

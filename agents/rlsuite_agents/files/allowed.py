@@ -1,8 +1,12 @@
 """The classes that a file may name. Nothing else is ever looked up or built."""
 
+import copy
 import inspect
-from typing import TypeVar
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from stable_baselines3.common import torch_layers, type_aliases, utils
 
@@ -13,6 +17,15 @@ CLASSES: dict[str, type] = {}
 
 RECORDS: dict[str, type] = {}
 """Whose instances are stored too, as the arguments that their constructor takes."""
+
+_FACTORIES: list[Any] = [bool, int, float, str, list, tuple, set, dict, Counter, defaultdict, deque]
+_FACTORIES += [np.zeros, np.ones, np.full, np.float32, np.float64, np.int64, copy.deepcopy]
+FACTORIES: dict[str, Callable[..., Any]] = {each.__name__: each for each in _FACTORIES}
+"""What may make a `defaultdict`'s new entries. Loading never calls one."""
+
+BIT_GENERATORS: dict[str, Callable[[], np.random.BitGenerator]] = {
+    name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+}
 
 
 def storable_class(cls: Class) -> Class:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import uuid
 import zipfile
 import zlib
@@ -15,9 +16,10 @@ import numpy as np
 
 from rlsuite_agents.files.codec import Decoder, Encoder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_MODEL = 4 * 2**30
-_LARGEST_DOCUMENT = 16 * 2**20
+_LARGEST_PACKED_DOCUMENT = 16 * 2**20
+_HEADER_BYTES = 256  # of an .npy member
 _DOCUMENT = "rlsuite.json"
 
 PathOrFile = str | Path | io.BufferedIOBase
@@ -25,12 +27,17 @@ PathOrFile = str | Path | io.BufferedIOBase
 
 @contextlib.contextmanager
 def atomic_file(path: str | Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
+    """A file that takes the place of `path` only once it is whole and on the disk.
+
+    It keeps the permissions of the file that it replaces.
+    """
     path = Path(path).resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("xb") as file:
+            with contextlib.suppress(OSError):  # the file is new, or the disk has no permissions
+                shutil.copymode(path, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -39,10 +46,28 @@ def atomic_file(path: str | Path) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
+@contextlib.contextmanager
+def atomic_text_file(path: str | Path) -> Iterator[IO[str]]:
+    """`atomic_file` for UTF-8 text, whose line ends are left as they are."""
+    with atomic_file(path) as file:
+        text = io.TextIOWrapper(file, "utf-8", newline="")
+        yield text
+        text.detach()
+
+
 def write(path: PathOrFile, kind: str, contents: dict[str, Any], suffix: str = ".zip") -> None:
-    """Store `contents`. As in SB3, a path without a suffix gets one."""
+    """Store `contents`, or raise a `ValueError` if `read` could not give all of it back.
+
+    As in SB3, a path without a suffix gets one.
+    """
     encoder = Encoder()
     document = {"format": FORMAT_VERSION, "kind": kind, "contents": encoder.encode(contents)}
+    text = json.dumps(document)
+    size = encoder.size + len(text) + len(encoder.arrays) * _HEADER_BYTES
+    if size > LARGEST_MODEL and kind != "buffer":  # only memory limits a buffer
+        raise ValueError(
+            f"This {kind} takes {size:,} bytes, and one over {LARGEST_MODEL:,} could not be loaded"
+        )
     with contextlib.ExitStack() as stack:
         file: Any = path
         if isinstance(path, str | Path):
@@ -50,7 +75,7 @@ def write(path: PathOrFile, kind: str, contents: dict[str, Any], suffix: str = "
                 atomic_file(path if Path(path).suffix else f"{path}{suffix}")
             )
         archive = stack.enter_context(zipfile.ZipFile(file, "w"))
-        archive.writestr(_DOCUMENT, json.dumps(document))
+        archive.writestr(_DOCUMENT, text)
         for index, array in enumerate(encoder.arrays):
             with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -104,7 +129,9 @@ def _document(archive: zipfile.ZipFile, kind: str, largest: int) -> dict[str, An
                 "which can run code: if you trust it, use that algorithm's own load()."
             )
         raise _RefusalError(f"is not a gym-rlsuite {kind} file: it has no {_DOCUMENT}")
-    for size, limit in ((sum(sizes.values()), largest), (sizes[_DOCUMENT], _LARGEST_DOCUMENT)):
+    # JSON swells in memory, so a small file must not unpack to much of it. We never compress.
+    largest_document = max(archive.getinfo(_DOCUMENT).compress_size, _LARGEST_PACKED_DOCUMENT)
+    for size, limit in ((sum(sizes.values()), largest), (sizes[_DOCUMENT], largest_document)):
         if size > limit:
             raise _RefusalError(
                 f"is too large: {size:,} bytes unpacked, over the limit of {limit:,}"
