@@ -26,5 +26,6 @@ def load(path: PathOrFile, env: Any = None, **replacements: Any) -> Agent:
     agent_class = agents[checks.choice("algorithm", saved["family"], agents)]
     known = ("policy", *setting_names(agent_class))
     settings = {name: value for name, value in saved["settings"].items() if name in known}
-    saved |= {"algorithm": saved["family"], "settings": settings, "attributes": {}}
+    attributes = saved["attributes"] if saved["algorithm"] == saved["family"] else {}
+    saved |= {"algorithm": saved["family"], "settings": settings, "attributes": attributes}
     return model_file.rebuild(agent_class, saved, env, replacements, force_reset=False)

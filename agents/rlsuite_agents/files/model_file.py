@@ -12,7 +12,7 @@ import rlsuite_agents
 from rlsuite_agents.core.settings import setting_names
 from rlsuite_agents.files import archive
 from rlsuite_agents.files.archive import PathOrFile
-from rlsuite_agents.files.codec import first_missing
+from rlsuite_agents.files.codec import first_missing, unstorable
 from rlsuite_agents.loops.copies import EnvCopy
 
 if TYPE_CHECKING:
@@ -40,13 +40,21 @@ def versions() -> dict[str, str]:
 
 
 def save(model: "Agent", path: PathOrFile, exclude: set[str], include: set[str]) -> None:
-    exported = (cls for cls in type(model).__mro__ if vars(rlsuite_agents).get(cls.__name__) is cls)
-    family = next(exported, type(model))
+    family = _family(type(model))
     left_out = {"device", *exclude} - include
     settings = {
         name: value for name, value in model._stored_settings().items() if name not in left_out
     }
-    own = set() if family is type(model) else _own_attributes(model)
+    settings["policy"] = model.policy_class
+    names = (_own_attributes(model) - exclude) | include
+    attributes = {name: getattr(model, name) for name in sorted(names)}
+    for name, value in attributes.items():
+        if missing := unstorable(value):
+            raise ValueError(
+                f"The model's {name} holds {missing.description}, which a file cannot store. Use "
+                "numbers, text, arrays and Python's own containers (for a defaultdict, a factory "
+                f"such as partial(np.zeros, 4)), or leave it out: save(path, exclude=[{name!r}])"
+            )
     contents = {
         "algorithm": type(model).__name__,
         "family": family.__name__,
@@ -57,8 +65,8 @@ def save(model: "Agent", path: PathOrFile, exclude: set[str], include: set[str])
             "action_space": model.action_space,
             "n_envs": model.n_envs,
         },
-        "settings": settings | {"policy": model.policy_class},
-        "attributes": {name: getattr(model, name) for name in sorted((own - exclude) | include)},
+        "settings": {name: unstorable(value) or value for name, value in settings.items()},
+        "attributes": attributes,
         "parameters": model.get_parameters(),
         "state": model._state(),
     }
@@ -96,9 +104,15 @@ def rebuild(
         raise ValueError(f"The model file is damaged, or misfits its settings: {error}") from error
     for name, value in saved["attributes"].items():
         value = replacements.get(name, value)
-        if first_missing(value) is None and not hasattr(agent_class, name):
+        if first_missing(value) is None and not hasattr(_family(agent_class), name):
             setattr(model, name, value)
     return model
+
+
+def _family(agent_class: type) -> type:
+    """The nearest class of ours."""
+    exported = (cls for cls in agent_class.__mro__ if vars(rlsuite_agents).get(cls.__name__) is cls)
+    return next(exported, agent_class)
 
 
 def _settings(
@@ -143,8 +157,9 @@ def _identity(vec_env: Any) -> dict[str, Any]:
 
 
 def _own_attributes(model: "Agent") -> set[str]:
-    """The public attributes that a user's subclass has added, such as a table of counts."""
+    """The public attributes that a user has added, such as a table of counts."""
     inherited = {*model._excluded_save_params(), *model.settings, *_INHERITED}
+    inherited |= {*dir(_family(type(model))), *model._get_torch_save_params()[0]}
     return {name for name in vars(model) if not name.startswith("_") and name not in inherited}
 
 
