@@ -1,6 +1,8 @@
+import contextlib
 import csv
 import itertools
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,10 +11,12 @@ import pytest
 import torch
 from command_line import rlsuite, train
 
+from rlsuite_agents import load
 from rlsuite_train.episodes import EpisodeRecorder
 from rlsuite_train.runs import training
 from rlsuite_train.runs.checkpoints import load_checkpoint
 from rlsuite_train.runs.folder import open_run, read_experiment, sole_writer
+from rlsuite_train.scoring import score
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -118,3 +122,116 @@ def test_a_run_is_resumed_only_as_it_was_begun_and_by_one_process(monkeypatch):
     assert "another env" in rlsuite("train --resume run --env-arg crash=mild", exit_code=1)
     with sole_writer(Path("run")):
         assert "Another process" in rlsuite("train --resume run", exit_code=1)
+
+
+LAKE = "FrozenLake-v1 --algo sarsa --steps 20000"
+RELEASED = Path(__file__).with_name("format-1")
+
+
+def edit_experiment(change):
+    path = Path("run/experiment.json")
+    path.write_text(json.dumps(change(json.loads(path.read_text()))))
+
+
+@pytest.mark.parametrize("line", [LAKE, "FrozenLake-v1 --algo a2c --steps 200"])
+def test_without_its_checkpoint_a_model_stays_until_the_run_has_passed_it(line, monkeypatch):
+    late = int(line.split()[-1]) * 3 // 4
+    stop(monkeypatch, f"{line} --seed 0 --out run", late)
+    before = Path("run/model.zip").read_bytes()
+    shutil.rmtree(next(Path("run").glob("checkpoint-*")))
+    assert "model.zip stays as it is" in stop(monkeypatch, "--resume run", 1)
+    assert Path("run/model.zip").read_bytes() == before
+    rlsuite("train --resume run")
+    assert Path("run/model.zip").read_bytes() != before
+
+
+def test_a_model_that_was_trained_beyond_the_run_is_never_replaced(monkeypatch):
+    stop(monkeypatch, f"{LAKE} --seed 0 --out run", 1)
+    open_run("run").experiment.make_model().learn(30_000).save("run/model.zip")
+    assert "has trained for 30,000 steps" in rlsuite("train --resume run", exit_code=1)
+    Path("run/model.zip").rename("mine.zip")
+    rlsuite("train --resume run")
+    assert (load("mine.zip").num_timesteps, load("run/model.zip").num_timesteps) == (30_000, 20_000)
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+@pytest.mark.parametrize("change", [{"settings": {"gamma": 0.5}}, {"steps": 9_000}, {"seed": 1}])
+def test_an_edited_experiment_is_not_resumed(change, is_released, monkeypatch):
+    if is_released:
+        shutil.copytree(RELEASED / "stopped", "run")
+    else:
+        stop(monkeypatch, f"{LAKE} --seed 0 --out run", 1)
+    edit_experiment(lambda saved: saved | change)
+    assert "was changed after the run began" in rlsuite("train --resume run", exit_code=1)
+
+
+def test_another_runs_experiment_is_not_resumed_but_a_reformatted_one_is(monkeypatch):
+    stop(monkeypatch, f"{LAKE} --seed 0 --out run", 1)
+    stop(monkeypatch, f"{LAKE} --seed 1 --out other", 1)
+    shutil.copy("run/experiment.json", "other")
+    assert "was changed" in rlsuite("train --resume other", exit_code=1)
+    edit_experiment(lambda saved: dict(reversed(saved.items())))
+    rlsuite("train --resume run")
+
+
+def test_a_run_of_a_later_release_is_named_as_such(monkeypatch):
+    stop(monkeypatch, f"{LAKE} --out run", 1)
+    edit_experiment(lambda saved: saved | {"format": 99})
+    assert "upgrade gym-rlsuite" in rlsuite("train --resume run", exit_code=1)
+
+
+@contextlib.contextmanager
+def unwritable(monkeypatch, pattern):
+    """Files whose paths match cannot be replaced, as on a full disk or if Windows holds them."""
+
+    def replace(draft, target):
+        if target.match(pattern):
+            raise PermissionError(f"{target.name} is in use")
+        return original(draft, target)
+
+    original = Path.replace
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        yield
+
+
+def test_training_goes_on_when_no_checkpoint_can_be_written(monkeypatch):
+    train(LAKE, out="unbroken")
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0.0)
+    with unwritable(monkeypatch, "checkpoint-*/*"):
+        assert "Could not save" in rlsuite(f"train {LAKE} --seed 0 --out run")
+    assert_equal_runs("run", "unbroken")
+
+
+def test_a_stop_that_cannot_be_saved_says_so_and_leaves_the_run(monkeypatch):
+    with unwritable(monkeypatch, "*.zip"):
+        assert "To finish it, from step 0" in stop(monkeypatch, f"{LAKE} --out run", 5_000)
+    rlsuite("train --resume run")
+
+
+@pytest.mark.parametrize("line", [LAKE, "CliffWalking-classic-v0 --algo value-iteration"])
+def test_a_run_whose_model_is_held_open_is_finished_without_training_again(line, monkeypatch):
+    steps = train(line, out="unbroken")["steps"]
+    with unwritable(monkeypatch, "run/model.zip"):
+        assert "model.zip is in use" in rlsuite(f"train {line} --seed 0 --out run", exit_code=1)
+    assert f"from step {steps:,}" in rlsuite("train --resume run")
+    assert_equal_runs("run", "unbroken")
+
+
+def test_a_released_run_opens_with_its_result():
+    shutil.copytree(RELEASED / "finished", "run")
+    experiment, model = open_run("run")
+    summary = json.loads(Path("run/summary.json").read_text())
+    assert score(experiment.make_env(), model).mean_return == pytest.approx(summary["mean_return"])
+    assert "already finished" in rlsuite("train --resume run")
+
+
+@pytest.mark.parametrize(
+    ("name", "done", "steps"), [("stopped", 8_000, 20_000), ("stopped-dqn", 30, 60)]
+)
+def test_a_released_run_that_was_stopped_is_finished(name, done, steps):
+    shutil.copytree(RELEASED / name, "run")
+    assert f"from step {done:,}" in rlsuite("train --resume run")
+    with Path("run/progress.csv").open() as file:
+        rows = [int(row["time/total_timesteps"]) for row in csv.DictReader(file)]
+    assert rows[0] < done < steps <= rows[-1] < steps + 4  # DQN takes four steps at a time

@@ -1,6 +1,7 @@
 """Everything that decides a run's result, as plain data."""
 
 import dataclasses
+import hashlib
 import json
 import pkgutil
 import secrets
@@ -104,6 +105,9 @@ class Experiment:
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
+    def checksum(self) -> str:
+        return checksum(self.to_json())
+
     def replace(self, **changes: Any) -> Self:
         """The same with, say, another seed."""
         return dataclasses.replace(self, **changes)
@@ -143,6 +147,11 @@ class Experiment:
             pkgutil.resolve_name(CALLBACKS[name])(self.make_env(), **keywords)
             for name, keywords in self.training_callbacks.items()
         ]
+
+
+def checksum(data: Any) -> str:
+    """Of plain data, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def as_plain_data(values: dict[str, Any]) -> dict[str, Any]:

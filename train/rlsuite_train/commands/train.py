@@ -41,8 +41,7 @@ def train(
     if resume is not None:
         if any(each is not None for each in (algo, steps, seed, settings, out)) or not preset:
             raise ValueError("--resume finishes a run as it was begun, so it takes no settings")
-        _resume(resume, env, env_values, watch_after)
-        return
+        raise typer.Exit(_resume(resume, env, env_values, watch_after))
     if env is None:
         raise ValueError("Give an env's id (see `rlsuite envs`), or --resume DIR")
     if algo is None:
@@ -56,39 +55,52 @@ def train(
         env, algo, env_args=env_values, settings=values, steps=steps, seed=seed, preset=preset
     )
     with new_run(experiment, out) as folder:
-        _finish(experiment, folder, watch_after)
+        status = _finish(experiment, folder, watch_after)
+    raise typer.Exit(status)
 
 
-def _resume(folder: Path, env: str | None, env_args: dict, watch_after: int | None) -> None:
+def _resume(folder: Path, env: str | None, env_args: dict, watch_after: int | None) -> int:
     from rlsuite_train.runs.folder import is_finished, read_experiment
     from rlsuite_train.terminal import console
 
     if is_finished(folder):
         console.print(f"The run in {folder} is already finished.")
-        return
-    _finish(read_experiment(folder, env, env_args, as_saved=True), folder, watch_after)
+        return 0
+    return _finish(read_experiment(folder, env, env_args, as_saved=True), folder, watch_after)
 
 
-def _finish(experiment: "Experiment", folder: Path, watch_after: int | None) -> None:
-    from rlsuite_train.runs.display import Display
-    from rlsuite_train.runs.folder import sole_writer
+def _finish(experiment: "Experiment", folder: Path, watch_after: int | None) -> int:
+    """Train, write the results, and give the exit status."""
+    from rlsuite_train.runs.display import Display, print_how_to_resume
+    from rlsuite_train.runs.folder import MODEL, sole_writer
     from rlsuite_train.runs.results import write_results
     from rlsuite_train.runs.training import Training
     from rlsuite_train.terminal import console
 
-    display, quoted = Display(experiment), shlex.quote(str(folder))
+    display = Display(experiment)
     with sole_writer(folder):
         training = Training(experiment, folder, display.on_row)
+        if training.kept_steps > training.model.num_timesteps:
+            console.print(
+                f"No checkpoint reaches step {training.kept_steps:,}, so those steps are trained "
+                f"again. Until then {MODEL} stays as it is."
+            )
         if watch_after is not None:
             training.watch_after(watch_after)
         with training.signals_deferred():
             with display.running(lambda: training.model.num_timesteps):
                 training.run()
             if training.was_stopped:
-                console.print(f"\nStopped at step {training.model.num_timesteps:,}. To finish it:")
-                console.print(f"  rlsuite train --resume {quoted}")
-                raise typer.Exit(128 + (training.stop_signal or 0))
-            final, summary = write_results(training)
+                print_how_to_resume(folder, training.model.num_timesteps)
+                return 128 + (training.stop_signal or 0)
+            try:
+                final, summary = write_results(training)
+            except OSError as error:
+                typer.echo(f"Error: {error}", err=True)
+                training.checkpoint()
+                print_how_to_resume(folder, training.model.num_timesteps)
+                return 1
     display.on_row(training.progress.rows[-1], is_last=True)
     display.print_result(final, summary, folder)
-    console.print(f"\nWatch it with: rlsuite play {quoted}")
+    console.print(f"\nWatch it with: rlsuite play {shlex.quote(str(folder))}")
+    return 0

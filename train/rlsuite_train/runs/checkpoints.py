@@ -7,7 +7,7 @@ from typing import Any
 from rlsuite_agents.files import archive
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.runs import stock
-from rlsuite_train.runs.folder import MODEL, load_model, save_model
+from rlsuite_train.runs.folder import MODEL, edited_error, load_model, save_model, saved_facts
 
 _BUFFER, _RECORD = "replay_buffer.zip", "record.zip"
 
@@ -15,7 +15,7 @@ _BUFFER, _RECORD = "replay_buffer.zip", "record.zip"
 def save_checkpoint(
     folder: Path, experiment: Experiment, model: Any, record: dict[str, Any]
 ) -> None:
-    """Replace the last checkpoint, and the model that `rlsuite play` would show."""
+    """Replace the last checkpoint."""
     draft, done = folder / "checkpoint-draft", folder / f"checkpoint-{model.num_timesteps}"
     if done.exists():
         return
@@ -29,9 +29,8 @@ def save_checkpoint(
                 else type(model).save_replay_buffer
             )
             save(model, draft / _BUFFER)
-        archive.write(draft / _RECORD, "checkpoint", record | {"steps": model.num_timesteps})
-        with (draft / MODEL).open("rb") as source, archive.atomic_file(folder / MODEL) as copy:
-            shutil.copyfileobj(source, copy)
+        place = {"steps": model.num_timesteps, "experiment": experiment.checksum()}
+        archive.write(draft / _RECORD, "checkpoint", record | place)
         draft.rename(done)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -40,11 +39,14 @@ def save_checkpoint(
 
 def load_checkpoint(folder: Path, experiment: Experiment) -> tuple[Any, dict[str, Any]] | None:
     """The model, ready to go on, and its record. None if the run never got that far."""
-    by_step = {int(path.name.partition("-")[2]): path for path in _checkpoints(folder)}
-    if not by_step:
+    if not (by_step := _checkpoints(folder)):
         return None
     newest = by_step[max(by_step)]
     record = archive.read(newest / _RECORD, "checkpoint")
+    if "experiment" not in record:
+        _check_against_model(folder, experiment, newest / MODEL)
+    elif record["experiment"] != experiment.checksum():
+        raise edited_error(folder)
     model: Any = load_model(experiment, newest / MODEL, experiment.make_training_env())
     model.num_timesteps = record["steps"]
     if _has_buffer(model):
@@ -55,13 +57,32 @@ def load_checkpoint(folder: Path, experiment: Experiment) -> tuple[Any, dict[str
     return model, record
 
 
+def checkpoint_step(folder: Path) -> int:
+    """The step from which `--resume` would go on."""
+    return max(_checkpoints(folder), default=0)
+
+
 def remove_checkpoints(folder: Path, but: Path | None = None) -> None:
-    for path in {*_checkpoints(folder), *folder.glob("checkpoint-draft")} - {but}:
-        shutil.rmtree(path)
+    for path in {*_checkpoints(folder).values(), *folder.glob("checkpoint-draft")} - {but}:
+        shutil.rmtree(path, ignore_errors=True)  # one that is held open only takes up room
 
 
-def _checkpoints(folder: Path) -> list[Path]:
-    return [each for each in folder.glob("checkpoint-*") if each.name.partition("-")[2].isdecimal()]
+def _checkpoints(folder: Path) -> dict[int, Path]:
+    found = {path.name.partition("-")[2]: path for path in folder.glob("checkpoint-*")}
+    return {int(step): path for step, path in found.items() if step.isdecimal()}
+
+
+def _check_against_model(folder: Path, experiment: Experiment, path: Path) -> None:
+    """A run of format 1 has no checksums, so only its model can show an edit."""
+    saved = saved_facts(experiment, path)
+    begun = saved["settings"] | {"steps": saved["planned_steps"]}
+    now = experiment.settings | {"steps": experiment.steps, "seed": experiment.seed}
+    if experiment.training_callbacks:  # they may have lowered it
+        now.pop("learning_rate", None)
+    for name in now.keys() & begun.keys():
+        are_numbers = all(isinstance(each[name], int | float) for each in (begun, now))
+        if are_numbers and begun[name] != now[name]:
+            raise edited_error(folder, f" ({name} was {begun[name]})")
 
 
 def _has_buffer(model: Any) -> bool:

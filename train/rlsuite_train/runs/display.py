@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from rich.live import Live
 from rich.progress import Progress as Bar
 
 from rlsuite_train.experiment import Experiment
+from rlsuite_train.runs.checkpoints import checkpoint_step
 from rlsuite_train.runs.progress import EPISODES, GREEDY, RESIDUAL, STEP, TRAINING, Row
 from rlsuite_train.scoring import Score
 from rlsuite_train.terminal import console, print_table, progress_bar
@@ -83,6 +85,13 @@ class Display:
     def _print(self, cells: list[str], style: str = "") -> None:
         widths = [max(len(name) + 2, 13) for name, _ in self.columns.values()]
         self.bar.console.print("".join(map(str.rjust, cells, widths)), style=style)
+
+
+def print_how_to_resume(folder: Path, step: int) -> None:
+    saved = checkpoint_step(folder)
+    going_back = f", from step {saved:,}" * (saved != step)
+    console.print(f"\nStopped at step {step:,}. To finish it{going_back}:")
+    console.print(f"  rlsuite train --resume {shlex.quote(str(folder))}")
 
 
 def _result_lines(final: Score, summary: dict[str, Any]) -> Iterator[tuple[str, str, str]]:

@@ -15,12 +15,13 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 
 from rlsuite_agents.core.settings import setting_names
 from rlsuite_agents.deep.building import Building
-from rlsuite_agents.files.archive import atomic_file
+from rlsuite_agents.files import archive
 from rlsuite_train.environments import file_stem
-from rlsuite_train.experiment import Experiment
+from rlsuite_train.experiment import Experiment, checksum
 from rlsuite_train.runs import stock
 
 EXPERIMENT, MODEL, SUMMARY = "experiment.json", "model.zip", "summary.json"
+RUN_FORMAT = 2
 _LARGEST_DESCRIPTION = 2**24
 
 
@@ -74,18 +75,56 @@ def read_experiment(
     *,
     as_saved: bool = False,
 ) -> Experiment:
-    """With `as_saved`, `env` and `env_args` may vouch for the saved ones but not change them."""
+    """With `as_saved`, `env` and `env_args` may vouch for the saved ones but not change them.
+
+    Nor may the file have been edited.
+    """
     if not is_run(folder):
         raise ValueError(f"{folder} is no run of `rlsuite train`: it has no {EXPERIMENT}")
-    with (folder / EXPERIMENT).open("rb") as file:
-        try:
-            saved = json.loads(file.read(_LARGEST_DESCRIPTION))
-        except (ValueError, RecursionError) as error:
-            raise ValueError(f"{folder / EXPERIMENT} is damaged or too large: {error}") from None
+    saved = read_description(folder / EXPERIMENT, RUN_FORMAT, _LARGEST_DESCRIPTION)
+    if as_saved and (saved["format"] > 1 or "checksum" in saved):
+        contents = {key: saved[key] for key in saved.keys() - {"format", "checksum"}}
+        if saved.get("checksum") != checksum(contents):
+            raise edited_error(folder)
     experiment = Experiment.from_json(saved, env, env_args)
     if as_saved and (experiment.env, experiment.env_args) != (saved["env"], saved["env_args"]):
         raise ValueError(f"The run in {folder} was begun on another env, or with other arguments")
     return experiment
+
+
+def read_description(path: Path, newest_format: int, largest: int = -1) -> dict[str, Any]:
+    """The JSON file that describes a run or a sweep. One that names no format has the first."""
+    with path.open("rb") as file:
+        try:
+            saved = {"format": 1} | json.loads(file.read(largest))
+            is_newer = saved["format"] > newest_format
+        except (ValueError, TypeError, RecursionError) as error:
+            raise ValueError(f"{path} is damaged or too large: {error}") from None
+    if is_newer:
+        raise ValueError(
+            f"{path} has format version {saved['format']}, newer than this release's "
+            f"{newest_format}: upgrade gym-rlsuite"
+        )
+    return saved
+
+
+def edited_error(folder: Path, what: str = "") -> ValueError:
+    return ValueError(
+        f"{folder / EXPERIMENT} was changed after the run began{what}, and --resume finishes a "
+        "run only as it was begun. Undo the change, or start a new run"
+    )
+
+
+def saved_facts(experiment: Experiment, path: Path) -> dict[str, Any]:
+    """The `settings`, `steps` and `planned_steps` that a model file records."""
+    if experiment.algorithm.is_stock:
+        return stock.saved_facts(path)
+    saved = archive.read(path, "model")
+    try:
+        steps = {name: int(saved["state"][name]) for name in ("steps", "planned_steps")}
+        return steps | {"settings": dict(saved["settings"])}
+    except (LookupError, TypeError) as error:
+        raise ValueError(f"{path} is damaged: it has no {error}") from None
 
 
 def save_model(experiment: Experiment, model: BaseAlgorithm, path: Path) -> None:
@@ -107,13 +146,16 @@ def load_model(experiment: Experiment, path: Path, env: gym.Env) -> BaseAlgorith
 
 
 def write_json(path: Path, contents: dict[str, Any]) -> None:
-    with atomic_file(path) as file:
+    with archive.atomic_file(path) as file:
         file.write(_json_bytes(contents))
 
 
 @contextlib.contextmanager
 def new_run(experiment: Experiment, out: Path | None) -> Iterator[Path]:
-    """Claim `out`, or the next free name under runs/. It goes again unless a model is saved."""
+    """Claim `out`, or the next free name under runs/.
+
+    It goes again if an error, such as a bad setting, comes before anything was saved in it.
+    """
     stem = f"{file_stem(experiment.env)}_{experiment.algo}"
     numbered = (Path("runs", f"{stem}_{number}") for number in itertools.count(1))
     for folder in numbered if out is None else [out]:
@@ -125,12 +167,13 @@ def new_run(experiment: Experiment, out: Path | None) -> Iterator[Path]:
         raise ValueError(f"{out} already exists and is not empty: choose another --out{advice}")
     try:
         yield folder
-    finally:
-        if not (folder / MODEL).exists():
-            (folder / EXPERIMENT).unlink(missing_ok=True)
+    except BaseException:
+        if [each.name for each in folder.glob("[!.]*")] == [EXPERIMENT]:
+            (folder / EXPERIMENT).unlink()
             with contextlib.suppress(OSError):  # another run may have moved in beside it
                 for each in made:
                     each.rmdir()
+        raise
 
 
 @contextlib.contextmanager
@@ -157,7 +200,8 @@ def _claim(folder: Path, experiment: Experiment) -> bool:
         return False
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError), (folder / EXPERIMENT).open("xb") as file:
-        file.write(_json_bytes(experiment.to_json()))
+        seal = {"format": RUN_FORMAT, "checksum": experiment.checksum()}
+        file.write(_json_bytes(experiment.to_json() | seal))
         return True
     return False
 

@@ -16,7 +16,7 @@ from rlsuite_train.playback.values import set_overlays
 from rlsuite_train.plots.curve import draw_curve
 from rlsuite_train.plots.value_map import draw_value_map, plane_of
 from rlsuite_train.runs.checkpoints import remove_checkpoints
-from rlsuite_train.runs.folder import MODEL, SUMMARY, save_model, write_json
+from rlsuite_train.runs.folder import MODEL, SUMMARY, write_json
 from rlsuite_train.runs.training import Training
 from rlsuite_train.scoring import Score, greedy_action, score
 
@@ -25,7 +25,11 @@ _ENOUGH_SECONDS = 5  # of playback, after which no new episode starts
 
 def write_results(training: Training) -> tuple[Score, dict[str, Any]]:
     folder, model = training.folder, training.model
-    save_model(training.experiment, model, folder / MODEL)
+    if not training.keep_model():
+        raise FileExistsError(
+            f"The run ended at step {model.num_timesteps:,}, but {folder / MODEL} has trained for "
+            f"{training.kept_steps:,} steps. Move that file elsewhere"
+        )
     final = score(training.env, model)
     training.progress.finish(model, final)
     training.progress.write_csv(folder / "progress.csv")

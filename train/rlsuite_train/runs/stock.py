@@ -1,5 +1,7 @@
 """The files of Stable-Baselines3's and sb3-contrib's own algorithms, without unpickling."""
 
+import io
+import json
 import pickle
 import zipfile
 from pathlib import Path
@@ -10,11 +12,25 @@ from stable_baselines3.common.save_util import load_from_zip_file
 
 from rlsuite_agents.files import archive
 
+_LARGEST_DATA = 2**28
+
 
 def save_model(model: Any, path: Path) -> None:
     """SB3's own format, so that its `load` opens it too."""
+    model.save(contents := io.BytesIO())  # torch would report a full disk as a RuntimeError
     with archive.atomic_file(path) as file:
-        model.save(file)
+        file.write(contents.getbuffer())
+
+
+def saved_facts(path: Path) -> dict[str, Any]:
+    """From the file's JSON, in which numbers stand as they are and pickles stay text."""
+    try:
+        with zipfile.ZipFile(path) as members, members.open("data") as member:
+            data = json.loads(member.read(_LARGEST_DATA))
+        steps = {"steps": int(data["num_timesteps"]), "planned_steps": data["_total_timesteps"]}
+    except _DAMAGE as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
+    return steps | {"settings": data}
 
 
 def load_weights(model: Any, path: Path) -> None:

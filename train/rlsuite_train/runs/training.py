@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.runs.checkpoints import load_checkpoint, save_checkpoint
+from rlsuite_train.runs.folder import MODEL, save_model, saved_facts
 from rlsuite_train.runs.progress import LatestValues, Progress, Row
 from rlsuite_train.runs.watcher import Watcher
 
@@ -30,13 +32,15 @@ class Training:
         self.progress = Progress(experiment, self.env, self.recorder, on_row)
         self.aids = experiment.callbacks()
         self.stop_signal: int | None = None
-        self.was_stopped = False
+        self.was_stopped = self.has_ended = False
         self._watcher: Watcher | None = None
         self.model: Any
         self.model, record = load_checkpoint(folder, experiment) or (experiment.make_model(), None)
         self.model.set_logger(LatestValues(self.model))
         if record:
             self._restore(record)
+        path = folder / MODEL
+        self.kept_steps: int = saved_facts(experiment, path)["steps"] if path.exists() else 0
 
     def watch_after(self, episodes: int) -> None:
         self._watcher = Watcher(self.experiment, episodes, self.progress)
@@ -48,19 +52,33 @@ class Training:
             if self._watcher:
                 stack.callback(self._watcher.stage.close)
             self._learn()
+            self.has_ended = not self.was_stopped
             if self.was_stopped:
                 self.checkpoint()
             elif self._watcher:
                 self._watcher.show()
 
     def checkpoint(self) -> None:
+        """Save all that it takes to go on. If that fails, the last checkpoint stays."""
         record = {
+            "has_ended": self.has_ended,
             "episodes": self.recorder.state(),
             "rows": self.progress.rows,
             "seconds": self.progress.stopwatch.seconds,
             "aids": [_counters(aid) for aid in self.aids],
         }
-        save_checkpoint(self.folder, self.experiment, self.model, record)
+        try:
+            save_checkpoint(self.folder, self.experiment, self.model, record)
+            self.keep_model()
+        except OSError as error:
+            print(f"Could not save at step {self.model.num_timesteps:,}: {error}", file=sys.stderr)
+
+    def keep_model(self) -> bool:
+        """Write the model that `rlsuite play` shows, unless the one there has trained longer."""
+        if self.model.num_timesteps < self.kept_steps:
+            return False
+        save_model(self.experiment, self.model, self.folder / MODEL)
+        return True
 
     @contextlib.contextmanager
     def signals_deferred(self) -> Iterator[None]:
@@ -82,10 +100,10 @@ class Training:
     def _learn(self) -> None:
         model, watchers = self.model, [self._watcher] if self._watcher else []
         callback = _Supervisor(self, [self.recorder, *self.aids, self.progress, *watchers])
-        steps, is_new = max(self.experiment.steps - model.num_timesteps, 0), not model.num_timesteps
+        steps = 0 if self.has_ended else max(self.experiment.steps - model.num_timesteps, 0)
         try:
             with self.progress.stopwatch.running():
-                model.learn(steps, callback, reset_num_timesteps=is_new)
+                model.learn(steps, callback, reset_num_timesteps=not model.num_timesteps)
         except (AssertionError, RuntimeError, TypeError, ZeroDivisionError) as error:
             if not self.experiment.algorithm.is_stock:
                 raise
@@ -94,6 +112,7 @@ class Training:
             raise ValueError(f"{where}; check its settings: {error}") from error
 
     def _restore(self, record: dict[str, Any]) -> None:
+        self.has_ended = record.get("has_ended", False)
         self.recorder.restore(record["episodes"])
         self.progress.rows, self.progress.stopwatch.seconds = record["rows"], record["seconds"]
         for aid, counters in zip(self.aids, record["aids"], strict=True):
