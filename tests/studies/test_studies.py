@@ -17,14 +17,15 @@ TEXTBOOK = {"gamma": 1, "exploration_initial_eps": 0.1, "exploration_final_eps":
 
 @pytest.fixture
 def reproduce(tmp_path, monkeypatch):
-    """Runs a study quickly, without its sweeps' own reports, and gives what it printed."""
+    """Runs a study quickly, and gives what it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("rlsuite_train.sweeps.report.write_report", lambda _: None)
 
     def run(name):
         printed = rlsuite(f"reproduce {name} --quick --jobs 1")
         page = Path(f"runs/{name}_quick/report.html").read_text("utf-8")
         assert page.count("<img") == len(list(Path("runs").glob("*/figures/*.png"))) > 0
+        for link in re.findall(r'href="([^"]*report.html)"', page):
+            assert "<h2>Method</h2>" in Path(f"runs/{name}_quick", link).read_text("utf-8")
         return printed
 
     return run
@@ -81,6 +82,11 @@ def test_banana_claims_nothing_of_runs_too_short_to_solve_it(reproduce):
 
 def test_maze_counts_escapes_with_an_exact_binomial_interval(reproduce):
     assert re.search(r"settings +0 of 2 +0% \(0% to 84%\)", reproduce("maze"))
+
+
+def test_every_study_has_a_test_here():
+    tested = re.findall(r'reproduce\("(.*?)"\)', Path(__file__).read_text("utf-8"))
+    assert set(STUDIES) <= set(tested)
 
 
 def test_every_study_has_a_page():

@@ -1,16 +1,22 @@
 import base64
 import html.parser
 import math
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 from command_line import rlsuite
+from matplotlib.figure import Figure
 from PIL import Image
 
 from rlsuite_train import compare
+from rlsuite_train.sweeps import charts
 from rlsuite_train.sweeps.method import method_section
 from rlsuite_train.sweeps.report import result_section, title_of
+from rlsuite_train.sweeps.routes import route_charts
+from rlsuite_train.sweeps.statistics import Interval
 
 
 class Report(html.parser.HTMLParser):
@@ -121,3 +127,49 @@ def test_between_two_infinite_means_the_winner_of_the_sign_test_leads():
     found = compare("FrozenLake-v1", ["q-learning", "sarsa"], steps=10, seeds=10, points=1)
     found.finals["return"] = [-math.inf] * 11 + [-13] * 9
     assert result_section(found).paragraphs[0] == "sarsa does better than q-learning."
+
+
+def test_a_sweep_with_a_maze_for_each_seed_has_a_method():
+    options = {"env_args": {"maze_seed": "{seed}"}, "steps": 1, "seeds": 2}
+    found = compare("Maze-v0", ["value-iteration"], **options)
+    assert "maze_seed={seed}" in method_section(found).paragraphs[-1]
+    assert route_charts(found)[0].caption == "The goal is never reached on the last seed."
+
+
+def test_a_route_that_is_all_but_never_taken_does_not_count_as_reaching_the_goal():
+    found = compare("Racetrack-L-mild-v0", ["q-learning"], steps=20_000, seeds=5, points=1)
+    assert any(each.route for each in found.results("q-learning"))
+    assert found.finals["success"].mean() < 0.01
+    assert "The goal is reached on" not in route_charts(found)[0].caption
+
+
+def test_a_route_that_is_sometimes_taken_comes_with_its_probability():
+    found = compare("FrozenLake-v1", ["value-iteration"], settings={"gamma": 0.99}, seeds=2)
+    assert "reached in 74.0% of episodes over 2 seeds" in route_charts(found)[0].caption
+
+
+def test_the_report_says_that_neither_agent_finishes_and_has_no_empty_chart():
+    printed = rlsuite(
+        "compare CliffWalking-v1 --algo q-learning --algo sarsa --steps 200 --out out"
+    )
+    report = Report("out")
+    for text in (printed, report.text):
+        assert "Neither q-learning nor sarsa finishes." in text
+        assert "highest mean return" not in text
+        assert "Equal on every seed" not in text
+    assert {each.stem for each in Path("out/figures").iterdir()} <= {"training"}
+
+
+def test_a_seed_that_never_finishes_is_counted_and_marked():
+    found = compare("CliffWalking-v1", ["q-learning", "sarsa"], steps=5_000, seeds=4, points=2)
+    found.finals["return"] = [-13] * 4 + [-17, -math.inf, -15, -math.inf]
+    assert "may never finish on 2 of 4 seeds of sarsa" in result_section(found).paragraphs[1]
+    line = charts.Line([1, 2, 3], Interval(*np.array([[-math.inf, -20, -15]] * 3)), {"color": "r"})
+    for draw, places in [
+        (partial(charts.draw_seeds, found), [0.9375, 1.1875]),
+        (partial(charts.draw_lines, {"a": line}, ("Steps", "Return"), -13), [1]),
+    ]:
+        draw(fig := Figure())
+        (marks,) = [each for each in fig.axes[0].lines if each.get_marker() == "v"]
+        assert list(marks.get_xdata()) == places
+        assert fig.legends[0].texts[-1].get_text() == "May never finish"

@@ -1,5 +1,6 @@
 import gc
 import weakref
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -116,11 +117,12 @@ def test_each_run_can_have_a_maze_of_its_own():
 
 
 def test_a_failed_run_is_named_counted_and_tried_again(no_report, capsys):
-    broken, trained = {1}, []
+    Path("broken").touch()
+    trained = []
 
     def fragile(env, model):
         trained.append(model.seed)
-        if model.seed in broken and isinstance(model, SARSA):
+        if model.seed == 1 and Path("broken").exists() and isinstance(model, SARSA):
             raise RuntimeError("out of luck")
         return {}
 
@@ -134,7 +136,7 @@ def test_a_failed_run_is_named_counted_and_tried_again(no_report, capsys):
     assert list(found.summary["failed"]) == [0, 1]
     assert found.finals["return"].isna().sum() == 1
     assert "leaving out 1 of 4 seeds" in found.differences["verdict"][0]
-    broken.clear()
+    Path("broken").unlink()
     assert run().failures.empty
     assert trained[8:] == [1]
 

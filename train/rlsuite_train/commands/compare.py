@@ -65,8 +65,8 @@ def compare(
     values = parse_pairs(settings, "--set")
 
     from rlsuite_train.sweeps import api, report
-    from rlsuite_train.sweeps.journal import default_folder
-    from rlsuite_train.sweeps.page import REPORT, print_section
+    from rlsuite_train.sweeps.folder import REPORT, default_folder
+    from rlsuite_train.sweeps.page import print_section
     from rlsuite_train.terminal import console, print_table
 
     with resumable():

@@ -24,7 +24,8 @@ def reproduce(
     checks.choice("study", name, STUDIES)  # before the slow imports
 
     from rlsuite_train.studies.running import run_study
-    from rlsuite_train.sweeps.page import REPORT, print_section
+    from rlsuite_train.sweeps.folder import REPORT
+    from rlsuite_train.sweeps.page import print_section
     from rlsuite_train.terminal import console
 
     folder = out or Path("runs", f"{name}_quick" if quick else name)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from gym_rlsuite import checks
 from rlsuite_train.studies import STUDIES
-from rlsuite_train.sweeps.page import FIGURES, REPORT, Page, write_page
+from rlsuite_train.sweeps.folder import FIGURES, REPORT
+from rlsuite_train.sweeps.page import Page, write_page
 from rlsuite_train.sweeps.report import failure_section
 
 

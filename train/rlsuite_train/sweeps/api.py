@@ -16,6 +16,8 @@ from gym_rlsuite import checks
 from rlsuite_train.runs.folder import sole_writer
 from rlsuite_train.sweeps import journal, plan
 from rlsuite_train.sweeps.comparison import Comparison
+from rlsuite_train.sweeps.folder import claim, keep_only_current_runs
+from rlsuite_train.sweeps.inputs import Inputs, files_read, inputs_of
 from rlsuite_train.sweeps.plan import Contender, Measure, Recording, Sweep
 from rlsuite_train.sweeps.run import Failure, Result
 from rlsuite_train.sweeps.statistics import LEVEL
@@ -77,17 +79,24 @@ def compare(
             label: dataclasses.replace(each, preset=False) for label, each in contenders.items()
         }
     seed_range = range(first_seed, first_seed + seeds)
-    arms = plan.arms_of(env, env_args or {}, contenders, steps, seed_range)
+    with files_read() as files:  # a user's module may read its data once, and keep it
+        arms = plan.arms_of(env, env_args or {}, contenders, steps, seed_range)
     sweep = Sweep(arms, seeds, recording, plan.file_names_in(env_args or {}, arms[0]))
+    for key in sweep.file_names:  # the sweep holds their contents, so they may be moved
+        files.pop(str((env_args or {})[key]), None)
 
     if out is None:
-        comparison = Comparison(sweep, Path(tempfile.mkdtemp(prefix="rlsuite-")), level)
-        weakref.finalize(comparison, shutil.rmtree, comparison.folder, ignore_errors=True)
+        folder = Path(tempfile.mkdtemp(prefix="rlsuite-"))
     else:
-        comparison = Comparison(sweep, Path(out(sweep) if callable(out) else out), level)
-    journal.claim(comparison.folder, sweep)
-    with sole_writer(comparison.folder):
-        _run_the_rest(sweep, comparison.folder, jobs, scheduler, progress)
+        folder = Path(out(sweep) if callable(out) else out)
+    claim(folder, sweep)
+    with sole_writer(folder):
+        inputs = inputs_of(sweep)
+        keep_only_current_runs(folder, sweep, inputs, files)
+        comparison = Comparison(sweep, folder, level)
+        if out is None:
+            weakref.finalize(comparison, shutil.rmtree, folder, ignore_errors=True)
+        _run_the_rest(sweep, folder, inputs, jobs, scheduler, progress)
         if out is not None:
             from rlsuite_train.sweeps.report import write_report
 
@@ -97,10 +106,10 @@ def compare(
 
 
 def _run_the_rest(
-    sweep: Sweep, folder: Path, jobs: int, scheduler: str | None, progress: bool
+    sweep: Sweep, folder: Path, inputs: Inputs, jobs: int, scheduler: str | None, progress: bool
 ) -> None:
     with journal.opened(folder) as finished:
-        waiting = finished.unfinished(sweep.n_runs)
+        waiting = sorted(set(range(sweep.n_runs)) - finished.numbers())
         with _counter(sweep.n_runs - len(waiting), sweep.n_runs, progress) as count:
 
             def keep(outcome: Result | Failure) -> None:
@@ -110,8 +119,13 @@ def _run_the_rest(
                     print(f"Failed: {name}: {outcome.error}", file=sys.stderr)
                 count()
 
-            if waiting:
-                run_all(sweep, waiting, jobs, scheduler, keep)
+            try:
+                if waiting:
+                    run_all(sweep, waiting, inputs, jobs, scheduler, keep)
+            finally:
+                # What the runs themselves did to a user's globals, such as a log, is no change.
+                if waiting and inputs.has_foreign_code:
+                    finished.add_inputs(inputs_of(sweep).facts, {})
 
 
 @contextlib.contextmanager

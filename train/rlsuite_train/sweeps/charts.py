@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
 from rlsuite_train.plots.curve import fit_scale
-from rlsuite_train.plots.style import COLOURS, INK, OPTIMUM_LINE, count_ticks
+from rlsuite_train.plots.style import COLOURS, FAINT_INK, INK, OPTIMUM_LINE, count_ticks
 from rlsuite_train.sweeps.comparison import Comparison
 from rlsuite_train.sweeps.page import number_text
 from rlsuite_train.sweeps.plan import value_text
@@ -18,6 +20,7 @@ from rlsuite_train.sweeps.statistics import Interval, interval
 
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 _TRAINING_POINTS = 100
+_MARK_ROW = 0.045  # of a chart's height
 _LEGEND_LETTERS = 56  # across a chart
 
 
@@ -63,6 +66,8 @@ def draw_lines(
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
+    endless = [(line.x, line.y.mean, line.style["color"]) for line in lines.values()]
+    handles |= _mark_endless(axes, endless, stacked=True)
     if axes.get_yscale() == "linear" and max(map(abs, axes.get_ylim())) >= 1e4:
         axes.yaxis.set_major_formatter(count_ticks())
     if names[0] in ("Steps", "Episodes", "Sweeps"):
@@ -73,6 +78,44 @@ def draw_lines(
     axes.set(xlabel=short(names[0]), ylabel=names[1] + scale)
     add_legend(handles, sheet)
     return axes
+
+
+def _mark_endless(
+    axes: Axes, series: Sequence[tuple[Any, Any, str]], *, stacked: bool
+) -> dict[str, Any]:
+    """A triangle below the data for each return of minus infinity. Gives its legend entry.
+
+    Each series has its x values, its returns and its colour. With `stacked` it gets its own row.
+    """
+    found = [(np.asarray(x)[np.isneginf(y)], colour) for x, y, colour in series]
+    if not (found := [(x, colour) for x, colour in found if len(x)]):
+        return {}
+    rows = len(found) if stacked else 1
+    strip = min(_MARK_ROW * (rows + 0.5), 0.4)
+    scale = axes.yaxis.get_transform()
+    bottom, top = scale.transform(np.array(axes.get_ylim()))
+    axes.set_ylim(*scale.inverted().transform([bottom - (top - bottom) * strip / (1 - strip), top]))
+    # The strip covers the grid and the bands, so that no triangle is read as a number.
+    axes.add_patch(
+        Rectangle((0, 0), 1, strip, transform=axes.transAxes, color="#f1f2f6", zorder=2.5)
+    )
+    axes.set_yticks([y for y in axes.get_yticks() if bottom <= scale.transform([y])[0] <= top])
+    place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "zorder": 3}
+    axes.text(
+        -0.02,
+        strip / 2,
+        "\N{MINUS SIGN}∞",
+        transform=axes.transAxes,
+        ha="right",
+        va="center",
+        color=FAINT_INK,
+    )
+    for row, (x, colour) in enumerate(found):
+        height = strip * (1 - (row * stacked + 0.75) / (rows + 0.5))
+        axes.plot(x, np.full(len(x), height), "v", color=colour, markersize=5, **place)
+    return {
+        "May never finish": Line2D([], [], color=FAINT_INK, marker="v", markersize=5, linestyle="")
+    }
 
 
 def add_legend(handles: Mapping[str, Any], sheet: Figure) -> None:
@@ -158,16 +201,20 @@ def draw_sensitivity(comparison: Comparison, key: str, sheet: Figure) -> None:
 def draw_seeds(comparison: Comparison, sheet: Figure) -> None:
     """Each seed's final return as a dot, which shows what a mean hides."""
     axes, labels, optimum = sheet.subplots(), comparison.sweep.labels, optimum_of(comparison)
+    dots = []
     for place, label in enumerate(labels):
         returns = comparison.scores(label)
         spread = 0.5 * (np.arange(len(returns)) + 0.5) / len(returns) - 0.25
         colour = _style(comparison, label)["color"]
         axes.plot(place + spread, returns, "o", color=colour, markersize=4, alpha=0.55, mew=0)
+        dots.append((place + spread, returns, colour))
         mean = comparison.summary["return"][place]
         axes.plot([place - 0.33, place + 0.33], [mean, mean], color=INK, linewidth=1.5)
     if optimum is not None:
         axes.axhline(optimum, **OPTIMUM_LINE)
     fit_scale(axes, np.concatenate([[optimum], *map(comparison.scores, labels)]).astype(float))
+    if handles := _mark_endless(axes, dots, stacked=False):
+        add_legend(handles, sheet)
     axes.set_ylabel(axes.get_ylabel().replace("Return", "Final greedy return"))
     width = _LEGEND_LETTERS // len(labels) - 2
     if width >= 9:

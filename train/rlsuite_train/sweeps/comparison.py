@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from contextlib import AbstractContextManager
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -11,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from rlsuite_train.sweeps import tables
-from rlsuite_train.sweeps.journal import opened
+from rlsuite_train.sweeps.folder import TABLES, next_earlier_folder
+from rlsuite_train.sweeps.journal import DATABASE, Journal, opened
 from rlsuite_train.sweeps.plan import Sweep, settings_text
 from rlsuite_train.sweeps.run import BINS, CURVE, Result
 from rlsuite_train.sweeps.statistics import LEVEL, Difference, difference, interval
@@ -29,17 +31,23 @@ class Comparison:
         held_back = sweep.seeds // 2 if has_choice else 0
         self.picking = range(held_back or sweep.seeds) if has_choice else range(0)
         self.scoring = range(held_back, sweep.seeds)
+        self._set_aside_in = next_earlier_folder(folder)
+
+    def journal(self) -> AbstractContextManager[Journal]:
+        """That of these runs, also after a later call has run the sweep again in the folder."""
+        has_moved = (self._set_aside_in / DATABASE).exists()
+        return opened(self._set_aside_in if has_moved else self.folder)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         """The greedy policy's return along each run."""
-        with opened(self.folder) as journal:
+        with self.journal() as journal:
             return tables.long_frame(self.sweep, journal, _CURVE, CURVE)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
         """Training return, length and success, by episode or by bin of episodes."""
-        with opened(self.folder) as journal:
+        with self.journal() as journal:
             return tables.long_frame(self.sweep, journal, _BINS, BINS)
 
     @cached_property
@@ -54,7 +62,7 @@ class Comparison:
 
     @cached_property
     def failures(self) -> pd.DataFrame:
-        with opened(self.folder) as journal:
+        with self.journal() as journal:
             rows = [
                 [*tables.key_cells(self.sweep, number), self.sweep.run_name(number), error]
                 for number, error in journal.failures()
@@ -89,6 +97,9 @@ class Comparison:
             found = difference(self.scores(first), self.scores(second), len(pairs), self.level)
             better = {1: first, -1: second}.get(found.sign)
             verdict = _verdict(found, better, len(self.scoring))
+            if self.never_finishes(first) and self.never_finishes(second):
+                found = found._replace(mean=math.nan, low=math.nan, high=math.nan)
+                verdict = f"Neither {self.finishing_verb([first, second])}"
             rows.append([first, second, *found[:4], found.seeds, found.test, better, verdict])
         columns = "first second difference low high p_value seeds test better verdict".split()  # noqa: SIM905
         return pd.DataFrame(rows, columns=columns)
@@ -117,23 +128,35 @@ class Comparison:
         """An agent's figures at its best grid point, on the scoring seeds."""
         return self.by_arm(column)[self.best[label], self.scoring]
 
+    def endless_seeds(self, label: str) -> int:
+        """On how many scoring seeds the greedy policy can go on for ever, at a cost."""
+        return int(np.isneginf(self.scores(label)).sum())
+
+    def never_finishes(self, label: str) -> bool:
+        return 0 < self.endless_seeds(label) == np.count_nonzero(~np.isnan(self.scores(label)))
+
+    def finishing_verb(self, labels: list[str]) -> str:
+        """What to deny of agents whose return is minus infinity: some episodes may still end."""
+        succeeds = any((self.scores(label, "success") > 0).any() for label in labels)
+        return "is sure to finish" if succeeds else "finishes"
+
     def results(self, label: str) -> list[Result]:
         """The runs behind `scores`."""
         numbers = self.sweep.numbers(self.best[label])[self.scoring.start :]
-        with opened(self.folder) as journal:
+        with self.journal() as journal:
             return list(journal.results(numbers))
 
     def write_tables(self) -> None:
-        with opened(self.folder) as journal:
+        with self.journal() as journal:
             tables.write_long(self.folder / "runs.csv", self.sweep, journal, _CURVE, CURVE)
             tables.write_long(self.folder / "episodes.csv", self.sweep, journal, _BINS, BINS)
-        for name in ("finals", "times", "failures", "summary", "differences"):
+        for name in TABLES:
             tables.write_frame(self.folder / f"{name}.csv", getattr(self, name))
 
     def _by_run(self, figures_of: Any, always: tuple[str, ...]) -> pd.DataFrame:
         numbers = range(self.sweep.n_runs)
         columns = {name: np.full(len(numbers), np.nan) for name in always}
-        with opened(self.folder) as journal:
+        with self.journal() as journal:
             for result in journal.results(numbers):
                 for name, figure in figures_of(result).items():
                     if name not in columns:

@@ -1,52 +1,31 @@
-"""A sweep's folder, and the database in it that holds every finished run through any kill."""
+"""The database that holds a sweep's finished runs through any kill, and what they depend on."""
 
 import contextlib
-import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from rlsuite_train.environments import file_stem
-from rlsuite_train.runs.folder import write_json
-from rlsuite_train.sweeps.plan import Sweep
 from rlsuite_train.sweeps.run import BINS, CURVE, Failure, Result
 
-DESCRIPTION, DATABASE = "sweep.json", "runs.sqlite"
+DATABASE = "runs.sqlite"
 
+# A write-ahead log needs shared memory, which a network folder lacks. Format 1 has such a log, and
+# only under an exclusive lock can SQLite leave it without that memory.
 _SCHEMA = """
-pragma journal_mode = wal;
-pragma synchronous = normal;
+pragma locking_mode = exclusive;
+pragma journal_mode = delete;
+pragma locking_mode = normal;
+begin;
 create table if not exists results (number integer primary key, curve, bins, final, route, seconds);
 create table if not exists failures (number integer primary key, error);
+create table if not exists facts (name, value, primary key (name, value));
+create table if not exists files (name primary key, digest);
+create table if not exists inherited (number integer primary key);
+commit;
 """
-
-
-def default_folder(sweep: Sweep) -> Path:
-    """The same for the same sweep, so that repeating a command resumes it."""
-    digest = hashlib.sha256(json.dumps(sweep.to_json(), sort_keys=True).encode()).hexdigest()
-    return Path("runs", f"{file_stem(sweep.env)}_compare_{digest[:8]}")
-
-
-def claim(folder: Path, sweep: Sweep) -> None:
-    """Make the folder this sweep's, unless it holds anything else."""
-    ours, path = sweep.to_json(), folder / DESCRIPTION
-    if not path.is_file():
-        if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
-            raise ValueError(f"{folder} is not empty and holds no sweep: choose another folder")
-        write_json(path, ours)
-        return
-    try:
-        theirs = dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path} is damaged ({error}): choose another folder") from None
-    if differing := [key for key in ours if ours[key] != theirs.get(key)]:
-        raise ValueError(
-            f"{folder} holds a different sweep (see {', '.join(differing)} in its {DESCRIPTION}). "
-            "Choose another folder, or repeat that sweep exactly to resume it"
-        )
 
 
 class Journal:
@@ -58,15 +37,15 @@ class Journal:
             if isinstance(outcome, Failure):
                 database.execute("replace into failures values (?, ?)", outcome)
                 return
-            number, curve, bins, final, route, seconds = outcome
+            number, curve, bins, final, route, seconds, files = outcome
             row = number, curve.tobytes(), bins.tobytes(), json.dumps(final), json.dumps(route)
             database.execute("insert into results values (?, ?, ?, ?, ?, ?)", (*row, seconds))
             database.execute("delete from failures where number = ?", (number,))
+            self._add_files(files)
 
-    def unfinished(self, n_runs: int) -> list[int]:
-        """Failed runs too, since their cause may have passed."""
-        finished = {number for (number,) in self.database.execute("select number from results")}
-        return [number for number in range(n_runs) if number not in finished]
+    def numbers(self) -> set[int]:
+        """Of the finished runs. A failed one is not finished, since its cause may have passed."""
+        return {number for (number,) in self.database.execute("select number from results")}
 
     def results(self, numbers: range) -> Iterator[Result]:
         query = "select * from results where number >= ? and number < ? order by number"
@@ -78,6 +57,28 @@ class Journal:
     def failures(self) -> list[Failure]:
         rows = self.database.execute("select * from failures order by number")
         return [Failure(*row) for row in rows]
+
+    def add_inputs(self, facts: Mapping[str, str], files: Mapping[str, str]) -> None:
+        with self.database as database:
+            database.executemany("insert or ignore into facts values (?, ?)", facts.items())
+            self._add_files(files)
+
+    def facts(self) -> set[tuple[str, str]]:
+        return set(self.database.execute("select * from facts"))
+
+    def files(self) -> dict[str, str]:
+        return dict(self.database.execute("select * from files"))
+
+    def mark_as_inherited(self) -> None:
+        """Note that the runs so far come from format 1, which did not record their inputs."""
+        with self.database as database:
+            database.execute("insert or ignore into inherited select number from results")
+
+    def count_inherited(self) -> int:
+        return self.database.execute("select count(*) from inherited").fetchone()[0]
+
+    def _add_files(self, files: Mapping[str, str]) -> None:
+        self.database.executemany("insert or ignore into files values (?, ?)", files.items())
 
 
 @contextlib.contextmanager

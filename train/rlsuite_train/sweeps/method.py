@@ -34,6 +34,9 @@ def method_section(comparison: Comparison) -> Section:
     shown = settings_text(arguments | dict.fromkeys(grids, "(below)") | dict(sweep.file_names))
     env = f"The env is {sweep.env}" + f", with {shown:.300}" * bool(shown)
     made = f"{env}. Made by gym-rlsuite {metadata.version('gym-rlsuite')}."
+    with comparison.journal() as journal:
+        if inherited := journal.count_inherited():
+            made += f" {inherited:,} of the runs are kept from a folder of version 0.1.0."
     listings = [(sweep.file_names.get(key, key), "\n".join(rows)) for key, rows in grids.items()]
     tables = _agent_tables(comparison)
     return Section("Method", [scoring, statistics, made], tables, listings=listings)
@@ -47,7 +50,7 @@ def _agent_tables(comparison: Comparison) -> list[Table]:
     sweep, runs, settings = comparison.sweep, [], []
     for label, best in comparison.best.items():
         arm = sweep.arms[best]
-        run, first = arm.experiment, arm.experiment.seed
+        run, first = arm.experiment_for(0), arm.experiment.seed
         unit = charts.unit_of(comparison, label)
         count = sweep.recording.episodes if unit == "Episodes" else run.steps
         budget = f"{count:,} {unit.lower()}" + " at most" * arm.is_planner

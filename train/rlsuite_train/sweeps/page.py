@@ -10,11 +10,12 @@ import jinja2
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.plots.style import figure
+from rlsuite_train.sweeps.folder import FIGURES, REPORT
 from rlsuite_train.sweeps.statistics import Interval
 from rlsuite_train.terminal import console, print_table
 
-REPORT, FIGURES = "report.html", "figures"
 CHART_WIDTH = 4.8  # inches: two fit a desktop's page, and one is still legible on a phone
 _FILE_WIDTH = 200
 
@@ -55,7 +56,8 @@ def write_page(page: Page, folder: Path) -> None:
     pictures = {chart.name: _save(chart, folder / FIGURES) for chart in charts}
     source = Path(__file__).with_name("page.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    (folder / REPORT).write_text(template.render(page=page, pictures=pictures), "utf-8")
+    with atomic_file(folder / REPORT) as file:
+        file.write(template.render(page=page, pictures=pictures).encode())
 
 
 def print_section(section: Section) -> None:
@@ -101,7 +103,9 @@ def _save(chart: Chart, folder: Path) -> str:
     vector = folder / f"{chart.name}.svg"
     with figure(CHART_WIDTH, chart.height) as sheet, mpl.rc_context({"svg.fonttype": "none"}):
         chart.draw(sheet)
-        sheet.savefig(folder / f"{chart.name}.png", dpi=150, pil_kwargs={"compress_level": 2})
+        with atomic_file(vector.with_suffix(".png")) as file:
+            sheet.savefig(file, format="png", dpi=150, pil_kwargs={"compress_level": 2})
         sheet.set_layout_engine(None)  # laying out is half the cost of saving
-        sheet.savefig(vector, metadata={"Date": None})
+        with atomic_file(vector) as file:
+            sheet.savefig(file, format="svg", metadata={"Date": None})
     return base64.b64encode(vector.read_bytes()).decode()

@@ -5,7 +5,6 @@ import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -111,14 +110,14 @@ class Sweep:
         return f"{self.arms[arm].name}, seed {self.arms[arm].experiment.seed + repeat}"
 
     def to_json(self) -> dict[str, Any]:
-        """Equal for two sweeps only if all their results are."""
-        measure = self.recording.measure
+        """What was asked for. `inputs.py` has the rest of what decides the results."""
+        measure: Any = self.recording.measure
+        named = measure if hasattr(measure, "__qualname__") else type(measure)  # such as a partial
         return {
-            "version": metadata.version("gym-rlsuite"),
             "env": self.env,
             "seeds": self.seeds,
             **self.recording._asdict(),
-            "measure": measure and f"{measure.__module__}:{measure.__qualname__}",
+            "measure": measure and f"{named.__module__}:{named.__qualname__}",
             "agents": [
                 {"name": arm.label, "grid_point": arm.point, **arm.experiment.to_json()}
                 for arm in self.arms

@@ -28,7 +28,7 @@ FILES = {
     "summary.csv": "a row for each agent",
     "differences.csv": "a row for each pair of agents",
     "figures": "each chart as PNG and SVG",
-    "sweep.json": "all that decides the results",
+    "sweep.json": "what was asked for",
 }
 _MOST_FAILURES = 20
 
@@ -97,15 +97,24 @@ def learning_charts(comparison: Comparison) -> list[Chart]:
     ]
     found = []
     for name, group, make, measure, caption in kinds:
-        if lines := charts.lines_of(comparison, group, make):
-            if any(np.isinf(line.y.mean).any() for line in lines.values()):
-                caption += " A gap means that some seed's policy might never end its episode."
+        lines = charts.lines_of(comparison, group, make)
+        if any(np.isfinite(line.y.mean).any() for line in lines.values()):
+            if any(np.isneginf(line.y.mean).any() for line in lines.values()):
+                caption += " Where a seed may never finish, the mean is minus infinity."
+            if make is charts.training_line:
+                caption += _seeds_without_episodes(comparison, group)
             names = charts.unit_of(comparison, group[0]), measure
             found.append(Chart(name, caption, partial(charts.draw_lines, lines, names, optimum)))
-    if comparison.summary["seeds"].any():
+    if any(np.isfinite(comparison.scores(label)).any() for label in labels):
         caption = "A dot for each seed and a bar at the mean, since a few bad runs can move a mean."
         found.append(Chart("seeds", caption, partial(charts.draw_seeds, comparison)))
     return found
+
+
+def _seeds_without_episodes(comparison: Comparison, labels: list[str]) -> str:
+    counts = {label: int((comparison.scores(label, "episode") == 0).sum()) for label in labels}
+    named = [f"{_counted(count, 'seed')} of {label}" for label, count in counts.items() if count]
+    return f" It leaves out {_listed(named)}, in which no episode ended." if named else ""
 
 
 def _answer(comparison: Comparison) -> list[str]:
@@ -114,18 +123,51 @@ def _answer(comparison: Comparison) -> list[str]:
     if ranked.empty:
         return ["No agent finished the seeds that it was to be scored on."]
     labels = list(ranked["algo"])
-    mean = number_text(ranked["return"].iloc[0])
-    optimum = charts.optimum_of(comparison)
-    best = "" if optimum is None else f", where the optimum is {number_text(optimum)}"
+    if all(map(comparison.never_finishes, labels)):
+        return _nobody_finishes(labels, comparison.finishing_verb(labels))
+    figures = _figures(comparison, ranked)
     if len(labels) == 1:
-        return [f"{labels[0]} reaches a mean return of {mean}{best}."]
-    figures = f"The highest mean return is {mean}, by {labels[0]}{best}."
+        return [figures]
     if (pairs["test"] == "none").all():
         needed = "3 seeds with a grid" if comparison.picking else "2 seeds"
         return [f"Too few runs to tell the agents apart: that takes {needed}.", figures]
     if (pairs["better"].isna() & (pairs["test"] != "equal")).any():
         figures += " More seeds may yet show a difference that these cannot."
     return [_standing(labels, pairs), figures]
+
+
+def _nobody_finishes(labels: list[str], verb: str) -> list[str]:
+    headlines = {
+        1: f"No run of {labels[0]} {verb}.",
+        2: f"Neither {_listed(labels, 'nor')} {verb}.",
+    }
+    return [
+        headlines.get(len(labels), f"None of the agents {verb}."),
+        "On every seed the greedy policy can go on for ever, and the env has no time limit. Train "
+        "for longer, or set one with the env's argument max_episode_steps.",
+    ]
+
+
+def _figures(comparison: Comparison, ranked: pd.DataFrame) -> str:
+    """The best mean return beside the optimum, and the seeds that leave an agent without one."""
+    leader, mean = ranked[["algo", "return"]].iloc[0]
+    optimum = charts.optimum_of(comparison)
+    best = "" if optimum is None else f", where the optimum is {number_text(optimum)}"
+    sentences = []
+    if math.isfinite(mean) and len(ranked) == 1:
+        sentences.append(f"{leader} reaches a mean return of {number_text(mean)}{best}.")
+    elif math.isfinite(mean):
+        sentences.append(f"The highest mean return is {number_text(mean)}, by {leader}{best}.")
+    if endless := [
+        f"{count:,} of {_counted(seeds, 'seed')} of {label}"
+        for label, seeds in ranked[["algo", "seeds"]].itertuples(index=False)
+        if (count := comparison.endless_seeds(label))
+    ]:
+        sentences.append(
+            f"The greedy policy may never finish on {_listed(endless)}, and one such seed makes a "
+            "mean return minus infinity."
+        )
+    return " ".join(sentences)
 
 
 def _standing(ranked: list[str], pairs: pd.DataFrame) -> str:
@@ -161,6 +203,8 @@ def _agent_table(comparison: Comparison) -> Table:
         note = "Regret is how far the mean return falls short of the optimum. "
     if (summary["success"] > 0).any():
         columns["Success"] = ["n/a" if math.isnan(p) else f"{p:.1%}" for p in summary["success"]]
+    if any(endless := list(map(comparison.endless_seeds, summary["algo"]))):
+        columns["May never finish"] = [_counted(count, "seed") for count in endless]
     columns["Seeds"] = [
         f"{finished:,}" + f" ({failed:,} more failed)" * (failed > 0)
         for finished, failed in summary[["seeds", "failed"]].to_numpy().tolist()
@@ -205,6 +249,7 @@ def sensitivity_section(comparison: Comparison) -> Section:
             partial(charts.draw_sensitivity, comparison, key),
         )
         for place, key in enumerate(keys, 1)
+        if np.isfinite(comparison.by_arm()).any()
     ]
     return Section("Sensitivity to the settings", charts=found)
 

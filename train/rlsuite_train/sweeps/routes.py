@@ -15,6 +15,7 @@ from rlsuite_train.playback.gymnasium_envs import grid_rows
 from rlsuite_train.sweeps.charts import short, style_of
 from rlsuite_train.sweeps.comparison import Comparison
 from rlsuite_train.sweeps.page import CHART_WIDTH, Chart
+from rlsuite_train.sweeps.run import Result
 
 _WALL, _FREE, _START, _FINISH, _DANGER = "#c9cdd6", "#f7f8fa", "#b9d8f0", "#a9dfbf", "#f3b7ae"
 _CELLS = {
@@ -27,6 +28,7 @@ _CELLS = {
     "H": _DANGER,
 }
 _MOST_CHARTS = 12
+_NEGLIGIBLE = 0.0005  # a probability that the tables show as 0.0%
 
 
 class Ground(NamedTuple):
@@ -37,27 +39,52 @@ class Ground(NamedTuple):
 
 
 def route_charts(comparison: Comparison) -> list[Chart]:
-    """One for each agent, if the env has a map."""
+    """One for each agent, if the env has a map and there may be a route to show."""
     sweep, charts = comparison.sweep, []
+    if all(map(comparison.never_finishes, sweep.labels)):
+        return []
     for index, label in enumerate(sweep.labels[:_MOST_CHARTS]):
-        kept = [result for result in comparison.results(label) if result.route is not None]
+        results = comparison.results(label)
+        kept = [result for result in results if result.route is not None]
         if not kept:
             continue
         last = sweep.job(kept[-1].number).experiment
         if (ground := _ground_of(last.make_env().unwrapped)) is None:
             break
-        routes = [
-            each.route or []
-            for each in kept
-            if sweep.job(each.number).experiment.env_args == last.env_args
+        runs = [
+            each for each in kept if sweep.job(each.number).experiment.env_args == last.env_args
         ]
-        charts.append(_chart(index, label, ground, routes))
+        charts.append(_chart(index, label, ground, runs, len(runs) == len(results)))
     return charts
 
 
-def _chart(index: int, label: str, ground: Ground, routes: list[list[int]]) -> Chart:
-    found = [route for route in routes if route]
-    counts = Counter(map(tuple, found))
+def _caption(runs: list[Result], routes: list[list[int]], is_all: bool) -> str:
+    """By the exact probability of success, since a route may exist and yet never be taken."""
+    success = np.array([each.final["success"] or 0.0 for each in runs])
+    seeds = f"{len(runs)} seeds" if is_all else f"the last {len(runs)} seeds"
+    on_seeds = f"on {len(routes)} of {seeds}"
+    if len(runs) == 1:
+        on_seeds = "on the one seed" if is_all else "on the last seed"
+    if not routes:
+        how = "almost never" if success.any() else "never"
+        return f"The goal is {how} reached {f'on any of {seeds}' if len(runs) > 1 else on_seeds}."
+    lengths = sorted(len(route) - 1 for route in routes)
+    span = " to ".join(dict.fromkeys(map(str, (lengths[0], lengths[-1]))))
+    if np.count_nonzero(success > 1 - _NEGLIGIBLE) == len(routes):
+        return f"The goal is reached {on_seeds}, in {span} steps."
+    over = f"over {seeds}" if len(runs) > 1 else on_seeds
+    caption = f"The goal is reached in {success.mean():.1%} of episodes {over}."
+    caption += f" When all goes well, it takes {span} steps."
+    if undrawn := len(runs) - len(routes):
+        caption += f" No route is drawn for {undrawn} of the seeds, whose success rate is 0.0%."
+    return caption
+
+
+def _chart(index: int, label: str, ground: Ground, runs: list[Result], is_all: bool) -> Chart:
+    routes = [
+        each.route for each in runs if each.route and (each.final["success"] or 0) >= _NEGLIGIBLE
+    ]
+    counts = Counter(map(tuple, routes))
 
     def draw(sheet: Figure) -> None:
         axes = sheet.subplots()
@@ -67,19 +94,12 @@ def _chart(index: int, label: str, ground: Ground, routes: list[list[int]]) -> C
         for place, (route, count) in enumerate(counts.items()):
             nudge = ground.cell * 0.4 * ((place + 0.5) / len(counts) - 0.5)
             x, y = np.add(ground.points_of(np.array(route)), nudge)
-            width = 1 + 1.5 * count / len(routes)
+            width = 1 + 1.5 * count / len(runs)
             look = {"color": style_of(index)["color"], "alpha": 0.7, "markersize": 2.2 * width}
             axes.plot(x, y, "o-", linewidth=width, markeredgewidth=0, **look)
 
-    lengths = sorted(len(route) - 1 for route in found)
-    span = " to ".join(dict.fromkeys(map(str, lengths[:1] + lengths[-1:])))
-    caption = f"The goal is reached on {len(found)} of {len(routes)} seeds"
-    if len(routes) == 1:
-        caption = "The goal is reached" if found else "The goal is never reached"
     height = min((CHART_WIDTH - 0.1) * ground.shape[0] / ground.shape[1], 3.4) + 0.4
-    return Chart(
-        f"route-{index + 1}", caption + (f", in {span} steps." if found else "."), draw, height
-    )
+    return Chart(f"route-{index + 1}", _caption(runs, routes, is_all), draw, height)
 
 
 def _ground_of(env: Any) -> Ground | None:

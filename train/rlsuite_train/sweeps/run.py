@@ -3,6 +3,7 @@
 import bisect
 import math
 import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -17,6 +18,7 @@ from rlsuite_agents.core.learning import LearningAgent
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.playback.route import likeliest_route
 from rlsuite_train.scoring import SCORING_SEED, STEP_CAP, Score, score
+from rlsuite_train.sweeps.inputs import files_read
 from rlsuite_train.sweeps.plan import Job
 
 CURVE = np.dtype(
@@ -42,6 +44,7 @@ class Result(NamedTuple):
     final: dict[str, Any]
     route: list[int] | None  # states; empty if the policy never succeeds
     seconds: float
+    files: Mapping[str, str] = {}  # that the run read, each with its hash
 
 
 class Failure(NamedTuple):
@@ -51,7 +54,9 @@ class Failure(NamedTuple):
 
 def attempt(job: Job) -> Result | Failure:
     try:
-        return _run(job)
+        with files_read() as files:
+            result = _run(job)
+        return result._replace(files=files)
     except Exception as error:
         return Failure(job.number, f"{type(error).__name__}: {error}")
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsuite_agents.files.archive import atomic_text_file
 from rlsuite_train.spreadsheets import inert
 from rlsuite_train.sweeps.journal import Journal
 from rlsuite_train.sweeps.plan import Sweep, value_text
@@ -44,7 +45,7 @@ def long_frame(sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype) -> p
 def write_long(path: Path, sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype) -> None:
     """`long_frame` as a file, in constant memory."""
     form = ",%r" * len(dtype.names or ()) + "\n"
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with atomic_text_file(path) as file:
         file.write(_line([*key_columns(sweep), *(dtype.names or ())]) + "\n")
         for result in journal.results(range(sweep.n_runs)):
             key = _line(key_cells(sweep, result.number))
@@ -58,7 +59,7 @@ def write_frame(path: Path, frame: pd.DataFrame) -> None:
 
 
 def write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with atomic_text_file(path) as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(inert, header))
         writer.writerows(map(inert, row) for row in rows)

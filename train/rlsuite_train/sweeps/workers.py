@@ -12,6 +12,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from rlsuite_train.sweeps.forking import ForkBackend, can_fork
+from rlsuite_train.sweeps.inputs import Inputs
 from rlsuite_train.sweeps.plan import Job, Sweep
 from rlsuite_train.sweeps.run import Failure, Result, attempt
 
@@ -22,7 +23,12 @@ _ONE_NETWORK_AT_A_TIME = threading.Lock()
 
 
 def run_all(
-    sweep: Sweep, numbers: Iterable[int], jobs: int, scheduler: str | None, keep: Keep
+    sweep: Sweep,
+    numbers: Iterable[int],
+    inputs: Inputs,
+    jobs: int,
+    scheduler: str | None,
+    keep: Keep,
 ) -> None:
     """Hand each run's outcome to `keep`, once, as it comes."""
     # Seed by seed, so that a machine's changing load weighs on all agents' times alike.
@@ -36,7 +42,7 @@ def run_all(
         keep(outcome)
         del waiting[outcome.number]
 
-    with _cluster(scheduler) if scheduler else _processes(sweep, jobs):
+    with _cluster(scheduler) if scheduler else _processes(sweep, inputs, jobs):
         while waiting:
             # After a worker's death one run goes alone, so that a run which kills is found out.
             if _run_elsewhere(sweep, list(waiting), finish) and waiting:
@@ -68,11 +74,14 @@ def _run_elsewhere(sweep: Sweep, numbers: list[int], keep: Keep) -> str | None:
             keep(outcome)
 
 
-def _processes(sweep: Sweep, jobs: int) -> Any:
+def _processes(sweep: Sweep, inputs: Inputs, jobs: int) -> Any:
     """A fork spares the seconds of importing torch, but a network may need CUDA, which bars it."""
     has_network = any(arm.experiment.algorithm.family == "network" for arm in sweep.arms)
-    backend = ForkBackend() if can_fork() and not has_network else "loky"
-    return joblib.parallel_config(backend, n_jobs=jobs)
+    if can_fork() and not has_network:
+        return joblib.parallel_config(ForkBackend(), n_jobs=jobs)
+    # Loky keeps its workers, and the modules that they imported, until these arguments change.
+    code = inputs.facts if inputs.has_foreign_code else None
+    return joblib.parallel_config("loky", n_jobs=jobs, initializer=str, initargs=(code,))
 
 
 @contextlib.contextmanager
