@@ -1,4 +1,4 @@
-"""Every Python block of the manual runs, every example runs, and every link leads somewhere."""
+"""The manual's Python and console blocks run, the examples run, and every link leads somewhere."""
 
 import re
 import runpy
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
+from console_examples import Console
 
 import gym_rlsuite  # noqa: F401
 
@@ -15,7 +16,7 @@ EXAMPLES = sorted((ROOT / "train" / "examples").glob("*.py"))
 
 
 def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
 def name(path):
@@ -35,8 +36,10 @@ def sandbox(tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name)
 def test_the_code_on_a_page_runs(page, sandbox):
     script = sandbox / "page.py"  # a real file, since the compile cache reads a kernel's source
-    script.write_text("\n".join(blocks(page)), "utf-8")
-    runpy.run_path(str(script), run_name="__main__")
+    steps = [text if kind == "python" else f"_console({text!r})" for kind, text in blocks(page)]
+    script.write_text("\n".join(steps), "utf-8")
+    with Console([text for kind, text in blocks(page) if kind == "python"]) as console:
+        runpy.run_path(str(script), {"_console": console.run}, "__main__")
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=name)
