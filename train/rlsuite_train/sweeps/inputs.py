@@ -101,7 +101,7 @@ def _note_file(opened: dict[str, str], file: Any, flags: int) -> None:
 
 
 def _is_data(path: Path) -> bool:
-    if path.suffix in _CODE_SUFFIXES or is_in_site_packages(path):
+    if path.suffix in _CODE_SUFFIXES or is_in_site_packages(path) or str(path) in sys.path:
         return False
     return not any(map(path.is_relative_to, _folders_without_data()))
 
