@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gym_rlsuite.jit import kernel, kernel_methods, unsigned
-from gym_rlsuite.jit_extensions import prefetch
+from gym_rlsuite.jit.extensions import prefetch
 from gym_rlsuite.streams import Stream
 
 RESTART = -1

@@ -1,19 +1,21 @@
 """The two environment classes: one steps any `Dynamics`, the other a `FiniteMDP`."""
 
 import copy
+import inspect
 import operator
 from collections.abc import Callable
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
 from gym_rlsuite import checks
-from gym_rlsuite.dynamics import Dynamics
-from gym_rlsuite.jit import compiled
+from gym_rlsuite.dynamics import NO_OUTCOME, Dynamics, TableDynamics
+from gym_rlsuite.guards import FixedArgument, Guarded
+from gym_rlsuite.jit import Compiled, compiled
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.stock import is_library, replaced_method
 from gym_rlsuite.streams import Stream
 
 if TYPE_CHECKING:
@@ -21,19 +23,28 @@ if TYPE_CHECKING:
 
 
 @compiled
-def _reset(dynamics: Dynamics, state: np.ndarray, stream: Stream) -> None:
+def reset_dynamics(dynamics: Dynamics, state: np.ndarray, stream: Stream) -> None:
     dynamics.reset(state, stream)
 
 
 @compiled
-def _step(
+def step_dynamics(
     dynamics: Dynamics, state: np.ndarray, action: Any, stream: Stream
 ) -> tuple[float, bool, bool]:
     return dynamics.step(state, action, stream)
 
 
 @compiled
-def _observe(dynamics: Dynamics, state: np.ndarray, out: np.ndarray) -> None:
+def _step_table(
+    table: TableDynamics, state: np.ndarray, action: int, stream: Stream
+) -> tuple[float, bool, bool]:
+    if not 0 <= state[0] < len(table.observations):
+        raise IndexError("state[0] has been set to a number that is no state of this env")
+    return table.step(state, action, stream)
+
+
+@compiled
+def observe_dynamics(dynamics: Dynamics, state: np.ndarray, out: np.ndarray) -> None:
     dynamics.observe(state, out)
 
 
@@ -43,11 +54,56 @@ def _observe_batch(dynamics: Dynamics, states: np.ndarray, out: np.ndarray) -> N
         dynamics.observe(states[index], out[index])
 
 
+def _refuse(env: "KernelEnv", name: str, value: Any) -> Any:
+    old = vars(env).get(name)
+    if value is old or (np.isscalar(value) and value == old):
+        return old
+    raise AttributeError(env.why_fixed(name))
+
+
+def _same_shape(env: "KernelEnv", name: str, state: Any) -> np.ndarray:
+    if np.shape(state) != env.state.shape:
+        raise ValueError(f"state must have the shape {env.state.shape}, not {np.shape(state)}")
+    return np.require(state, env.state.dtype, ["C", "W"])
+
+
+def _rebind(env: "KernelEnv", name: str, dynamics: Dynamics) -> Dynamics:
+    if is_library(type(dynamics).__module__):  # our kernels trust that their arrays fit together
+        return _refuse(env, name, dynamics)
+    env._bound_generator = env._compiled_observe = None
+    return dynamics
+
+
+def _swap_model(env: "FiniteEnv", name: str, mdp: FiniteMDP) -> FiniteMDP:
+    old = env.mdp
+    if mdp.n_actions != old.n_actions or not np.array_equal(mdp.observations, old.observations):
+        raise ValueError("A new mdp must have the old one's states and actions: make a new env")
+    vars(env).update(dynamics=mdp.dynamics, _bound_generator=None)
+    env.state[1] = NO_OUTCOME
+    return mdp
+
+
 class KernelEnv(gym.Env):
     """Steps a `Dynamics`. A subclass supplies that, its spaces and its picture."""
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 10}  # noqa: RUF012
     has_goal = True
+    is_built = False
+    fixed_arguments: ClassVar[tuple[str, ...]] = ()
+    """The constructor's arguments that are built into the dynamics. Setting one is an error."""
+
+    _step_entry: ClassVar[Compiled[..., tuple[float, bool, bool]]] = step_dynamics
+    state: np.ndarray
+    dynamics: Dynamics
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # Of a user's class we cannot know which arguments its own methods read again.
+        if is_library(cls.__module__):
+            names = inspect.signature(cls).parameters.keys() - {"render_mode", *dir(cls)}
+            cls.fixed_arguments = tuple(sorted(names - {"mdp"}))
+            for name in cls.fixed_arguments:
+                setattr(cls, name, FixedArgument(name, _refuse))
 
     def __init__(
         self,
@@ -67,12 +123,17 @@ class KernelEnv(gym.Env):
         self.episode_return = 0.0
         self.needs_reset = True
         self._n_actions = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
+        self._blank = np.zeros(observation_space.shape or (), observation_space.dtype)
         self._viewer: Viewer | None = None
+        self._compiled_observe: Callable[[Dynamics, np.ndarray, np.ndarray], None] | None = None
         self._bound_generator: np.random.Generator | None = None
+        self.is_built = True
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
+        if options and not replaced_method(self, ["reset"]):  # a subclass may have read them
+            raise ValueError(f"{type(self).__name__}.reset takes no options, not {list(options)}")
         super().reset(seed=seed)
         if self._bound_generator is not self.np_random:
             self._bind()
@@ -102,7 +163,10 @@ class KernelEnv(gym.Env):
 
     def observation(self) -> Any:
         """A fresh observation of the current state."""
-        out = np.empty(self.observation_space.shape or (), self.observation_space.dtype)
+        out = np.empty_like(self._blank)
+        if self._compiled_observe is None:
+            arguments = self.dynamics, self.state, out.ravel()
+            self._compiled_observe = observe_dynamics.specialise(*arguments)
         self._compiled_observe(self.dynamics, self.state, out.ravel())
         return out
 
@@ -112,8 +176,7 @@ class KernelEnv(gym.Env):
 
     def batch_observation(self, states: np.ndarray) -> np.ndarray:
         """`observation` for each row of `states`, for the vector env."""
-        space = self.observation_space
-        out = np.empty((len(states), *(space.shape or ())), space.dtype)
+        out = np.empty((len(states), *self._blank.shape), self._blank.dtype)
         _observe_batch(self.dynamics, states, out.reshape(len(states), -1))
         return out
 
@@ -160,25 +223,33 @@ class KernelEnv(gym.Env):
     def __getstate__(self) -> dict[str, Any]:
         # A copy keeps the episode in progress, but no window and no address in this process.
         local = ("_viewer", "_bound_generator", "_stream", "_compiled_reset", "_compiled_step")
-        attributes = vars(self) | dict.fromkeys(local)
-        attributes.pop("_compiled_observe", None)
-        return attributes
+        return vars(self) | dict.fromkeys([*local, "_compiled_observe"])
 
-    @cached_property
-    def _compiled_observe(self) -> Callable[[Dynamics, np.ndarray, np.ndarray], None]:
-        out = np.empty(0, self.observation_space.dtype)
-        return _observe.specialise(self.dynamics, self.state, out)
+    def why_fixed(self, name: str) -> str:
+        return (
+            f"{type(self).__name__} builds {name} into its rules when it is made, so setting it "
+            f"later can have no effect. Make a new env, with {name}=..."
+        )
+
+    def fits_spaces(self) -> bool:
+        """False once someone has given the env spaces of another size than its dynamics have."""
+        actions, shape = self.action_space, self.observation_space.shape or ()
+        n_actions = actions.n if isinstance(actions, spaces.Discrete) and not actions.start else 0
+        return n_actions == self._n_actions and shape == self._blank.shape
 
     def _bind(self) -> None:
         self._bound_generator = self.np_random
         self._stream = Stream.of(self.np_random)
         action = 0 if self._n_actions else np.zeros(self.action_space.shape or ())
-        self._compiled_reset = _reset.specialise(self.dynamics, self.state, self._stream)
-        self._compiled_step = _step.specialise(self.dynamics, self.state, action, self._stream)
+        dynamics, state, stream = self.dynamics, self.state, self._stream
+        self._compiled_reset = reset_dynamics.specialise(dynamics, state, stream)
+        self._compiled_step = self._step_entry.specialise(dynamics, state, action, stream)
 
 
 class FiniteEnv(KernelEnv):
     """Steps a `FiniteMDP`, which also gives it exact answers and the fused loop."""
+
+    _step_entry = _step_table
 
     def __init__(self, mdp: FiniteMDP, render_mode: str | None = None) -> None:
         self.mdp = mdp
@@ -210,3 +281,12 @@ class FiniteEnv(KernelEnv):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes, dynamics=attributes["mdp"].dynamics)
+
+
+for _class, _name, _setter in [
+    (KernelEnv, "state", _same_shape),
+    (KernelEnv, "dynamics", _rebind),
+    (FiniteEnv, "dynamics", _refuse),
+    (FiniteEnv, "mdp", _swap_model),
+]:
+    setattr(_class, _name, Guarded(_name, _setter))

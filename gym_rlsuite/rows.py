@@ -52,7 +52,7 @@ class ListedRows:
     """Numbers the observations of a finite env whose space is a `Box`, in the order given."""
 
     def __init__(self, observations: np.ndarray) -> None:
-        self.n_rows, self._dtype = len(observations), observations.dtype
+        self.n_rows, self._dtype, self._listed = len(observations), observations.dtype, observations
         self._rows = {each.tobytes(): row for row, each in enumerate(observations)}
 
     def row(self, observation: Any) -> int:
@@ -63,6 +63,9 @@ class ListedRows:
 
     def rows(self, observations: Any) -> np.ndarray:
         return np.array([self.row(each) for each in observations], np.int64)
+
+    def observations(self, rows: Any) -> np.ndarray:
+        return self._listed[rows]
 
 
 def _flat(observation: Any) -> list[Any]:

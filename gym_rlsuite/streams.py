@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -12,23 +12,31 @@ from numba.extending import intrinsic, overload
 from gym_rlsuite.jit import kernel, kernel_methods
 
 
-@kernel_methods
-class Stream(NamedTuple):
-    """The addresses of a generator's `next_double` and of its state.
-
-    Passing a `Generator` to compiled code costs over 10 us; two integers cost nothing, and Python
-    and kernels go on drawing from one sequence. Whoever holds a stream must keep its generator
-    alive, and must make the stream again after copying or unpickling.
-    """
-
+class _Addresses(NamedTuple):
     function: int
     state: int
 
+
+@kernel_methods
+class Stream(_Addresses):
+    """The addresses of a generator's `next_double` and of its state.
+
+    Passing a `Generator` to compiled code costs over 10 us; two integers cost nothing, and Python
+    and kernels go on drawing from one sequence. `Stream.of` keeps the generator alive.
+    """
+
+    generator: np.random.Generator | np.random.RandomState
+
     @classmethod
-    def of(cls, generator: np.random.Generator) -> "Stream":
-        interface = generator.bit_generator.ctypes
+    def of(cls, generator: np.random.Generator | np.random.RandomState) -> "Stream":
+        interface = bit_generator_of(generator).ctypes
         function = ctypes.c_void_p.from_buffer(interface.next_double).value
-        return cls(function or 0, interface.state_address)
+        stream = cls(function or 0, interface.state_address)
+        stream.generator = generator
+        return stream
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stream.of, (self.generator,)  # a copy draws from a copy of the generator
 
     def uniform(self) -> float:
         """The number that `generator.random()` would give."""
@@ -43,8 +51,13 @@ class Stream(NamedTuple):
         return int(self.uniform() * count)
 
 
+def bit_generator_of(generator: np.random.Generator | np.random.RandomState) -> Any:
+    is_legacy = isinstance(generator, np.random.RandomState)
+    return getattr(generator, "_bit_generator" if is_legacy else "bit_generator")
+
+
 def stream_array(generators: Iterable[np.random.Generator]) -> np.ndarray:
-    """Many streams as one array, for `stream_at`."""
+    """Many streams as one array, for `stream_at`. The caller keeps the generators alive."""
     return np.array([Stream.of(generator) for generator in generators], dtype=np.int64)
 
 

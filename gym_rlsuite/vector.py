@@ -17,8 +17,9 @@ from gymnasium.vector.utils import batch_space
 
 from gym_rlsuite import checks
 from gym_rlsuite.batch import Copies, StepResults, are_below, reset_chosen, step_each, step_table
-from gym_rlsuite.dynamics import TableDynamics
+from gym_rlsuite.dynamics import Dynamics, TableDynamics
 from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import stream_array
 
 _NO_LIMIT = np.iinfo(np.int64).max
@@ -27,6 +28,8 @@ _DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP
 
 class KernelVectorEnv(VectorEnv):
     """Gives what `SyncVectorEnv` would, step for step. Other keywords go to `env_class`."""
+
+    _compiled_for: Dynamics | None = None
 
     def __init__(
         self,
@@ -44,6 +47,8 @@ class KernelVectorEnv(VectorEnv):
             checks.choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.single_env = env = env_class(**kwargs)
+        if method := replaced_method(env, ["reset", "step", "observation"]):
+            raise ValueError(f'{method} would never run: use vectorization_mode="sync"')
         self.metadata = env.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode = env.render_mode
         self.single_observation_space = env.observation_space
@@ -69,6 +74,8 @@ class KernelVectorEnv(VectorEnv):
         options: dict[str, Any] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Copy `i` is seeded with `seed + i`. `options["reset_mask"]` resets only some copies."""
+        for option in options or ():
+            checks.choice("reset option", option, ["reset_mask"])
         seeds = self._seed_list(seed)
         chosen = self._checked_mask((options or {}).get("reset_mask", self._everyone))
         for index in np.flatnonzero(chosen).tolist():
@@ -86,6 +93,8 @@ class KernelVectorEnv(VectorEnv):
             raise gym.error.ResetNeeded(f"Copy {stepped.argmin()} needs reset() before step()")
         dynamics, actions = self.single_env.dynamics, self._checked_actions(actions)
         reward, terminated, truncated, success = results = StepResults.empty(self.num_envs)
+        if dynamics is not self._compiled_for:
+            self._compile_step(dynamics, actions)
         self._compiled_step(dynamics, copies, actions, self.time_limit, results)
         if self.render_mode == "human":
             self.render()
@@ -114,6 +123,11 @@ class KernelVectorEnv(VectorEnv):
         for env in self._drawn_envs:
             env.close()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "single_env" in vars(self) and name in self.single_env.fixed_arguments:
+            raise AttributeError(self.single_env.why_fixed(name))
+        super().__setattr__(name, value)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if "_compiled" not in name}
 
@@ -122,12 +136,10 @@ class KernelVectorEnv(VectorEnv):
         for index, generator in self._generators.items():
             self._set_generator(index, generator)  # the copied streams are the original's
 
-    @functools.cached_property
-    def _compiled_step(self) -> Callable[..., None]:
-        actions = self._checked_actions(np.zeros(self.action_space.shape or (), int))
-        dynamics = self.single_env.dynamics
+    def _compile_step(self, dynamics: Dynamics, actions: np.ndarray) -> None:
         step = step_table if type(dynamics) is TableDynamics else step_each
-        return step.specialise(dynamics, self._copies, actions, 0, StepResults.empty(1))
+        arguments = dynamics, self._copies, actions, 0, StepResults.empty(1)
+        self._compiled_for, self._compiled_step = dynamics, step.specialise(*arguments)
 
     @functools.cached_property
     def _compiled_are_below(self) -> Callable[[np.ndarray, int], bool]:

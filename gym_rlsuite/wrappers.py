@@ -1,4 +1,4 @@
-"""A time limit that shrinks, and what is known about other people's wrappers."""
+"""A time limit that shrinks."""
 
 from typing import Any
 
@@ -6,33 +6,6 @@ import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
 from gym_rlsuite import checks
-
-# By exact name, since a subclass may do anything, and since SB3 may not be imported here.
-TIME_LIMITS = {
-    "gymnasium.wrappers.common.TimeLimit",
-    "rl_zoo3.gym_patches.PatchedTimeLimit",
-}
-MONITORS = {
-    "stable_baselines3.common.monitor.Monitor",
-    "rlsuite_agents.core.lean.LeanMonitor",
-}
-CHECKERS = {
-    "gymnasium.wrappers.common.OrderEnforcing",
-    "gymnasium.wrappers.common.PassiveEnvChecker",
-}
-
-
-def type_name(instance: object) -> str:
-    return f"{type(instance).__module__}.{type(instance).__qualname__}"
-
-
-def wrappers_of(env: gym.Env) -> list[Any]:
-    """The wrappers around an env, outermost first."""
-    wrappers = []
-    while isinstance(env, gym.Wrapper):
-        wrappers.append(env)
-        env = env.env
-    return wrappers
 
 
 class ShrinkingTimeLimit(TimeLimit):
@@ -59,5 +32,8 @@ class ShrinkingTimeLimit(TimeLimit):
         self._max_episode_steps = int(self.limit)
         observation, reward, terminated, truncated, info = super().step(action)
         if terminated or truncated:
-            self.limit = max(self.limit * self.factor, self.end)
+            self.shrink()
         return observation, reward, terminated, truncated, info
+
+    def shrink(self) -> None:
+        self.limit = max(self.limit * self.factor, self.end)

@@ -2,7 +2,7 @@
 
 from rlsuite_agents.callbacks.greedy_test import GreedyTestCallback
 from rlsuite_agents.callbacks.regret import RegretCallback
-from rlsuite_agents.core.learning import NotFiniteError
+from rlsuite_agents.core.learner import NotFiniteError
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
 from rlsuite_agents.deep.dqn import PERDoubleDQN
 from rlsuite_agents.deep.layers import RandomFourierFeatures

@@ -1,8 +1,8 @@
 """Open a model file without knowing its algorithm."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import rlsuite_agents
 from gym_rlsuite import checks
 from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.core.settings import setting_names
@@ -17,15 +17,19 @@ def load(path: PathOrFile, env: Any = None, **replacements: Any) -> Agent:
     be graded without their code.
     """
     saved = model_file.read(path)
-    exported = {name: getattr(rlsuite_agents, name) for name in rlsuite_agents.__all__}
     agents = {
-        name: each
-        for name, each in exported.items()
-        if isinstance(each, type) and issubclass(each, Agent)
+        each.__name__: each for each in _our_subclasses(Agent) if "policy_aliases" in dir(each)
     }
     agent_class = agents[checks.choice("algorithm", saved["family"], agents)]
     known = ("policy", *setting_names(agent_class))
     settings = {name: value for name, value in saved["settings"].items() if name in known}
     attributes = saved["attributes"] if saved["algorithm"] == saved["family"] else {}
     saved |= {"algorithm": saved["family"], "settings": settings, "attributes": attributes}
-    return model_file.rebuild(agent_class, saved, env, replacements, force_reset=False)
+    return agent_class.from_saved(saved, env, replacements, force_reset=False)
+
+
+def _our_subclasses(cls: type[Agent]) -> Iterator[type[Agent]]:
+    for each in cls.__subclasses__():
+        if model_file.family_of(each) is each:
+            yield each
+            yield from _our_subclasses(each)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import pygame
 
-from gym_rlsuite.cliff.env import CliffEnv
 from gym_rlsuite.cliff.model import DIRECTIONS, FALL_REWARD, MOVES, neighbours
 from gym_rlsuite.grids.grid import CLIFF, FINISH, FREE, START, WALL
 from gym_rlsuite.grids.viewer import GridViewer, Move
@@ -28,7 +27,7 @@ class CliffViewer(GridViewer):
         CLIFF: (8, 8, 12),
     }
 
-    def __init__(self, env: CliffEnv) -> None:
+    def __init__(self, env: Any) -> None:
         super().__init__(env, env.map)
         self._neighbours = neighbours(env.map)
 

@@ -1,5 +1,7 @@
 """Finding the exact model behind an env, or the reason why there is none."""
 
+import copy
+import math
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -7,29 +9,7 @@ import numpy as np
 
 from gym_rlsuite import checks
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.twins import twin_of
-from gym_rlsuite.wrappers import (
-    CHECKERS,
-    MONITORS,
-    TIME_LIMITS,
-    ShrinkingTimeLimit,
-    type_name,
-    wrappers_of,
-)
-
-_ONLOOKERS = {
-    *CHECKERS,
-    *MONITORS,
-    "gymnasium.wrappers.common.RecordEpisodeStatistics",
-    "gymnasium.wrappers.rendering.HumanRendering",
-    "gymnasium.wrappers.rendering.RecordVideo",
-    "gymnasium.wrappers.rendering.RenderCollection",
-}
-_VEC_ONLOOKERS = {
-    "stable_baselines3.common.vec_env.vec_check_nan.VecCheckNan",
-    "stable_baselines3.common.vec_env.vec_monitor.VecMonitor",
-    "stable_baselines3.common.vec_env.vec_video_recorder.VecVideoRecorder",
-}
+from gym_rlsuite.twins import SubEnv, inspect_env
 
 
 class Task(NamedTuple):
@@ -64,46 +44,36 @@ def _task_of(env: Any, timed: bool) -> Task:
         env = gym.make(env)
     if hasattr(env, "predict"):
         raise ValueError(f"{type(env).__name__} is a model, but the env must come first")
-    if isinstance(env, gym.Env):
-        return _task_of_single(env, timed)
-    if type_name(env) in _VEC_ONLOOKERS:
-        return _task_of(env.venv, timed)
-    if not any(cls.__name__ == "DummyVecEnv" for cls in type(env).__mro__):
+    found = inspect_env(env)
+    if found.unknown:
         raise ValueError(
-            f"No exact model: {type(env).__name__} hides or changes the env. "
-            "Pass the env as gym.make gives it, a DummyVecEnv or a FiniteMDP"
+            f"No exact model: {found.unknown}. Exact answers need a finite env as gym.make gives "
+            "it, a DummyVecEnv of such, or a FiniteMDP"
         )
-    first, *others = (_task_of_single(each, timed) for each in env.envs)
-    if not all(_are_equal(first, other) for other in others):
-        raise ValueError(f"No exact model: the envs in this {type(env).__name__} differ")
-    return first
-
-
-def _task_of_single(env: gym.Env, timed: bool) -> Task:
-    limits = []
-    for wrapper in wrappers_of(env):
-        name = type_name(wrapper)
-        if name in TIME_LIMITS:
-            limits.append(int(wrapper._max_episode_steps))
-        elif name not in _ONLOOKERS and (timed or type(wrapper) is not ShrinkingTimeLimit):
-            raise ValueError(
-                f"No exact model: the wrapper {type(wrapper).__name__} may change observations, "
-                "actions, rewards or endings. Pass the env without it"
-            )
-    try:
-        mdp = twin_of(env.unwrapped).mdp
-    except ValueError as error:
-        raise ValueError(f"No exact model: {error}") from None
-    if mdp is None:
-        raise ValueError(f"No exact model: {type(env.unwrapped).__name__} has no finite table")
-    return Task(mdp, min(limits) if timed and limits else None)
-
-
-def _are_equal(one: Task, other: Task) -> bool:
-    if one.time_limit != other.time_limit:
-        return False
-    return one.mdp is other.mdp or all(
-        np.array_equal(getattr(one.mdp, name), getattr(other.mdp, name))
-        for name in FiniteMDP.__dataclass_fields__
-        if name != "observation_space"
+    first = found.sub_envs[0]
+    if first.twin.mdp is None:
+        raise ValueError(f"No exact model: {type(first.twin.env).__name__} has no finite table")
+    if found.own_info and not all(map(_has_its_models_masks, found.sub_envs)):
+        raise ValueError("No exact model: the env's own info() gives other masks than its mdp's")
+    if not timed:
+        return Task(first.twin.mdp, None)
+    if any(each.shrinking for each in found.sub_envs):
+        raise ValueError(
+            "No exact model: a ShrinkingTimeLimit keeps changing. Pass the env without"
+        )
+    if any(each.time_limit != first.time_limit for each in found.sub_envs):
+        raise ValueError("No exact model: the sub-environments' time limits differ")
+    return Task(
+        first.twin.mdp, None if first.time_limit == math.inf else math.ceil(first.time_limit)
     )
+
+
+def _has_its_models_masks(sub_env: SubEnv) -> bool:
+    env = copy.copy(sub_env.twin.env)
+    env.state = env.state.copy()
+    for state in range(env.mdp.n_states):
+        env.state[0] = state
+        mask, expected = env.info().get("action_mask", True), env.action_masks()
+        if (np.asarray(mask, bool) != expected).any():
+            return False
+    return True

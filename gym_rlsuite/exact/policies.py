@@ -2,16 +2,43 @@
 
 import contextlib
 import inspect
+import pkgutil
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import spaces
 
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.stock import replaced_method
 
 _BATCH = 4096
-_HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
+HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
+
+ADAPTERS = {"stable_baselines3": "rlsuite_agents.sb3_policy:SB3Policy"}
+"""By library, what makes a `Policy` of its models. Each is imported when such a model comes."""
+
+
+class Policy(Protocol):
+    """What a model can tell beyond `predict`. Observations come in batches."""
+
+    def action_probabilities(self, observations: np.ndarray, deterministic: bool) -> np.ndarray:
+        """(observations, actions). It is also given `action_masks`, if it takes them."""
+
+    def state_values(self, observations: np.ndarray) -> np.ndarray:
+        """The model's own estimate of each observation's value."""
+
+
+class Adapter(Policy, Protocol):
+    def why_no_table(self, mdp: FiniteMDP) -> str | None:
+        """Why asking the model about each of these states would misdescribe it."""
+
+
+def adapter_of(model: Any) -> Adapter | None:
+    for cls in type(model).__mro__:
+        if name := ADAPTERS.get(cls.__module__.partition(".")[0]):
+            return pkgutil.resolve_name(name)(model)
+    return None
 
 
 class Choices(NamedTuple):
@@ -84,22 +111,17 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
 
 def _check_model(model: Any, mdp: FiniteMDP) -> None:
     name = type(model).__name__
-    if hasattr(getattr(model, "policy", model), "lstm_actor"):
-        raise ValueError(f"{name} is recurrent: it {_HISTORY}")
     theirs, ours = getattr(model, "observation_space", None), mdp.observation_space
     if theirs is not None and not _fits(theirs, ours):
         raise ValueError(
             f"{name} was built for the observations {theirs}, but this env's are {ours}. "
-            f"If that is because it stacks frames, it {_HISTORY}"
+            f"If that is because it stacks frames, it {HISTORY}"
         )
     actions = getattr(model, "action_space", None)
     if actions is not None and getattr(actions, "n", None) != mdp.n_actions:
         raise ValueError(f"{name} was built for {actions}, not for {mdp.n_actions} actions")
-    if isinstance(ours, spaces.Box) and _saw_normalized_observations(model, mdp):
-        raise ValueError(
-            f"{name} was trained under VecNormalize, so it would misread raw observations. Pass "
-            "lambda obs: model.predict(vec_normalize.normalize_obs(obs), deterministic=True)"
-        )
+    if (adapter := adapter_of(model)) and (reason := adapter.why_no_table(mdp)):
+        raise ValueError(f"{name} {reason}")
 
 
 def _fits(theirs: spaces.Space, ours: spaces.Space) -> bool:
@@ -108,36 +130,17 @@ def _fits(theirs: spaces.Space, ours: spaces.Space) -> bool:
     return isinstance(ours, spaces.Tuple) or theirs == ours  # SB3 sees a Tuple flattened
 
 
-def _saw_normalized_observations(model: Any, mdp: FiniteMDP) -> bool:
-    if (normalizer := getattr(model, "_vec_normalize_env", None)) is not None:
-        return normalizer.norm_obs
-    # A loaded model has lost its VecNormalize, but keeps the last observations that it saw.
-    raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
-    if raw is None or seen is None:
-        return False
-    states = {observation.tobytes() for observation in mdp.observations}
-    if raw[0].tobytes() in states:
-        return seen[0].tobytes() not in states
-    return not all(map(model.observation_space.contains, seen))  # it knows another layout
-
-
 def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     # Rows alone say nothing of masks, nor of which maze a table was made for.
     rows_suffice = mdp.action_mask is None and not isinstance(mdp.observation_space, spaces.Box)
     if deterministic and rows_suffice and _has_shortcut(model, "greedy_actions"):
         return np.asarray(model.greedy_actions(mdp.rows))
     if _has_shortcut(model, "action_probabilities"):
-        return _in_batches(model.action_probabilities, mdp, _call, deterministic)
+        return _in_batches(model.action_probabilities, mdp, _probabilities, deterministic)
     if deterministic:
         return _in_batches(model.predict, mdp, _predict, True)
-    network = getattr(model, "policy", model)
-    if hasattr(network, "get_distribution"):
-        network.set_training_mode(False)
-        return _in_batches(network.get_distribution, mdp, _distribution, network)
-    is_dqn = hasattr(network, "q_net") or hasattr(network, "quantile_net")
-    if is_dqn and hasattr(model, "exploration_rate") and "Noisy" not in repr(network):
-        greedy = np.eye(mdp.n_actions)[_in_batches(model.predict, mdp, _predict, True)]
-        return (1 - model.exploration_rate) * greedy + model.exploration_rate / mdp.n_actions
+    if adapter := adapter_of(model):
+        return _in_batches(adapter.action_probabilities, mdp, _probabilities, False)
     raise ValueError(
         f"{type(model).__name__} does not tell the probabilities of its actions. Use "
         "deterministic=True, or give it action_probabilities(observations, deterministic)"
@@ -145,10 +148,12 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
 
 
 def _has_shortcut(model: Any, name: str) -> bool:
-    """Whether `model` has that method, and no subclass has changed `predict` behind its back."""
-    for cls in type(model).__mro__:
-        if name in vars(cls) or "predict" in vars(cls):
-            return name in vars(cls)
+    """Whether `model` has that method, and nobody has changed `predict` behind its back."""
+    if replaced_method(model, ["predict"]) and not replaced_method(model, [name]):
+        return False
+    for namespace in (getattr(model, "__dict__", {}), *map(vars, type(model).__mro__)):
+        if name in namespace or "predict" in namespace:
+            return name in namespace
     return hasattr(model, name)
 
 
@@ -175,13 +180,8 @@ def _in_batches(
     return np.concatenate(answers)
 
 
-def _call(method: Callable[..., Any], batch: _Batch, deterministic: bool) -> np.ndarray:
+def _probabilities(method: Callable[..., Any], batch: _Batch, deterministic: bool) -> np.ndarray:
     return np.asarray(method(batch.observations, deterministic, **batch.keywords))
-
-
-def _distribution(method: Callable[..., Any], batch: _Batch, network: Any) -> np.ndarray:
-    tensor, _ = network.obs_to_tensor(batch.observations)
-    return method(tensor, **batch.keywords).distribution.probs.detach().cpu().numpy()
 
 
 def _predict(predict: Callable[..., Any], batch: _Batch, deterministic: bool) -> np.ndarray:
@@ -216,7 +216,7 @@ def _action_in(answer: Any) -> Any:
     if not (isinstance(answer, tuple) and len(answer) == 2) or isinstance(answer[1], float):
         return answer
     if answer[1] is not None:
-        raise ValueError(f"This policy returns a recurrent state: it {_HISTORY}")
+        raise ValueError(f"This policy returns a recurrent state: it {HISTORY}")
     return answer[0]
 
 

@@ -11,7 +11,6 @@ from gym_rlsuite.dynamics import NO_OUTCOME, RESTART
 from gym_rlsuite.grids.grid import FINISH, FREE, START, WALL
 from gym_rlsuite.grids.viewer import GridViewer, Move
 from gym_rlsuite.racetrack.dynamics import COAST, N_ACTIONS, RaceCar, accelerate, drive
-from gym_rlsuite.racetrack.env import RacetrackEnv
 from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.controls import Direction
 
@@ -35,7 +34,7 @@ class RacetrackViewer(GridViewer):
         "policy": "Acceleration at rest",
     }
 
-    def __init__(self, env: RacetrackEnv) -> None:
+    def __init__(self, env: Any) -> None:
         super().__init__(env, env.track)
 
     def cells_of(self, states: Any) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 Both are chaotic enough to show a last-bit difference, so each operation keeps Gymnasium's order.
 """
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from gym_rlsuite.jit import kernel, kernel_methods
 from gym_rlsuite.streams import Stream
+from gym_rlsuite.twins.twin import Twin
 
 
 @kernel
@@ -91,18 +93,11 @@ class MountainCarDynamics(NamedTuple):
         return None
 
 
-class ClassicControlTwin:
-    reports_success = False
-    mdp = None
-
+class ClassicControlTwin(Twin):
     def __init__(self, env: Any, dynamics_class: Any) -> None:
-        if getattr(env, "kinematics_integrator", "euler") != "euler":
-            raise ValueError(f"kinematics_integrator is {env.kinematics_integrator!r}")
-        if getattr(env, "_sutton_barto_reward", False):
-            raise ValueError("sutton_barto_reward is on")
-        self.env = env
-        constants = [float(getattr(env, name)) for name in dynamics_class._fields]
-        self.dynamics = dynamics_class(*constants)
+        constants = [getattr(env, name) for name in dynamics_class._fields]
+        super().__init__(env, dynamics_class(*map(float, constants)))
+        self.proof_key = *constants, *map(type, constants)  # NumPy rounds by type
 
     def read(self) -> np.ndarray:
         return np.array(self.env.state, dtype=np.float64)
@@ -112,3 +107,30 @@ class ClassicControlTwin:
 
     def observation(self) -> np.ndarray:
         return np.array(self.env.state, dtype=np.float32)
+
+    def is_running(self) -> bool:
+        state = np.asarray(getattr(self.env, "state", None))
+        has_fallen = getattr(self.env, "steps_beyond_terminated", None) is not None
+        fits = state.dtype == np.float64 and state.shape == self.env.observation_space.shape
+        return fits and not has_fallen
+
+    def copy_env(self) -> Any:
+        return copy.copy(self.env)
+
+
+def cart_pole_twin(env: Any) -> Twin | str:
+    if env.kinematics_integrator != "euler":
+        return f"kinematics_integrator is {env.kinematics_integrator!r}"
+    if env._sutton_barto_reward:
+        return "sutton_barto_reward is on"
+    return _if_it_fits(ClassicControlTwin(env, CartPoleDynamics), 4, 2)
+
+
+def mountain_car_twin(env: Any) -> Twin | str:
+    return _if_it_fits(ClassicControlTwin(env, MountainCarDynamics), 2, 3)
+
+
+def _if_it_fits(twin: Twin, size: int, n_actions: int) -> Twin | str:
+    space = twin.env.observation_space
+    fits = (space.shape, space.dtype) == ((size,), np.float32) and twin.has_actions(n_actions)
+    return twin if fits else "its spaces have been changed"

@@ -65,7 +65,7 @@ class GreedyTestCallback(PacedCallback):
         self.solved_at = self.num_timesteps
         if self.verbose:
             print(f"Stopping at step {self.num_timesteps:,}: the greedy policy succeeds.")
-        return False
+        return self.stop_with_this_policy()
 
     def passes(self) -> bool:
         """Play one greedy episode."""

@@ -68,7 +68,8 @@ class RegretCallback(PacedCallback):
             self.best = evaluation
             if self.best_model_save_path is not None:
                 self.model.save(Path(self.best_model_save_path, "best_model.zip"))
-        return self.target_regret is None or evaluation.regret > self.target_regret
+        goes_on = self.target_regret is None or evaluation.regret > self.target_regret
+        return goes_on or self.stop_with_this_policy()
 
     def _policy(self) -> Any:
         """The model, or under `VecNormalize` its probabilities for what it would be shown."""

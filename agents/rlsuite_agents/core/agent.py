@@ -1,67 +1,163 @@
-"""The base of every agent: SB3's `BaseAlgorithm`, with its own random streams and safe files."""
+"""What every agent adds to its SB3 base class: checked settings, own random streams, safe files.
 
+This module and `learning.py` are the adapter: SB3's underscored names go no further.
+"""
+
+import copy
+import math
 import secrets
 import statistics
 import time
-from collections import deque
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.base_class import BaseAlgorithm
+import torch
+from stable_baselines3.common import utils
+from stable_baselines3.common.base_class import BaseAlgorithm, maybe_make_env
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.utils import configure_logger
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from gym_rlsuite import checks
+from gym_rlsuite.stock import is_library, replaced_method
+from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.lean import LeanMonitor, LeanVecEnv
-from rlsuite_agents.core.settings import checked, refuse_unknown, setting_names
+from rlsuite_agents.core.settings import (
+    checked,
+    explains_mistakes,
+    inherited_setting_names,
+    refuse_unknown,
+    setting_names,
+)
 from rlsuite_agents.files import model_file
 from rlsuite_agents.files.archive import PathOrFile
+from rlsuite_agents.loops.state import RunState
 
-STREAMS = ("env", "agent", "predict", "weights")
+STREAMS = ("env", "agent", "predict", "weights", "replay")
+
+# A mixin, so that an agent descends from `BaseAlgorithm` or from `DQN` along one line only.
+if TYPE_CHECKING:
+    _Algorithm = BaseAlgorithm
+else:
+    _Algorithm = object
 
 
-class Agent(BaseAlgorithm):
+def kept_in_run_state(name: str) -> Any:
+    """One of SB3's attributes, which the loops know by this name."""
+    return property(
+        lambda self: getattr(self.run_state, name),
+        lambda self, value: setattr(self.run_state, name, value),
+    )
+
+
+class Agent(_Algorithm):
     """Each constructor argument is a *setting*: kept under its own name, checked, and saved.
 
     A subclass's `_setup_model` calls `_prepare()` and then makes `self.policy`. State outside the
     policy goes in `_state()` and comes back through `_restore()`.
     """
 
+    run_state: RunState
     generators: dict[str, np.random.Generator]
+    _built_with: dict[str, Any] | None = None
+    _drawn_seed: int | None = None
 
-    def __new__(cls, *args: Any, **settings: Any) -> Self:
-        if args and isinstance(args[0], gym.Env | VecEnv):
-            policy = next(iter(cls.policy_aliases))
-            raise ValueError(f'As in SB3, the policy comes first: {cls.__name__}("{policy}", env)')
-        refuse_unknown(cls, settings)
-        return super().__new__(cls)
+    _fixed_settings: ClassVar[tuple[str, ...]] = ("policy_kwargs",)
+    """Those that count only while the policy is made."""
+
+    num_timesteps = kept_in_run_state("steps")
+    _episode_num = kept_in_run_state("episodes")
+    ep_info_buffer = kept_in_run_state("recent_episodes")
+    ep_success_buffer = kept_in_run_state("recent_successes")
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if is_library(cls.__module__) and "__init__" in vars(cls):
+            cls.__init__ = explains_mistakes(cls.__init__)  # type: ignore[method-assign]
+
+    def _construct(self, arguments: dict[str, Any]) -> None:
+        """The body of every constructor, which passes its `locals()`."""
+        settings = {name: value for name, value in arguments.items() if name != "self"}
+        policy, env, device = map(settings.pop, ("policy", "env", "device"))
+        sets_up = settings.pop("_init_setup_model")
+        self.run_state = RunState()
+        self._init_sb3(policy, env, device)
+        for name, value in settings.items():
+            setattr(self, name, value)
+        if sets_up:
+            self._setup_model()
+
+    def _init_sb3(self, policy: Any, env: Any, device: Any) -> None:
+        BaseAlgorithm.__init__(self, policy, env, 0.0, device="cpu", support_multi_env=True)
 
     def _prepare(self) -> None:
         if not hasattr(self, "observation_space"):
             raise ValueError(f"{type(self).__name__} needs an env, or the id of one")
+        self._built_with = None
+        for name, value in self.settings.items():
+            setattr(self, name, self._checked(name, value))
         self._check_settings()
-        self.set_random_seed(self.seed)
-        self._logger = Logger(None, [])
+        self.set_random_seed(None if self.seed == self._drawn_seed else self.seed)
+        if not self._custom_logger:
+            self._logger = Logger(None, [])
+
+    def _finish_setup(self) -> None:
+        """From here on, a new value of a setting is checked and takes effect."""
+        self._built_with = {name: getattr(self, name, None) for name in self._fixed_settings}
+        self.run_state.revision += 1
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._built_with is None or isinstance(getattr(type(self), name, None), property):
+            super().__setattr__(name, value)
+        elif name in inherited_setting_names(type(self)):
+            value, old = self._checked(name, value), vars(self).get(name)
+            super().__setattr__(name, value)
+            if not (
+                isinstance(value, int | float | str) and type(old) is type(value) and old == value
+            ):
+                self.run_state.revision += 1
+                self._on_new_setting(name)
+        else:
+            super().__setattr__(name, value)
+            if callable(value) or name in _PARTS or hasattr(type(self), name):
+                self.run_state.revision += 1
+
+    def _checked(self, name: str, value: Any) -> Any:
+        return checked(name, value)
+
+    def _on_new_setting(self, name: str) -> None:
+        if name == "seed":
+            self.set_random_seed(self.seed)
 
     def _check_settings(self) -> None:
-        for name, value in self.settings.items():
-            setattr(self, name, checked(name, value))
+        """What concerns several settings at once."""
+        for name, old in (self._built_with or {}).items():
+            if not model_file.are_equal(getattr(self, name, None), old):
+                raise ValueError(
+                    f"{name} was changed after the model was made, when it can have no effect: "
+                    f"give it to the constructor, or put {old!r} back"
+                )
 
     @property
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments, as they now stand."""
-        names = setting_names(type(self))
+        names = inherited_setting_names(type(self))
         return {name: getattr(self, name) for name in names if hasattr(self, name)}
 
-    def _stored_settings(self) -> dict[str, Any]:
-        return self.settings
+    @property
+    def stats_window_size(self) -> int:
+        return self._stats_window_size
+
+    @stats_window_size.setter
+    def stats_window_size(self, size: int) -> None:
+        self._stats_window_size, state = checked("stats_window_size", size), self.run_state
+        if state.recent_episodes is not None:
+            state.keep_episodes(state.recent_episodes, state.recent_successes, size)
 
     def _get_policy_from_name(self, policy_name: str) -> Any:
         what = f"policy for {type(self).__name__}:"
@@ -76,19 +172,60 @@ class Agent(BaseAlgorithm):
         return BaseAlgorithm._wrap_env(env, verbose, monitor_wrapper)
 
     def set_random_seed(self, seed: int | None = None) -> None:
-        """Start this model's own streams. Global generators are neither read nor reseeded."""
-        self.seed = secrets.randbits(32) if seed is None else checked("seed", seed)
-        children = np.random.SeedSequence(self.seed).spawn(len(STREAMS))
-        self.generators = dict(zip(STREAMS, map(np.random.default_rng, children), strict=True))
-        self._seed_env()
+        """Start this model's own streams, and seed its env.
 
-    def _seed_env(self) -> None:
-        if self.env is not None:
-            self.env.seed(int(self.generators["env"].integers(2**31)))
+        Where a user's code takes part, it also seeds the global generators, as SB3 does.
+        """
+        if seed is None and self._built_with is not None:
+            return
+        if seed is None:
+            seed = self._drawn_seed = self._drawn_seed or secrets.randbits(32)
+        else:
+            seed, self._drawn_seed = checked("seed", seed), None
+        vars(self)["seed"] = seed
+        children = np.random.SeedSequence(seed).spawn(len(STREAMS))
+        self.generators = dict(zip(STREAMS, map(np.random.default_rng, children), strict=True))
+        if self.env is None:
+            return
+        is_known = inspect_env(self.env).unknown is None
+        if self._drawn_seed is None:
+            self.action_space.seed(seed)
+            if not is_known or self._has_user_code():
+                utils.set_random_seed(seed % 2**32)
+        self._seed_env(is_known, insists=True)
+
+    def _has_user_code(self) -> bool:
+        return not all(is_library(cls.__module__) for cls in (type(self), self.policy_class))
+
+    def _seed_env(self, is_known: bool, insists: bool) -> None:
+        """A seed that was given seeds an env that we know. One that was drawn overrides nothing."""
+        assert self.env is not None
+        seed, is_given = int(self.generators["env"].integers(2**31)), self._drawn_seed is None
+        inner: Any = self.env.unwrapped
+        is_stock = hasattr(inner, "envs") and not replaced_method(inner, ["seed"])
+        is_unseeded = is_stock and all(
+            pending is None and vars(env.unwrapped).get("_np_random") is None
+            for env, pending in zip(inner.envs, inner._seeds, strict=True)
+        )
+        if (insists or is_known or is_unseeded) if is_given else (is_known and is_unseeded):
+            self.env.seed(seed)
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
+        is_new = env is not self.env
         super().set_env(env, force_reset)
-        self._seed_env()
+        if is_new:
+            self._seed_env(inspect_env(self.env).unknown is None, insists=False)
+
+    def _attach_env(self, env: GymEnv | str) -> None:
+        """Take an env whose spaces are the model's, with any number of sub-environments."""
+        vec_env = self._wrap_env(maybe_make_env(env, self.verbose), self.verbose)
+        for name in ("observation_space", "action_space"):
+            if getattr(vec_env, name) != getattr(self, name):
+                raise ValueError(
+                    f"The env does not match the model: its {name} is {getattr(vec_env, name)}, "
+                    f"and the model's is {getattr(self, name)}"
+                )
+        self.env, self._vec_normalize_env = vec_env, unwrap_vec_normalize(vec_env)
 
     def _setup_learn(
         self,
@@ -98,40 +235,31 @@ class Agent(BaseAlgorithm):
         tb_log_name: str = "run",
         progress_bar: bool = False,
     ) -> tuple[int, BaseCallback]:
-        """Set counters, logger and callback as SB3 does, but leave the env alone."""
         if self.env is None:
             raise ValueError("This model has no env: pass env= to load(), or call set_env()")
         self._check_settings()
-        total_timesteps = checks.integer("total_timesteps", total_timesteps)
-        self.start_time = time.time_ns()
-        if reset_num_timesteps or self.ep_info_buffer is None:
-            self._keep_episodes([], [])
-        if reset_num_timesteps:
-            self.num_timesteps = self._episode_num = 0
-        self._num_timesteps_at_start = self.num_timesteps
-        self._total_timesteps = self.num_timesteps + total_timesteps
+        steps = math.ceil(checks.number("total_timesteps", total_timesteps, 0))
         if not self._custom_logger:
-            for output in self._logger.output_formats:
-                output.close()
-            # SB3's silent logger would leave an empty folder behind at every call.
-            self._logger = Logger(None, [])
-            if self.verbose or self.tensorboard_log:
-                self._logger = configure_logger(
-                    self.verbose, self.tensorboard_log, tb_log_name, reset_num_timesteps
-                )
+            self._open_logger(tb_log_name, reset_num_timesteps)
+        self._begin_run(steps, reset_num_timesteps)
         return self._total_timesteps, self._init_callback(callback, progress_bar)
 
-    def _keep_episodes(self, infos: Iterable[Any], successes: Iterable[Any]) -> None:
-        self.ep_info_buffer = deque(infos, maxlen=self._stats_window_size)
-        self.ep_success_buffer = deque(successes, maxlen=self._stats_window_size)
+    def _open_logger(self, tb_log_name: str, is_new_run: bool) -> None:
+        for output in self._logger.output_formats:
+            output.close()
+        self._logger.output_formats = []  # SB3's silent one would leave a folder at every call
+        if self.verbose or self.tensorboard_log:
+            arguments = self.verbose, self.tensorboard_log, tb_log_name, is_new_run
+            self._logger = utils.configure_logger(*arguments)
 
-    @property
-    def stats_window_size(self) -> int:
-        return self._stats_window_size
-
-    @stats_window_size.setter
-    def stats_window_size(self, size: int) -> None:
-        self._stats_window_size = size
+    def _begin_run(self, steps: int, is_new_run: bool) -> None:
+        state = self.run_state
+        if is_new_run or state.recent_episodes is None:
+            state.keep_episodes([], [], self._stats_window_size)
+        if is_new_run:
+            state.steps = state.episodes = 0
+        start = {"_num_timesteps_at_start": state.steps, "_total_timesteps": state.steps + steps}
+        vars(self).update(start, start_time=time.time_ns())
 
     def dump_logs(self) -> None:
         record = self.logger.record
@@ -140,12 +268,19 @@ class Agent(BaseAlgorithm):
         record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
         record("time/time_elapsed", int(seconds), exclude="tensorboard")
         record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
-        if episodes := self.ep_info_buffer:
+        if (episodes := self.ep_info_buffer) and episodes[0]:
             record("rollout/ep_rew_mean", statistics.fmean([each["r"] for each in episodes]))
             record("rollout/ep_len_mean", statistics.fmean([each["l"] for each in episodes]))
         if self.ep_success_buffer:
             record("rollout/success_rate", statistics.fmean(self.ep_success_buffer))
         self.logger.dump(self.num_timesteps)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # For `multiprocessing`, torch would put the model's own tensors in shared memory.
+        kinds = torch.Tensor | torch.nn.Module | torch.optim.Optimizer
+        tensors = {name: value for name, value in vars(self).items() if isinstance(value, kinds)}
+        quiet = {"_logger": Logger(None, []), "_custom_logger": False}
+        return vars(self) | copy.deepcopy(tensors) | quiet
 
     def save(
         self,
@@ -154,7 +289,9 @@ class Agent(BaseAlgorithm):
         include: Iterable[str] | None = None,
     ) -> None:
         """Write a model file. A kill or a full disk leaves the old file whole."""
-        model_file.save(self, path, set(exclude or ()), set(include or ()))
+        settings, state = self._stored_settings(), self._state()
+        left_out = {*self._excluded_save_params(), *self._get_torch_save_params()[0]}
+        model_file.save(self, settings, state, left_out, path, exclude or (), include or ())
 
     @classmethod
     def load(
@@ -176,7 +313,37 @@ class Agent(BaseAlgorithm):
         if print_system_info:
             print(f"Saved with {saved['versions']}, loaded with {model_file.versions()}")
         replacements = (custom_objects or {}) | kwargs | {"device": device}
-        return model_file.rebuild(cls, saved, env, replacements, force_reset)
+        return cls.from_saved(saved, env, replacements, force_reset)
+
+    @classmethod
+    def from_saved(
+        cls, saved: dict[str, Any], env: Any, replacements: dict[str, Any], force_reset: bool
+    ) -> Self:
+        """The model in the contents of a model file."""
+        with model_file.explaining_misfits():
+            settings = model_file.settings_for(cls, saved, replacements)
+            offered = {
+                name: settings.pop(name) for name in {*setting_names(cls), "policy"} & {*settings}
+            }
+            model = cls(env=None, _init_setup_model=False, **offered)
+            for name in ("observation_space", "action_space", "n_envs"):
+                settings[name] = saved["env"][name]
+            for name in settings.keys() - {"device"}:
+                setattr(model, name, settings[name])
+            model._drawn_seed = saved["state"].get("drawn_seed")
+            if env is not None:
+                model._attach_env(env)
+                model.n_envs = model.env.num_envs  # type: ignore[union-attr]
+            model._setup_model()
+            model._load_parameters(saved, replacements)
+            model._restore(saved["state"], force_reset)
+            if model.seed != saved["settings"].get("seed", model.seed):
+                model.set_random_seed(model.seed)
+        vars(model).update(model_file.attributes_for(cls, saved, replacements))
+        return model
+
+    def _load_parameters(self, saved: dict[str, Any], replacements: dict[str, Any]) -> None:
+        self.set_parameters(saved["parameters"], device=self.device)
 
     def set_parameters(
         self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
@@ -184,6 +351,10 @@ class Agent(BaseAlgorithm):
         if not isinstance(load_path_or_dict, dict):
             load_path_or_dict = model_file.read(load_path_or_dict)["parameters"]
         super().set_parameters(load_path_or_dict, exact_match, device)
+
+    def _stored_settings(self) -> dict[str, Any]:
+        self._check_settings()
+        return self.settings
 
     def _state(self) -> dict[str, Any]:
         """All that a resumed run needs besides settings and parameters, as plain data."""
@@ -193,17 +364,23 @@ class Agent(BaseAlgorithm):
             "episodes": self._episode_num,
             "updates": self._n_updates,
             "recent_episodes": [
-                {key: each[key] for key in "rlt"} for each in self.ep_info_buffer or ()
+                {key: each[key] for key in "rlt" if key in each}
+                for each in self.ep_info_buffer or ()
             ],
             "recent_successes": list(self.ep_success_buffer or ()),
             "generators": {
                 name: each.bit_generator.state for name, each in self.generators.items()
             },
+            "drawn_seed": self._drawn_seed,
         }
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
         self.num_timesteps, self._total_timesteps = state["steps"], state["planned_steps"]
         self._episode_num, self._n_updates = state["episodes"], state["updates"]
-        self._keep_episodes(state["recent_episodes"], state["recent_successes"])
-        for name, generator in self.generators.items():
-            generator.bit_generator.state = state["generators"][name]
+        recent = state["recent_episodes"], state["recent_successes"]
+        self.run_state.keep_episodes(*recent, self._stats_window_size)
+        for name, generator_state in state["generators"].items():
+            self.generators[name].bit_generator.state = generator_state
+
+
+_PARTS = ("env", "generators", "_logger", "_total_timesteps", "_vec_normalize_env", "action_space")

@@ -17,12 +17,13 @@ class LeanMonitor(Monitor):
 
     def __init__(self, env: gym.Env) -> None:
         super().__init__(env)
-        self.running_return, self.running_length = 0.0, 0
+        self.running_return, self.running_length, self.n_resets = 0.0, 0, 0
         for name in ("episode_returns", "episode_lengths", "episode_times"):
             setattr(self, name, deque(maxlen=KEPT_EPISODES))
 
     def reset(self, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         self.running_return, self.running_length, self.needs_reset = 0.0, 0, False
+        self.n_resets += 1
         return self.env.reset(**kwargs)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

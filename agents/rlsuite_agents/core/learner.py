@@ -1,14 +1,17 @@
-"""The other half of the kernel protocol: all that a loop knows of an agent."""
+"""The other half of the kernel protocol: all that compiled code knows of an agent."""
 
 from typing import Any, Protocol
 
 import numpy as np
 
-# In place of an action, a learner may return one of these to stop training.
+# In place of an action, a learner may return one of these faults to stop training.
 DIVERGED = -1
 BAD_OBSERVATION = -2
 BAD_REWARD = -3
 BAD_LOSS = -4
+BAD_ACTION = -5
+
+_NOT_FINITE = {BAD_OBSERVATION: "an observation", BAD_REWARD: "a reward", BAD_LOSS: "the loss"}
 
 
 class Learner(Protocol):
@@ -31,3 +34,20 @@ class Learner(Protocol):
         truncated: bool,
     ) -> int:
         """Learn from what the last action led to. Return the next, or 0 if the episode is over."""
+
+
+class NotFiniteError(ValueError, FloatingPointError):
+    """Training met a NaN or an infinity, and stopped before it reached the weights."""
+
+
+def error_for(fault: int, step: int, step_sizes: str) -> ValueError:
+    if fault == DIVERGED:
+        return NotFiniteError(
+            f"The weights diverged at step {step:,}: lower the step size ({step_sizes})"
+        )
+    if fault in _NOT_FINITE:
+        return NotFiniteError(
+            f"Training stopped at step {step:,}: {_NOT_FINITE[fault]} is NaN or infinite. "
+            "The weights are the last good ones."
+        )
+    return ValueError(f"Training stopped at step {step:,}: the rule chose an action that is none")

@@ -19,6 +19,14 @@ class Memory(dict[str, np.ndarray]):
             )
         return array
 
+    def slots(self, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        """Like `array`, with a row for each slot of a `History`, whose rings may have doubled."""
+        if name in self and len(self[name]) < shape[0]:
+            rings = self[name].reshape(len(self["times"]), -1, *shape[1:])
+            copies = [rings] * (shape[0] // len(self[name]))
+            self[name] = np.concatenate(copies, axis=1).reshape(-1, *shape[1:])
+        return self.array(name, shape, dtype)
+
     def growing(self, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """Like `array`, with at least `shape[0]` rows. Growing keeps the rows that it has."""
         kept = self.array(name, (len(self.get(name, ())), *shape[1:]), dtype)

@@ -3,11 +3,16 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
+from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.vec_env import VecEnv
+
 from gym_rlsuite.checks import choice, integer, number, suggestion
+from gym_rlsuite.stock import is_library
 
 Check = Callable[[str, Any], Any]
 
@@ -24,6 +29,26 @@ def _learning_rate(name: str, value: Any) -> Any:
     return value if callable(value) else number(name, value, 0)
 
 
+def _keywords(name: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None):
+        raise ValueError(f"{name} must be a dict of arguments, not {value!r}")
+    return dict(value or {})
+
+
+def _step_count(name: str, value: Any) -> int:
+    """SB3 only compares or divides these, so scripts give fractions and infinity too."""
+    return _NEVER if value == math.inf else min(math.floor(number(name, value)), _NEVER)
+
+
+def _train_freq(name: str, value: Any) -> TrainFreq:
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    count, unit = value if is_pair else (value, "step")
+    unit = choice(f"unit of {name}", getattr(unit, "value", unit), ["step", "episode"])
+    return TrainFreq(integer(name, count, 1), TrainFrequencyUnit(unit))
+
+
+_NEVER = 2**62
+_size = partial(number, low=0)
 _share = partial(number, low=0, high=1)
 _factor = partial(number, low=0, high=1, above=True)
 _positive = partial(number, low=0, above=True)
@@ -38,14 +63,15 @@ CHECKS: dict[str, Check] = {
     "exploration": partial(choice, choices=["epsilon-greedy", "softmax"]),
     "exploration_initial_eps": _share,
     "exploration_final_eps": _share,
-    "exploration_fraction": _share,
+    "exploration_fraction": _size,
     "exploration_decay": _optional(_factor),
     "temperature": _positive,
     "initial_q": number,
     "fused": _switch_or_auto,
     "seed": _optional(integer),
     "verbose": lambda name, value: integer(name, int(value) if value is bool(value) else value),
-    "stats_window_size": _count,
+    "stats_window_size": integer,
+    "policy_kwargs": _keywords,
     # Tabular and linear agents.
     "visit_scale": partial(number, low=1),
     "n_steps": partial(integer, low=1, high=1_000),
@@ -60,15 +86,17 @@ CHECKS: dict[str, Check] = {
     "threshold": partial(number, low=0),
     # Deep agents.
     "buffer_size": _count,
-    "learning_starts": partial(integer, high=2**62),
+    "learning_starts": _step_count,
     "batch_size": partial(integer, low=1, high=2**20),
-    "tau": _factor,
-    "gradient_steps": partial(integer, low=-1, high=10**6),
-    "target_update_interval": partial(integer, low=1, high=2**62),
-    "max_grad_norm": lambda name, value: value if value == math.inf else _positive(name, value),
+    "tau": _share,
+    "train_freq": _train_freq,
+    "gradient_steps": partial(integer, low=-(10**6), high=10**6),
+    "target_update_interval": _step_count,
+    "max_grad_norm": lambda name, value: value if value == math.inf else _size(name, value),
+    "replay_buffer_kwargs": _keywords,
     "optimize_memory_usage": _switch,
     "double_q": _switch,
-    "prioritized_replay": _switch,
+    "prioritized_replay": _switch_or_auto,
     "per_alpha": _share,
     "per_beta": _share,
     "loss": partial(choice, choices=["huber", "squared"]),
@@ -100,8 +128,31 @@ def setting_names(agent_class: type) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name not in _NOT_SETTINGS)
 
 
+@functools.cache
+def inherited_setting_names(agent_class: type) -> tuple[str, ...]:
+    """Also the settings that a subclass's constructor does not offer."""
+    ours = next(base for base in agent_class.__mro__ if is_library(base.__module__))
+    return tuple(dict.fromkeys(setting_names(agent_class) + setting_names(ours)))
+
+
+def explains_mistakes(constructor: Callable[..., None]) -> Callable[..., None]:
+    """Answer a misspelt keyword with the nearest one, and a missing policy with an example."""
+    known = inspect.signature(constructor).parameters.keys()
+
+    @functools.wraps(constructor)
+    def checked_constructor(self: Any, *args: Any, **kwargs: Any) -> None:
+        cls = type(self)
+        if args and isinstance(args[0], gym.Env | VecEnv):
+            policy = next(iter(cls.policy_aliases))
+            raise ValueError(f'As in SB3, the policy comes first: {cls.__name__}("{policy}", env)')
+        refuse_unknown(cls, kwargs.keys() - known)
+        constructor(self, *args, **kwargs)
+
+    return checked_constructor
+
+
 def refuse_unknown(agent_class: type, names: Iterable[str]) -> None:
-    known = setting_names(agent_class)
+    known = inherited_setting_names(agent_class)
     for name in names:
         if name not in known and name not in _NOT_SETTINGS:
             raise UnknownSettingError(

@@ -1,31 +1,51 @@
 """What a deep agent keeps besides its learner: the policy, the replay buffer and the counters."""
 
+import copy
 import inspect
-from typing import Any, ClassVar
+import warnings
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+import torch
 from gymnasium import spaces
-from stable_baselines3 import DQN
-from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
+from stable_baselines3 import DQN, HerReplayBuffer
+from stable_baselines3.common import buffers
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import TrainFreq
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from gym_rlsuite import checks
 from rlsuite_agents.core.learning import LearningAgent
-from rlsuite_agents.deep import optimizers, policies
+from rlsuite_agents.deep import optimizers, policies, sb3_file
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
 from rlsuite_agents.deep.buffer_file import load_buffer, save_buffer
 from rlsuite_agents.deep.building import Building
 from rlsuite_agents.deep.packing import Packing
-from rlsuite_agents.files import model_file
+from rlsuite_agents.deep.replay import NONE
+from rlsuite_agents.deep.routine import COUNTS
+from rlsuite_agents.files.allowed import storable_class
 from rlsuite_agents.files.archive import PathOrFile
 
-_ALIKE_BUFFERS = (
-    "ReplayBuffer",
-    "DictReplayBuffer",
-    "NStepReplayBuffer",
-    "PrioritizedReplayBuffer",
-)
+for _class in (
+    buffers.ReplayBuffer,
+    buffers.DictReplayBuffer,
+    buffers.NStepReplayBuffer,
+    HerReplayBuffer,
+):
+    storable_class(_class)
+
+# The buffer's attributes that are the model's settings too, and what a new buffer has in them.
+_SHARED = {"alpha": "per_alpha", "beta": "per_beta", "gamma": "gamma", "n_steps": "n_steps"}
+_UNSET = {
+    name: inspect.signature(PrioritizedReplayBuffer).parameters[name].default for name in _SHARED
+}
+
+
+def _counter(name: str) -> Any:
+    return property(
+        lambda self: self._counts[name].item(), lambda self, count: self._counts[name].fill(count)
+    )
 
 
 class DeepAgent(LearningAgent, DQN):
@@ -36,26 +56,53 @@ class DeepAgent(LearningAgent, DQN):
     }
 
     train_freq: TrainFreq  # type: ignore[assignment]
-    prioritized_replay: bool
+    prioritized_replay: bool | Literal["auto"]
     per_alpha: float
     per_beta: float
+    batch_norm_stats: list[torch.Tensor]
+    batch_norm_stats_target: list[torch.Tensor]
     _counts: np.ndarray
+    _buffer: Any
+    _agreed: dict[str, Any]
+    """What the buffer held of `_SHARED` when the model last looked."""
+    _picks_device: bool
+
+    _fixed_settings = (
+        "policy_kwargs",
+        "dueling",
+        "buffer_size",
+        "replay_buffer_class",
+        "replay_buffer_kwargs",
+    )
+    _n_updates, _n_calls = _counter("updates"), _counter("rounds")
+
+    def _init_sb3(self, policy: Any, env: Any, device: Any) -> None:
+        self._counts, self._picks_device = np.zeros(1, COUNTS), device == "auto"
+        options = {"device": device, "support_multi_env": True, "sde_support": False}
+        OffPolicyAlgorithm.__init__(self, policy, env, 0.0, **options)
+
+    def _construct(self, arguments: dict[str, Any]) -> None:
+        super()._construct(arguments)
+        if arguments["_init_setup_model"]:
+            self.replay_buffer  # noqa: B018  (one that cannot fit is refused now)
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if name.endswith("_eps"):  # SB3 scripts start above 1 to explore fully for a while
+            return checks.number(name, value, 0)
+        if name == "learning_rate" and value is None:
+            raise ValueError("learning_rate must be a number or a schedule, not None")
+        if name == "replay_buffer_class" and not (value is None or callable(value)):
+            raise ValueError(f"replay_buffer_class must be a class, not {value!r}")
+        return super()._checked(name, value)
+
+    def _set_exploration_rate(self, rate: float) -> None:
+        self._schedules.now["exploration"] = rate  # as in SB3, until the next step
+
+    # The policy.
 
     def _network_arguments(self) -> dict[str, Any]:
         """What one of our policies needs to build this agent's network."""
         raise NotImplementedError
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        if self.learning_rate is None:
-            raise ValueError("learning_rate must be a number or a schedule, not None")
-        self.train_freq = _checked_train_freq(self.train_freq)
-        if self.replay_buffer_class is not None:  # ours does all that these do
-            name = getattr(self.replay_buffer_class, "__name__", self.replay_buffer_class)
-            checks.choice("replay_buffer_class", name, _ALIKE_BUFFERS)
-            self.replay_buffer_class = None
-        for name in self.replay_buffer_kwargs:
-            checks.choice("key of replay_buffer_kwargs", name, ["handle_timeout_termination"])
 
     def _make_policy(self) -> DQNPolicy:
         """On the CPU, from this model's own seed."""
@@ -69,55 +116,126 @@ class DeepAgent(LearningAgent, DQN):
         if self.policy_class in self.policy_aliases.values():
             _check_stock_policy(self.policy_class, self.policy_kwargs, self.observation_space)
         both_spaces = self.observation_space, self.action_space
-        rate = float(self._learning_rates[0])
+        rate = 0.0 if callable(self.learning_rate) else self.learning_rate
         with Building(int(self.generators["weights"].integers(2**63))):
             return self.policy_class(*both_spaces, lambda _: rate, **arguments)  # type: ignore[return-value]
+
+    def _has_user_code(self) -> bool:
+        """Any class in the arguments may draw from a global generator, as SB3's buffers do."""
+        has_extractor = "features_extractor_class" in self.policy_kwargs
+        return super()._has_user_code() or has_extractor or self.replay_buffer_class is not None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "policy":
+            self._create_aliases()
 
     def set_parameters(
         self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
     ) -> None:
-        if not isinstance(load_path_or_dict, dict):
-            load_path_or_dict = model_file.read(load_path_or_dict)["parameters"]
-        optimizer = self.policy.optimizer
-        state, groups = optimizer.state, optimizer.param_groups
-        try:
-            super().set_parameters(load_path_or_dict, exact_match, device)
-        finally:
-            optimizer.param_groups = groups
-            if optimizers.is_adam(optimizer):
-                optimizer.state = state
-        if optimizers.is_adam(optimizer) and "policy.optimizer" in load_path_or_dict:
-            optimizers.load_in_place(optimizer, load_path_or_dict["policy.optimizer"])
+        """It also reads the weights in a file of SB3's DQN, without unpickling."""
+        parameters = load_path_or_dict
+        if isinstance(parameters, dict):  # an optimizer would go on with the very same tensors
+            parameters = copy.deepcopy(parameters)
+        elif sb3_file.is_dqn(parameters):
+            parameters = sb3_file.read_parameters(parameters)
+        super().set_parameters(parameters, exact_match, device)
+        optimizers.prepare(self.policy.optimizer)
+
+    def _load_parameters(self, saved: dict[str, Any], replacements: dict[str, Any]) -> None:
+        parameters, description = saved["parameters"], saved["state"].get("optimizer")
+        if description and (
+            "policy_kwargs" not in replacements or "optimizer_class" in replacements
+        ):
+            optimizers.rebuild(self.policy, description, replacements.get("optimizer_class"))
+        options = [dict(group) for group in self.policy.optimizer.param_groups]
+        super().set_parameters(parameters, device=self.device)
+        if "optimizer_kwargs" in (replacements.get("policy_kwargs") or {}):
+            self.policy.optimizer.param_groups = options
+        optimizers.prepare(self.policy.optimizer)
+
+    # The replay buffer.
 
     @property  # type: ignore[override]
-    def replay_buffer(self) -> PrioritizedReplayBuffer:
+    def replay_buffer(self) -> Any:
         """Made when first needed, so that a model loaded to predict has none."""
         if self._buffer is None:
-            both_spaces = self.observation_space, self.action_space
-            buffer = PrioritizedReplayBuffer(self.buffer_size, *both_spaces, n_envs=self.n_envs)
-            self.replay_buffer = buffer
-        return self._buffer  # type: ignore[return-value]
+            self.replay_buffer = self._make_buffer(self.buffer_size)
+        return self._buffer
 
-    @replay_buffer.setter  # type: ignore[override]
-    def replay_buffer(self, buffer: PrioritizedReplayBuffer | None) -> None:
-        if buffer is not None:
-            if type(buffer) is not PrioritizedReplayBuffer:
-                raise ValueError(f"{type(self).__name__} needs a PrioritizedReplayBuffer")
-            for name in ("observation_space", "action_space", "n_envs"):
-                if getattr(buffer, name) != getattr(self, name):
-                    raise ValueError(
-                        f"The buffer does not match the model: its {name} is "
-                        f"{getattr(buffer, name)}, and the model's is {getattr(self, name)}"
-                    )
-            buffer.generator = np.random.default_rng(self.seed)  # for a user's own `sample`
-            self._apply_settings_to(buffer)
-        self._buffer = buffer
+    @replay_buffer.setter
+    def replay_buffer(self, buffer: Any) -> None:
+        for name in ("observation_space", "action_space", "n_envs") if buffer is not None else ():
+            if getattr(buffer, name) != getattr(self, name):
+                raise ValueError(
+                    f"The buffer does not match the model: its {name} is "
+                    f"{getattr(buffer, name)}, and the model's is {getattr(self, name)}"
+                )
+        self._buffer, self._agreed = buffer, _UNSET
+        self.run_state.revision += 1
+        if self._built_with is not None:  # the settings that made the old buffer are free again
+            self._built_with |= {
+                k: v
+                for k, v in self.settings.items()
+                if k in self._fixed_settings and "buffer" in k
+            }
+        self._agree_with_buffer()
 
-    def _apply_settings_to(self, buffer: PrioritizedReplayBuffer) -> None:
-        buffer.alpha = self.per_alpha if self.prioritized_replay else 0.0
-        buffer.beta, buffer.gamma, buffer.n_steps = self.per_beta, self.gamma, self.n_steps
-        bootstraps = self.replay_buffer_kwargs.get("handle_timeout_termination", True)
-        buffer.handle_timeout_termination, buffer.device = bool(bootstraps), self.device
+    def _make_buffer(self, size: int) -> Any:
+        buffer_class = self.replay_buffer_class or PrioritizedReplayBuffer
+        options = {"optimize_memory_usage": self.optimize_memory_usage} | self.replay_buffer_kwargs
+        if buffer_class is PrioritizedReplayBuffer:
+            for name in options:
+                checks.choice(
+                    "key of replay_buffer_kwargs", name, inspect.signature(buffer_class).parameters
+                )
+        elif inspect.isclass(buffer_class) and issubclass(buffer_class, HerReplayBuffer):
+            if self.env is None:
+                raise ValueError("HerReplayBuffer needs the env: pass env= to load()")
+            options["env"] = self.env
+        elif inspect.isclass(buffer_class) and issubclass(buffer_class, buffers.NStepReplayBuffer):
+            options = {"gamma": self.gamma, "n_steps": self.n_steps} | options
+        both_spaces = self.observation_space, self.action_space
+        return buffer_class(size, *both_spaces, device=self.device, n_envs=self.n_envs, **options)
+
+    def _agree_with_buffer(self) -> None:
+        """What was changed on the buffer becomes the model's setting, and the other way round."""
+        buffer = self._buffer
+        if buffer is None:
+            return
+        if not isinstance(buffer, PrioritizedReplayBuffer):
+            self._check_other_buffer(buffer)
+            return
+        for name, setting in _SHARED.items():
+            if getattr(buffer, name) != self._agreed[name]:
+                setattr(self, setting, getattr(buffer, name))
+                if name == "alpha" and self._agreed is not _UNSET:
+                    self.prioritized_replay = self.prioritized_replay or True
+        self._agreed = {name: getattr(self, setting) for name, setting in _SHARED.items()}
+        self._agreed["alpha"] *= bool(self.prioritized_replay)
+        for name, value in self._agreed.items():
+            setattr(buffer, name, value)
+        buffer.generator, buffer.device = self.generators["replay"], self.device
+
+    def _check_other_buffer(self, buffer: Any) -> None:
+        name = type(buffer).__name__
+        if self.prioritized_replay is True:
+            raise ValueError(
+                f"prioritized_replay=True needs a PrioritizedReplayBuffer, but the buffer is a "
+                f"{name}: leave out one of the two"
+            )
+        if self.n_steps > 1 and getattr(buffer, "n_steps", 1) != self.n_steps:
+            warnings.warn(
+                f"n_steps={self.n_steps} is ignored: the {name} is used as given", stacklevel=2
+            )
+
+    def _reset_env(self) -> None:
+        super()._reset_env()
+        buffer = self.replay_buffer
+        if isinstance(buffer, PrioritizedReplayBuffer):
+            buffer.newest[:] = NONE
+        elif getattr(buffer, "optimize_memory_usage", False) and buffer.size():
+            buffer.dones[buffer.pos - 1] = True  # its next observation is about to be overwritten
 
     def save_replay_buffer(self, path: PathOrFile) -> None:
         """Write the buffer, atomically and with no pickle."""
@@ -125,7 +243,15 @@ class DeepAgent(LearningAgent, DQN):
 
     def load_replay_buffer(self, path: PathOrFile, truncate_last_traj: bool = True) -> None:
         """Read a buffer, running no code from it. An episode goes on only if it really does."""
-        self.replay_buffer = load_buffer(path)
+        buffer = load_buffer(path, self._make_buffer)
+        if isinstance(buffer, PrioritizedReplayBuffer):  # the model's settings hold
+            alpha = self.per_alpha * bool(self.prioritized_replay)
+            bootstraps = self.replay_buffer_kwargs.get("handle_timeout_termination", True)
+            buffer.alpha, buffer.handle_timeout_termination = alpha, bootstraps
+        elif isinstance(buffer, HerReplayBuffer) and truncate_last_traj:
+            buffer.truncate_last_trajectory()
+        per_alpha, self.replay_buffer = self.per_alpha, buffer
+        self.per_alpha = per_alpha
 
     def _normalizer(self) -> VecNormalize | None:
         """The env's `VecNormalize`, unless a wrapper outside it reshapes the observations."""
@@ -133,30 +259,27 @@ class DeepAgent(LearningAgent, DQN):
         fits = normalizer is not None and normalizer.observation_space == self.observation_space
         return normalizer if fits else None
 
-    @property
-    def _n_updates(self) -> int:
-        return self._counts["updates"].item()
-
-    @_n_updates.setter
-    def _n_updates(self, count: int) -> None:
-        self._counts["updates"] = count
+    def _stored_settings(self) -> dict[str, Any]:
+        self._agree_with_buffer()
+        settings = super()._stored_settings()
+        options = {
+            k: v
+            for k, v in self.replay_buffer_kwargs.items()
+            if k not in _SHARED or self.replay_buffer_class
+        }
+        if hasattr(strategy := options.get("goal_selection_strategy"), "name"):
+            options["goal_selection_strategy"] = strategy.name.lower()
+        return settings | {"replay_buffer_kwargs": options}
 
     def _state(self) -> dict[str, Any]:
-        return super()._state() | {"counts": self._counts}
+        return super()._state() | {
+            "counts": self._counts,
+            "optimizer": optimizers.describe(self.policy),
+        }
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
         super()._restore(state, force_reset)
         self._counts[:] = state["counts"]
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "use_sde_at_warmup"]
-
-
-def _checked_train_freq(train_freq: Any) -> TrainFreq:
-    is_pair = isinstance(train_freq, tuple | list) and len(train_freq) == 2
-    count, unit = train_freq if is_pair else (train_freq, "step")
-    unit = checks.choice("unit of train_freq", getattr(unit, "value", unit), ["step", "episode"])
-    return TrainFreq(checks.integer("train_freq", count, 1), TrainFrequencyUnit(unit))
 
 
 def _check_stock_policy(policy_class: type, arguments: dict[str, Any], space: Any) -> None:

@@ -15,8 +15,18 @@ from gym_rlsuite.jit import compiled
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.settings import checked
 from rlsuite_agents.deep.packing import Packing
-from rlsuite_agents.deep.replay import LEDGER, NONE, TRANSITION, Batch, Pool, Replay
+from rlsuite_agents.deep.replay import (
+    GOES_ON,
+    LEDGER,
+    NONE,
+    TRANSITION,
+    TRUNCATED,
+    Batch,
+    Pool,
+    Replay,
+)
 from rlsuite_agents.deep.sum_tree import SumTree
+from rlsuite_agents.files.allowed import storable_class
 
 MOST_TRANSITIONS = 10**9
 _SMALL_BYTES = 64 * 2**20
@@ -36,6 +46,7 @@ class PrioritizedSamples(NamedTuple):
     indices: np.ndarray
 
 
+@storable_class
 class PrioritizedReplayBuffer(BaseBuffer):
     """Proportional prioritized replay with n-step returns, for any number of sub-environments.
 
@@ -91,7 +102,12 @@ class PrioritizedReplayBuffer(BaseBuffer):
     @property
     def replay(self) -> Replay:
         """The kernels' view of this buffer."""
-        settings = self._alpha, float(self.gamma), self.n_steps, self.handle_timeout_termination
+        settings = (
+            self._alpha,
+            float(self.gamma),
+            int(self.n_steps),
+            bool(self.handle_timeout_termination),
+        )
         return Replay(self.transitions, self.newest, self.pool, self.tree, *settings)
 
     @property
@@ -109,7 +125,7 @@ class PrioritizedReplayBuffer(BaseBuffer):
 
     @property
     def priorities(self) -> np.ndarray:
-        """By index, raised to alpha. 0 where the transition is gone."""
+        """Raised to alpha, at `index % capacity`. 0 where the transition is gone."""
         return self.tree.priorities()[: min(self.replay.n_added(), self.capacity)].copy()
 
     @property
@@ -118,7 +134,7 @@ class PrioritizedReplayBuffer(BaseBuffer):
 
     @property
     def pos(self) -> int:  # type: ignore[override]
-        return int(self.replay.n_added()) % self.capacity // self.n_envs
+        return int(self.replay.n_added()) // self.n_envs % self.buffer_size
 
     @property
     def full(self) -> bool:  # type: ignore[override]
@@ -127,6 +143,60 @@ class PrioritizedReplayBuffer(BaseBuffer):
     def size(self) -> int:
         """Transitions per sub-environment, as SB3 counts."""
         return self.n_transitions // self.n_envs
+
+    # SB3's arrays, by position and sub-environment. All but `rewards` are read-only copies.
+
+    @property
+    def observations(self) -> Any:
+        return self._observations_in("row")
+
+    @property
+    def next_observations(self) -> Any:
+        return self._observations_in("next_row")
+
+    @property
+    def actions(self) -> np.ndarray:
+        return self._laid_out(self._held()["action"] + self.action_space.start, (1,), np.int64)
+
+    @property
+    def rewards(self) -> np.ndarray:
+        if self.capacity == self.buffer_size * self.n_envs:
+            return self.transitions["reward"].reshape(self.buffer_size, self.n_envs)
+        return self._laid_out(self._held()["reward"], (), np.float32)
+
+    @rewards.setter
+    def rewards(self, rewards: np.ndarray) -> None:
+        self.rewards[:] = rewards
+
+    @property
+    def dones(self) -> np.ndarray:
+        return self._laid_out(self._held()["ending"] != GOES_ON, (), np.float32)
+
+    @property
+    def timeouts(self) -> np.ndarray:
+        return self._laid_out(self._held()["ending"] == TRUNCATED, (), np.float32)
+
+    def _held_indices(self) -> np.ndarray:
+        added, dropped = self.pool.ledger[["added", "dropped"]].item()
+        return np.arange(max(dropped, added - self.buffer_size * self.n_envs), added)
+
+    def _held(self) -> np.ndarray:
+        return self.transitions[self._held_indices() % self.capacity]
+
+    def _laid_out(self, values: np.ndarray, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        table = np.zeros((self.buffer_size * self.n_envs, *shape), dtype)
+        table[self._held_indices() % len(table)] = values.reshape(-1, *shape)
+        table.flags.writeable = False
+        return table.reshape(self.buffer_size, self.n_envs, *shape)
+
+    def _observations_in(self, field: str) -> Any:
+        views, space = (
+            self.packing.views(self.pool.rows[self._held()[field]]),
+            self.observation_space,
+        )
+        if isinstance(space, spaces.Dict):
+            return {k: self._laid_out(views[k], s.shape or (1,), s.dtype) for k, s in space.items()}
+        return self._laid_out(views, space.shape or (1,), space.dtype)
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
         """One step of every sub-environment. After an ending, `next_obs` is the terminal one."""
@@ -154,9 +224,24 @@ class PrioritizedReplayBuffer(BaseBuffer):
         """Draw in proportion to priority. Targets are `rewards + discounts * next value`."""
         if not self.n_transitions:
             raise ValueError("The replay buffer is empty")
-        beta = checks.number("beta", self.beta if beta is None else beta, 0, 1)
-        batch = Batch.create(checked("batch_size", batch_size), self.packing.width)
-        _draw(self.replay, Stream.of(self.generator), beta, batch)
+        size = checked("batch_size", batch_size)
+        slots = np.zeros(size, np.int64)
+        _pick(self.replay, Stream.of(self.generator), np.zeros(size), slots)
+        usual, self.beta = self.beta, self.beta if beta is None else beta
+        try:
+            return self._get_samples(self._indices_of(slots), env)
+        finally:
+            self.beta = usual
+
+    def _get_samples(  # type: ignore[override]
+        self, batch_inds: np.ndarray, env: VecNormalize | None = None
+    ) -> PrioritizedSamples:
+        indices = self._checked_indices(batch_inds)
+        if (indices < self.pool.ledger["dropped"]).any():
+            raise ValueError("An index is of a transition that the buffer has dropped")
+        batch = Batch.create(len(indices), self.packing.width)
+        batch.slots[:] = indices % self.capacity
+        _gather(self.replay, checks.number("beta", self.beta, 0, 1), batch)
         if env is not None:
             self.normalize(batch, env)
         columns = batch.actions + self.action_space.start, batch.rewards, batch.discounts
@@ -166,11 +251,21 @@ class PrioritizedReplayBuffer(BaseBuffer):
         before, after = (self.packing.views(self.to_torch(rows, False)) for rows in batch[:2])
         dones = (discounts == 0).float()
         return PrioritizedSamples(
-            before, actions, after, dones, rewards, discounts, weights, batch.slots
+            before, actions, after, dones, rewards, discounts, weights, indices
         )
 
-    def _get_samples(self, batch_inds: np.ndarray, env: VecNormalize | None = None) -> Any:
-        raise NotImplementedError("Priorities decide what is drawn: call sample()")
+    def _indices_of(self, slots: np.ndarray) -> np.ndarray:
+        """Each slot's place in the order of arrival, which no later transition will share."""
+        newest = self.replay.n_added() - 1
+        return newest - (newest - slots) % self.capacity
+
+    def _checked_indices(self, indices: Any) -> np.ndarray:
+        indices, count = _flat(indices), self.replay.n_added()
+        if indices.dtype.kind not in "iu" or not ((indices >= 0) & (indices < count)).all():
+            raise ValueError(
+                f"An index is not a whole number below the buffer's {count:,} arrivals"
+            )
+        return indices.astype(np.int64)
 
     def normalize(self, batch: Batch, env: VecNormalize) -> None:
         """The buffer holds what the env gave, so a batch gets the statistics of today."""
@@ -179,17 +274,14 @@ class PrioritizedReplayBuffer(BaseBuffer):
         batch.rewards[:] = env.normalize_reward(batch.rewards)
 
     def update_priorities(self, indices: Any, td_errors: Any) -> None:
-        """Give each sampled transition the priority (|error| + 1e-6) ** alpha."""
-        slots, errors = (_flat(each) for each in (indices, td_errors))
-        if slots.dtype.kind not in "iu" or len(slots) != len(errors):
+        """Give each transition that is still held the priority (|error| + 1e-6) ** alpha."""
+        indices, errors = self._checked_indices(indices), _flat(td_errors).astype(np.float64)
+        if len(indices) != len(errors):
             raise ValueError("update_priorities needs one whole-number index for each error")
         if not np.isfinite(errors).all():
             raise ValueError("A priority is NaN or infinite")
-        n_used = min(self.replay.n_added(), self.capacity)
-        if not ((slots >= 0) & (slots < n_used)).all():
-            raise ValueError(f"An index is not one of the buffer's {n_used:,} transitions")
-        held = self.tree.priorities()[slots] > 0
-        _reprioritize(self.replay, slots[held].astype(np.int64), errors[held].astype(np.float64))
+        held = indices >= self.pool.ledger["dropped"]
+        _reprioritize(self.replay, indices[held] % self.capacity, errors[held])
 
 
 def _flat(values: Any) -> np.ndarray:
@@ -226,8 +318,13 @@ def _add_all(
 
 
 @compiled
-def _draw(replay: Replay, stream: Stream, beta: float, batch: Batch) -> None:
-    replay.draw(stream, beta, batch)
+def _pick(replay: Replay, stream: Stream, masses: np.ndarray, slots: np.ndarray) -> None:
+    replay.pick(stream, masses, slots)
+
+
+@compiled
+def _gather(replay: Replay, beta: float, batch: Batch) -> None:
+    replay.gather(beta, batch)
 
 
 @compiled

@@ -1,5 +1,6 @@
 """A replay buffer in a file: the part that is filled, as plain arrays."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,19 @@ from rlsuite_agents.files.archive import PathOrFile
 
 _SUFFIX = ".pkl"  # the name that SB3's tools expect. There is no pickle inside
 _ARGUMENTS = ("observation_space", "action_space", "n_envs", "alpha")
+_OURS = {
+    *("observation_space", "action_space", "packing", "device", "capacity", "n_envs"),
+    *("buffer_size", "handle_timeout_termination", "_alpha", "beta", "n_steps", "gamma"),
+    *("generator", "pool", "transitions", "newest", "tree"),
+}
+_MADE_AGAIN = ("device", "env", "goal_selection_strategy")
 
 
-def save_buffer(buffer: PrioritizedReplayBuffer, path: PathOrFile) -> None:
+def save_buffer(buffer: Any, path: PathOrFile) -> None:
+    if not isinstance(buffer, PrioritizedReplayBuffer):
+        other = {"class": type(buffer).__name__, "attributes": _attributes_of(buffer)}
+        archive.write(path, "buffer", other, _SUFFIX)
+        return
     pool, priorities = buffer.pool, buffer.priorities
     contents = {name: getattr(buffer, name) for name in ("capacity", *_ARGUMENTS)} | {
         "ledger": pool.ledger,
@@ -23,18 +34,54 @@ def save_buffer(buffer: PrioritizedReplayBuffer, path: PathOrFile) -> None:
         "transitions": buffer.transitions[: len(priorities)],
         "priorities": priorities,
         "newest": buffer.newest,
+        "attributes": {name: each for name, each in vars(buffer).items() if _is_added(name)},
     }
     archive.write(path, "buffer", contents, _SUFFIX)
 
 
-def load_buffer(path: PathOrFile) -> PrioritizedReplayBuffer:
+def load_buffer(path: PathOrFile, make_buffer: Callable[[int], Any] | None = None) -> Any:
+    """`make_buffer(capacity)` gives an empty buffer of the class that the file should hold."""
     saved = archive.read(path, "buffer", _SUFFIX, psutil.virtual_memory().available)
     try:
+        if "class" in saved:
+            return _load_other(saved, make_buffer)
         arguments = {name: saved[name] for name in _ARGUMENTS}
         buffer = PrioritizedReplayBuffer(saved["capacity"], **arguments)
         _fill(buffer, saved)
+        if make_buffer is not None and isinstance(own := make_buffer(1), PrioritizedReplayBuffer):
+            added = {k: each for k, each in saved.get("attributes", {}).items() if _is_added(k)}
+            vars(own).update(added | vars(buffer))
+            return own
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"The buffer file is damaged: {error}") from error
+    return buffer
+
+
+def _is_added(name: str) -> bool:
+    """Whether an attribute of our buffer is a user's."""
+    return name not in _OURS and not hasattr(PrioritizedReplayBuffer, name)
+
+
+def _attributes_of(buffer: Any) -> dict[str, Any]:
+    """Of one of SB3's buffers, or of a user's. Its constructor makes the rest again."""
+    attributes = {name: each for name, each in vars(buffer).items() if name not in _MADE_AGAIN}
+    if "infos" in attributes:  # HER keeps them in an array of objects
+        attributes["infos"] = attributes["infos"].tolist()
+    return attributes
+
+
+def _load_other(saved: dict[str, Any], make_buffer: Callable[[int], Any] | None) -> Any:
+    attributes = saved["attributes"]
+    buffer = make_buffer and make_buffer(attributes["buffer_size"] * attributes["n_envs"])
+    if type(buffer).__name__ != saved["class"]:
+        raise ValueError(
+            f"The file holds a {saved['class']}: give the model that replay_buffer_class"
+        )
+    if "infos" in attributes:
+        attributes["infos"] = np.array(attributes["infos"], object)
+    vars(buffer).update(
+        {name: each for name, each in attributes.items() if not hasattr(type(buffer), name)}
+    )
     return buffer
 
 

@@ -1,51 +1,63 @@
-"""`PERDoubleDQN`: its arguments, `predict`, and putting a learner together."""
+"""`PERDoubleDQN`: its arguments, `predict`, and finding the fastest rung that it may train on."""
 
 import contextlib
 import math
+import operator
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import GymEnv, Schedule, TrainFrequencyUnit
+from stable_baselines3.common.utils import get_parameters_by_name, update_learning_rate
 from stable_baselines3.dqn.policies import DQNPolicy
 
-from gym_rlsuite import checks
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.deep import optimizers
-from rlsuite_agents.deep.base import DeepAgent
-from rlsuite_agents.deep.dense import learner as dense
-from rlsuite_agents.deep.dense.adam import Adam
-from rlsuite_agents.deep.dense.scope import why_not_dense, work_of
-from rlsuite_agents.deep.graphs import is_safe_to_capture
+from rlsuite_agents.deep import optimizers, sb3_file
+from rlsuite_agents.deep.backend import SAMPLING_METHODS, Backend
+from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
+from rlsuite_agents.deep.choice import NetworkChoice, Wish
+from rlsuite_agents.deep.dense.learner import DenseLearner
+from rlsuite_agents.deep.dense.runner import DenseRunner
+from rlsuite_agents.deep.dense.scope import work_of
 from rlsuite_agents.deep.objectives import Objective, TDObjective
-from rlsuite_agents.deep.routine import COUNTS, Cadence, Routine
+from rlsuite_agents.deep.routine import Cadence, Routine
+from rlsuite_agents.deep.sb3_loop import POLICY_METHODS, SB3_METHODS, SB3Loop
 from rlsuite_agents.deep.threads import one_torch_thread
 from rlsuite_agents.deep.torch_learner import TorchLearner
-from rlsuite_agents.deep.torch_network import Plan, TorchNetwork
+from rlsuite_agents.files.archive import PathOrFile
+from rlsuite_agents.loops import pacing
+from rlsuite_agents.loops.log_timer import LogTimer
+from rlsuite_agents.loops.state import Setup
 
 _WORK_PER_CHUNK = 3e8  # weights times samples: about 40 ms
 _WORK_FOR_THREADS = 4e6
+_READ_CLASS = operator.attrgetter(*SB3_METHODS, "dump_logs")
+_READ_POLICY = operator.attrgetter(*POLICY_METHODS, "q_net._predict")
+_READ_BUFFER = operator.attrgetter(
+    *("add", *SAMPLING_METHODS),
+    *("alpha", "beta", "gamma", "n_steps", "handle_timeout_termination"),
+)
 
 
-class PERDoubleDQN(DeepAgent):
-    """SB3's DQN, with its arguments and defaults, plus double Q and prioritized replay.
+class PERDoubleDQN(SB3Loop):
+    """SB3's DQN, with its arguments and defaults, plus double Q and prioritized replay."""
 
-    :param double_q: the online network picks the next action, and the target network values it.
-    :param prioritized_replay: draw transitions in proportion to |TD error| ** `per_alpha`.
-    :param per_beta: the exponent on importance weights. It rises from here to 1 over the run.
-    :param loss: "huber", as in SB3, or "squared".
-    :param dueling: the last layer gives a state's value and each action's advantage.
-    :param exploration_decay: a factor per episode on epsilon, down to `exploration_final_eps`. It
-        takes the place of `exploration_fraction`.
-    :param learning_rate_decay: a factor per episode on the step size.
-    :param backend: "auto" takes "dense", which is compiled, wherever it applies, and else "torch".
-    :param cuda_graphs: on a GPU, replay each update and action as one captured graph. "auto"
-        does so unless the network has layers of your own.
-    :param fused: "auto" compiles env and agent into one loop where that gives the same result.
-    """
+    double_q: bool
+    loss: str
+    dueling: bool
+    backend: Literal["auto", "dense", "torch"]
+    cuda_graphs: bool | Literal["auto"]
+    _choice: NetworkChoice | None = None
+    _backend: tuple[Backend, int, Any] | None = None
+    """With the revision, and the look of the buffer, that it was made for."""
+    _wound_at: int = -1
+    _watches_rollouts: bool = False
+
+    _stops_before_learning = True
 
     def __init__(
         self,
@@ -77,7 +89,7 @@ class PERDoubleDQN(DeepAgent):
         _init_setup_model: bool = True,
         *,
         double_q: bool = True,
-        prioritized_replay: bool = True,
+        prioritized_replay: bool | Literal["auto"] = "auto",
         per_alpha: float = 0.6,
         per_beta: float = 0.4,
         loss: Literal["huber", "squared"] = "huber",
@@ -88,162 +100,208 @@ class PERDoubleDQN(DeepAgent):
         cuda_graphs: bool | Literal["auto"] = "auto",
         fused: bool | Literal["auto"] = "auto",
     ) -> None:
-        self._counts = np.zeros(1, COUNTS)
-        # DQN's own constructor would refuse an action space with a bare assertion.
-        OffPolicyAlgorithm.__init__(
-            self,
-            policy,
-            env,  # type: ignore[arg-type]
-            learning_rate,
-            buffer_size,
-            learning_starts,
-            batch_size,
-            tau,
-            gamma,
-            train_freq,
-            gradient_steps,
-            replay_buffer_class=replay_buffer_class,
-            replay_buffer_kwargs=replay_buffer_kwargs,
-            optimize_memory_usage=optimize_memory_usage,
-            n_steps=n_steps,
-            policy_kwargs=policy_kwargs,
-            stats_window_size=stats_window_size,
-            tensorboard_log=tensorboard_log,
-            device=device,
-            support_multi_env=True,
-            seed=seed,
-            sde_support=False,
-        )
-        self.target_update_interval, self.max_grad_norm = target_update_interval, max_grad_norm
-        self.exploration_initial_eps = exploration_initial_eps
-        self.exploration_final_eps = exploration_final_eps
-        self.exploration_fraction = exploration_fraction
-        self.exploration_decay, self.learning_rate_decay = exploration_decay, learning_rate_decay
-        self.double_q, self.loss, self.dueling = double_q, loss, dueling
-        self.prioritized_replay = prioritized_replay
-        self.per_alpha, self.per_beta = per_alpha, per_beta
-        self.backend, self.cuda_graphs, self.fused = backend, cuda_graphs, fused
-        self.verbose = verbose
-        self._picks_device = device == "auto"
-        if _init_setup_model:
-            self._setup_model()
-            self.replay_buffer  # noqa: B018  (one that cannot fit is refused now)
+        """
+        :param policy: "MlpPolicy", "CnnPolicy", "MultiInputPolicy", or a class.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: the optimizer's step size: a constant or a schedule.
+        :param buffer_size: the transitions that the replay buffer holds.
+        :param learning_starts: the transitions collected before the first update.
+        :param batch_size: the transitions in one update.
+        :param tau: the share of the way that the target network moves. 1 copies.
+        :param gamma: the discount.
+        :param train_freq: the steps between updates, or a pair such as (2, "episode").
+        :param gradient_steps: the updates made each time. -1 makes one for each step.
+        :param replay_buffer_class: another buffer, such as SB3's `HerReplayBuffer`.
+        :param replay_buffer_kwargs: more arguments for the buffer's class.
+        :param optimize_memory_usage: for SB3's buffers. Ours always stores an observation once.
+        :param n_steps: the rewards summed before bootstrapping.
+        :param target_update_interval: the steps between moves of the target network.
+        :param exploration_fraction: the share of the run over which epsilon moves.
+        :param exploration_initial_eps: epsilon at the start.
+        :param exploration_final_eps: epsilon at the end.
+        :param max_grad_norm: the norm at which gradients are clipped.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: SB3's arguments for the policy, and `fourier_features`.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: "auto" is the CPU for the dense back end, and else a GPU if there is one.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        :param double_q: the online network picks the next action, and the target network values it.
+        :param prioritized_replay: draw transitions in proportion to |TD error| ** `per_alpha`.
+            "auto" does so unless the buffer is of another class.
+        :param per_alpha: the exponent on priorities.
+        :param per_beta: the exponent on importance weights. It rises from here to 1 over the run.
+        :param loss: of each TD error. SB3's is Huber's.
+        :param dueling: the last layer gives a state's value and each action's advantage.
+        :param exploration_decay: a factor on epsilon after each episode, in place of
+            `exploration_fraction`.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param backend: "auto" takes "dense", which is compiled, wherever it applies.
+        :param cuda_graphs: on a GPU, replay each update and action as one captured graph. "auto"
+            does so unless the network has layers or hooks of your own.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        """
+        self._construct(locals())
 
     def _setup_model(self) -> None:
         self._prepare()
         self.policy = self._make_policy()
-        if self._picks_device and self._why_not_dense(torch.device("cpu")) is None:
-            self.device = torch.device("cpu")
-        self.policy.to(self.device)
         optimizers.prepare(self.policy.optimizer)
-        self._create_aliases()
-        self._adam: Adam | None = None
-        self._torch_network: TorchNetwork | None = None
-        self._torch_learner: TorchLearner | None = None
-        self._uses_dense()
+        if self._picks_device and self._wish(self.batch_size).why_not_dense(on_cpu=True) is None:
+            self.device = torch.device("cpu")
+        if self.device.type != "cpu":
+            self.policy.optimizer.state.clear()
+            self.policy.to(self.device)
+            optimizers.prepare(self.policy.optimizer)
+        self.batch_norm_stats = get_parameters_by_name(self.q_net, ["running_"])
+        self.batch_norm_stats_target = get_parameters_by_name(self.q_net_target, ["running_"])
+        if self.backend == "dense":
+            self._network_for(self.batch_size)
+        if self.n_envs > max(self.target_update_interval, 1):
+            warnings.warn(
+                "The number of environments used is greater than target_update_interval, so the "
+                f"target network moves only every {self.n_envs} steps",
+                stacklevel=2,
+            )
+        self._finish_setup()
 
     def _network_arguments(self) -> dict[str, Any]:
         return {"network_kwargs": {"dueling": self.dueling}}
 
     def _objective(self) -> Objective:
-        return TDObjective(self.q_net, self.q_net_target, self.double_q, self.loss)
+        return TDObjective(self.q_net, self.q_net_target, bool(self.double_q), self.loss)
 
-    def _why_not_dense(self, device: torch.device) -> str | None:
-        if self.backend == "torch":
-            return 'backend="torch"'
-        if reason := why_not_dense(self.policy, self.batch_size):
-            return reason
-        if self._vec_normalize_env is not None:
-            return "VecNormalize rescales each batch"
-        if type(self).train is not PERDoubleDQN.train:
-            return f"{type(self).__name__} has its own train()"
-        return None if device.type == "cpu" else f"the device is {device}"
+    def _before_update(self) -> None:
+        pass
 
-    def _uses_dense(self) -> bool:
-        reason = self._why_not_dense(self.device)
-        if reason and self.backend == "dense":
-            raise ValueError(f'backend="dense", but {reason}')
-        return reason is None
+    # The back end.
 
-    def _why_not_fused(self) -> str | None:
-        reason = self._why_not_dense(self.device)
-        return reason and f"the network runs in torch, on {self.device}: {reason}"
+    def _wish(self, batch_size: int) -> Wish:
+        sizes = batch_size, self.n_envs, self.max_grad_norm
+        options = self.backend, self.cuda_graphs, self._vec_normalize_env is not None
+        return Wish(self.policy, self._objective(), self.device, *sizes, *options)
 
-    def learn(self, *args: Any, **kwargs: Any) -> Self:
-        """Train, as in SB3. It logs about 200 times, or every `log_interval` episodes."""
-        is_small = work_of(self.policy, self.batch_size) < _WORK_FOR_THREADS
-        try:
-            with one_torch_thread() if is_small else contextlib.nullcontext():
-                return super().learn(*args, **kwargs)
-        finally:
-            self._torch_learner = None
+    def _network_for(self, batch_size: int) -> NetworkChoice:
+        """Kept while it fits, since moving tensors and capturing graphs take time."""
+        wish, choice = self._wish(batch_size), self._choice
+        if choice is None or choice.wish != wish or choice.watch.has_changed():
+            choice = NetworkChoice(wish, choice, self.generators["agent"])
+            vars(self)["_choice"] = choice
+            self.run_state.revision += 1
+        return choice
 
-    def _build_learner(self) -> Learner:
-        routine = self._routine()
-        if self._uses_dense():
-            return self._dense_learner(routine, self.batch_size)
-        self._torch_learner = TorchLearner(self, routine, self._network_for(self.batch_size))
-        return self._torch_learner
+    def _follow_settings(self) -> None:
+        if self._wound_at != self.run_state.revision:
+            self._check_settings()
+            self._wind_clock()
+            vars(self)["_wound_at"] = self.run_state.revision
+
+    def _look_at_buffer(self) -> Any:
+        buffer = self._buffer
+        if not isinstance(buffer, PrioritizedReplayBuffer):
+            return None
+        return _READ_BUFFER(buffer), id(buffer.pool), id(buffer.transitions), id(buffer.tree)
+
+    def _current_backend(self, batch_size: int | None = None) -> Backend:
+        if self._backend is not None and self._choice is not None:
+            backend, revision, look = self._backend
+            is_same = revision == self.run_state.revision and look == self._look_at_buffer()
+            fits = batch_size in (None, self._choice.wish.batch_size)
+            if is_same and fits and not self._choice.watch.has_changed():
+                return backend
+        return self._new_backend(batch_size or self.batch_size)
+
+    def _new_backend(self, batch_size: int) -> Backend:
+        buffer = self.replay_buffer
+        self._agree_with_buffer()
+        network = self._network_for(batch_size).network
+        self._follow_settings()
+        others = buffer, self._normalizer(), self.generators["agent"], self._before_update
+        backend = Backend(network, self._routine(), *others)
+        vars(self)["_backend"] = backend, self.run_state.revision, self._look_at_buffer()
+        return backend
 
     def _routine(self) -> Routine:
-        buffer = self.replay_buffer
-        self._apply_settings_to(buffer)
-        memory = self._episode_memory
+        buffer, memory = self.replay_buffer, self.run_state.memory
+        if not isinstance(buffer, PrioritizedReplayBuffer):  # the routine then only explores
+            buffer = PrioritizedReplayBuffer(
+                1, self.observation_space, self.action_space, "cpu", gamma=self.gamma
+            )
+        count, by_steps = float(self.train_freq.frequency), self.train_freq.unit.value == "step"
+        rollout = (count, math.inf) if by_steps else (math.inf, count)
+        target_rounds = max(self.target_update_interval // self.n_envs, 1)
         return Routine(
             buffer.replay,
-            self._clock(),
+            self._schedules.clock,
             Stream.of(self.generators["agent"]),
-            self._cadence(),
+            Cadence(self.learning_starts, *rollout, self.gradient_steps, target_rounds),
             self._counts,
             memory.array("rows", (self.n_envs, buffer.packing.width), np.uint32).view(np.float32),
-            memory.array("actions", (self.n_envs,), np.int64),
+            self.run_state.next_actions(self.n_envs),
             buffer.packing.n_numbers,
             self.n_actions,
             self.per_beta,
         )
 
-    def _cadence(self) -> Cadence:
-        count, by_steps = float(self.train_freq.frequency), self.train_freq.unit.value == "step"
-        rounds, episodes = (count, math.inf) if by_steps else (math.inf, count)
-        target_rounds = max(self.target_update_interval // self.n_envs, 1)
-        return Cadence(self.learning_starts, rounds, episodes, self.gradient_steps, target_rounds)
+    # The rungs.
 
-    def _dense_learner(self, routine: Routine, batch_size: int) -> dense.DenseLearner:
-        self._adam = Adam.of(self.policy, self._adam)
-        settings = self.loss, bool(self.double_q), self.max_grad_norm
-        trainer = dense.Trainer.of(self.q_net, self._adam, batch_size, *settings)  # type: ignore[arg-type]
-        return dense.DenseLearner(routine, trainer, routine.observations[0].copy(), self.tau)
+    def _begin_run(self, steps: int, is_new_run: bool) -> None:
+        super()._begin_run(steps, is_new_run)
+        self._published_updates = self._n_updates
 
-    def _network_for(self, batch_size: int) -> TorchNetwork:
-        """Kept between calls of `learn`, since capturing graphs takes time."""
-        sizes = batch_size, self.n_envs, self.max_grad_norm
-        captures = (
-            is_safe_to_capture(self.q_net) if self.cuda_graphs == "auto" else self.cuda_graphs
-        )
-        plan = Plan(self.policy, self._objective(), self.device, *sizes, captures)
-        if self._torch_network is None or self._torch_network.plan != plan:
-            self._torch_network = TorchNetwork(plan, self.generators["agent"])
-        return self._torch_network
-
-    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        """Take gradient steps on the replay buffer, as `learn` does."""
-        learner = self._torch_learner
-        if learner is not None and learner.network.plan.batch_size == batch_size:
-            update = learner.update
+    def _catch_up(self, is_new_run: bool) -> None:
+        self._finish_step()
+        if is_new_run:
+            self._counts["rollout_rounds"] = self._counts["rollout_episodes"] = 0
         else:
-            update = self._updater(checks.integer("batch_size", batch_size, 1))
-        for _ in range(gradient_steps):
-            if fault := update():
-                self._fail(fault)
+            self._train_if_due()
 
-    def _updater(self, batch_size: int) -> Callable[[], int]:
-        if not self.replay_buffer.n_transitions:
-            raise ValueError("The replay buffer is empty")
-        self._check_settings()
-        if self._uses_dense():
-            learner = self._dense_learner(self._routine(), batch_size)
-            return lambda: dense.update(learner)
-        return TorchLearner(self, self._routine(), self._network_for(batch_size)).update
+    def _train_until(self, callback: BaseCallback, logs: LogTimer) -> bool:
+        self._watches_rollouts, state = pacing.watches_rollouts(callback), self.run_state
+        is_small = work_of(self.policy, self.batch_size) < _WORK_FOR_THREADS
+        with one_torch_thread() if is_small else contextlib.nullcontext():
+            goes_on = super()._train_until(callback, logs)
+            self._publish()
+            if goes_on and (state.pending is not None or state.steps < logs.last_step):
+                self._learn_as_sb3(callback, logs)
+            self._finish_step()
+        return goes_on
+
+    def _make_setup(self) -> Setup | None:
+        reason = self._why_sb3_loop() or (
+            self._watches_rollouts and "a callback watches every rollout"
+        )
+        if reason:
+            if self.fused is True:
+                raise ValueError(f"fused=True, but {reason}")
+            self._announce(f"loop of SB3's collect_rollouts, because {reason}")
+            return None
+        backend, size = (
+            self._new_backend(self.batch_size),
+            math.prod(self.observation_space.shape or ()),
+        )
+        routine, network = backend.routine, backend.network
+        learner: Learner
+        if isinstance(network, DenseRunner):
+            learner = DenseLearner(
+                routine, network.trainer, routine.observations[0].copy(), self.tau
+            )
+            encode = lambda each: np.array(each, np.float32).reshape(size)  # noqa: E731
+        else:
+            learner = TorchLearner(backend, self.policy.optimizer, self.tau)
+            encode = lambda each: each  # noqa: E731
+        why_torch = self._choice and self._choice.why_torch
+        return self._setup_with(
+            learner=learner,
+            encode=encode,
+            replace_action=lambda env, action: None,  # it stores the run's own array
+            uses_masks=False,  # as in SB3's DQN
+            longest_chunk=self._longest_chunk(),
+            why_not_fused=why_torch and f"the network runs in torch, on {self.device}: {why_torch}",
+            has_changed=self._watch(),
+            publish=self._publish,
+        )
 
     def _longest_chunk(self) -> float:
         rounds, unit = self.train_freq
@@ -251,17 +309,89 @@ class PERDoubleDQN(DeepAgent):
         work = work_of(self.policy, self.batch_size) * (self.n_envs if updates < 0 else updates)
         return max(_WORK_PER_CHUNK / max(work, 1), 1)
 
-    def _is_between_rollouts(self) -> bool:
-        return self._counts["rollout_rounds"].item() == 0
+    def _watch(self) -> Callable[[float], bool]:
+        """For what `__setattr__` cannot see."""
+        assert self._choice is not None
+        cls, policy, schedules, watch = type(self), self.policy, self._schedules, self._choice.watch
 
-    def _encoder(self) -> Callable[[Any], Any]:
-        if self._torch_learner is not None:
-            return lambda observation: observation
-        size = math.prod(self.observation_space.shape or ())
-        return lambda observation: np.ascontiguousarray(observation, np.float32).reshape(size)
+        def look() -> tuple[Any, ...]:
+            return (
+                _READ_CLASS(cls),
+                _READ_POLICY(policy),
+                self._look_at_buffer(),
+                self.action_space.sample,
+            )
 
-    def _action_masks(self) -> None:
-        return None  # as in SB3's DQN
+        def has_changed(steps_ahead: float) -> bool:
+            if schedules.readers:
+                schedules.read_ahead(steps_ahead)
+            return look() != seen or watch.has_changed()
+
+        seen = look()
+        return has_changed
+
+    def _publish(self) -> dict[str, Any]:
+        """Leave the logger, the optimizer and `.grad` as SB3 would have, and give its `locals`."""
+        _, rollout_rounds, rollout_episodes, updates, _ = self._counts.item()
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+        if updates != self._published_updates and self._choice is not None:
+            rate = float(self._schedules.now["last_learning_rate"])
+            update_learning_rate(self.policy.optimizer, rate)
+            self.logger.record("train/learning_rate", rate)
+            self._choice.network.show_gradients()
+            self._record_updates()
+        step = self.run_state.pending
+        return {
+            "env": self.env,
+            "replay_buffer": self._buffer,
+            "train_freq": self.train_freq,
+            "learning_starts": self.learning_starts,
+            "action_noise": self.action_noise,
+            "num_collected_steps": rollout_rounds + 1,
+            "num_collected_episodes": rollout_episodes,
+            "continue_training": True,
+            "idx": self.n_envs - 1,
+            "done": step is not None and step.dones[-1],
+        }
+
+    def dump_logs(self) -> None:
+        self._publish()
+        logger = self.logger
+        values, excluded = logger.name_to_value, logger.name_to_excluded
+        latest = [
+            (key, values[key], excluded.get(key)) for key in values if key.startswith("train/")
+        ]
+        super().dump_logs()
+        for entry in latest:  # callbacks read these, and our logs may come more often than updates
+            logger.record(*entry)
+
+    def __getstate__(self) -> dict[str, Any]:
+        compiled_views = {"_choice": None, "_backend": None}
+        state = super().__getstate__() | compiled_views
+        for name, network in (
+            ("batch_norm_stats", "q_net"),
+            ("batch_norm_stats_target", "q_net_target"),
+        ):
+            state[name] = get_parameters_by_name(state[network], ["running_"])
+        return state
+
+    @classmethod
+    def load(
+        cls,
+        path: PathOrFile,
+        env: GymEnv | str | None = None,
+        device: Any = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = False,
+        **kwargs: Any,
+    ) -> Self:
+        """Read a model file, or with `env` a file of SB3's DQN. It runs no code from either."""
+        if sb3_file.is_dqn(path):
+            return sb3_file.load(cls, path, env, device, custom_objects or {}, kwargs)
+        return super().load(
+            path, env, device, custom_objects, print_system_info, force_reset, **kwargs
+        )
 
     def predict(
         self,
@@ -273,17 +403,11 @@ class PERDoubleDQN(DeepAgent):
         """The best action if `deterministic`; otherwise it explores as in training."""
         if deterministic:
             return self.policy.predict(observation, state, episode_start, True)
-        generator, actions = self.generators["predict"], self._own_choice(observation)
-        others = generator.integers(self.n_actions, size=actions.shape) + self.action_space.start  # type: ignore[attr-defined]
-        explores = generator.random(actions.shape) < self.exploration_rate
+        actions = self._own_choice(observation)
+        others = self._random_actions(np.shape(actions))
+        explores = self.generators["predict"].random(np.shape(actions)) < self.exploration_rate
         return np.where(explores, others, actions)[()], state
 
     def _own_choice(self, observation: Any) -> np.ndarray:
         """What the network chooses in training, epsilon aside."""
-        return self.policy.predict(observation, deterministic=True)[0]
-
-    def dump_logs(self) -> None:
-        if self._n_updates:
-            self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
-            self.logger.record("train/loss", self._counts["loss"].item())
-        super().dump_logs()
+        return self.policy.predict(observation, deterministic=False)[0]

@@ -65,7 +65,7 @@ class RainbowNetwork(DeepQNetwork):
         for layer in self.q_net:
             is_noisy = isinstance(layer, NoisyLinear)
             outputs = layer(outputs, next(parts, None)) if is_noisy else layer(outputs)
-        outputs = outputs.view(len(outputs), self.n_heads, -1)
+        outputs = outputs.view(-1, self.n_heads, outputs.shape[1] // self.n_heads)
         return duel(outputs) if self.dueling else outputs
 
     def forward(self, obs: Any, noise: torch.Tensor | None = None) -> torch.Tensor:

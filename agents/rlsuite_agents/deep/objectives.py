@@ -23,6 +23,12 @@ class Steps(NamedTuple):
 
 
 class Objective(Protocol):
+    @property
+    def online(self) -> torch.nn.Module: ...
+
+    @property
+    def target(self) -> torch.nn.Module: ...
+
     def draw_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
         """A row of noise for each of `count` passes through a network."""
 
@@ -72,10 +78,10 @@ class CategoricalObjective(NamedTuple):
     def losses(self, steps: Steps, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         support, after = self.online.support, steps.next_observations
         with torch.no_grad():
-            chances = self.target.logits(after, noise[1]).softmax(dim=2)
-            choosing = self.online(after, noise[2]) if self.double_q else chances @ support
+            probabilities = self.target.logits(after, noise[1]).softmax(dim=2)
+            choosing = self.online(after, noise[2]) if self.double_q else probabilities @ support
             returns = td_target(steps.rewards[:, None], steps.discounts[:, None], support)
-            targets = project(returns, of_actions(chances, choosing.argmax(dim=1)), support)
+            targets = project(returns, of_actions(probabilities, choosing.argmax(dim=1)), support)
         logits = of_actions(self.online.logits(steps.observations, noise[0]), steps.actions)
         losses = functional.kl_div(logits.log_softmax(dim=1), targets, reduction="none").sum(dim=1)
         return losses, losses.detach()

@@ -1,8 +1,16 @@
-"""An optimizer's state, kept at fixed addresses: compiled code and CUDA graphs point at it."""
+"""Readying an optimizer for compiled code and CUDA graphs, and making it again from a file."""
 
 from typing import Any
 
 import torch
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
+from stable_baselines3.dqn.policies import DQNPolicy
+
+from rlsuite_agents.files.allowed import storable_class
+from rlsuite_agents.files.codec import unstorable
+from rlsuite_agents.files.model_file import require_whole
+
+storable_class(RMSpropTFLike)
 
 
 def is_adam(optimizer: torch.optim.Optimizer) -> bool:
@@ -19,16 +27,28 @@ def prepare(optimizer: torch.optim.Optimizer) -> None:
     for group in optimizer.param_groups:
         group["fused"] = True
         for weights in group["params"]:
-            moments = {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
-            optimizer.state[weights] = {"step": weights.new_zeros(()), **moments}
+            state = optimizer.state[weights]
+            if not state:
+                state["step"] = torch.zeros(())
+                state |= {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
+            state["step"] = torch.as_tensor(
+                state["step"], dtype=torch.float32, device=weights.device
+            )
 
 
-def load_in_place(optimizer: torch.optim.Optimizer, saved: dict[str, Any]) -> None:
-    """`load_state_dict` for a prepared Adam, which would replace its tensors and options."""
-    every = [weights for group in optimizer.param_groups for weights in group["params"]]
-    for index, weights in enumerate(every):
-        for name, tensor in optimizer.state[weights].items():
-            if index in saved["state"]:
-                tensor.copy_(saved["state"][index][name].view_as(tensor))
-            else:
-                tensor.zero_()
+def describe(policy: DQNPolicy) -> dict[str, Any]:
+    """What it takes to make the optimizer again, which a user may have replaced."""
+    names = {id(weights): name for name, weights in policy.named_parameters()}
+    groups = [
+        [names.get(id(each)) for each in group["params"]] for group in policy.optimizer.param_groups
+    ]
+    return {"class": unstorable(type(policy.optimizer)) or type(policy.optimizer), "groups": groups}
+
+
+def rebuild(policy: DQNPolicy, description: dict[str, Any], own_class: type | None) -> None:
+    if own_class is None and description == describe(policy):
+        return
+    optimizer_class = own_class or description["class"]
+    require_whole("optimizer_class", optimizer_class)
+    groups = [{"params": list(map(policy.get_parameter, names))} for names in description["groups"]]
+    policy.optimizer = optimizer_class(groups, lr=policy.optimizer.param_groups[0]["lr"])

@@ -45,14 +45,21 @@ class Packing:
     def write(self, views: Any, index: Any, observations: Any) -> None:
         if self.is_dict:
             for key, view in views.items():
-                view[index] = observations[key]
+                view[index] = _shaped(observations[key], view[index])
         else:
-            views[index] = observations
+            views[index] = _shaped(observations, views[index])
 
     def normalize(self, rows: np.ndarray, normalize_obs: Any) -> None:
         """Apply a `VecNormalize`'s statistics in place."""
         views = self.views(rows)
         self.write(views, ..., normalize_obs(views))
+
+
+def _shaped(observations: Any, place: np.ndarray) -> Any:
+    """SB3's buffers give a discrete observation an axis of its own."""
+    if isinstance(observations, torch.Tensor):
+        observations = observations.detach().cpu().numpy()
+    return np.reshape(observations, place.shape)
 
 
 def _require_supported(space: spaces.Space) -> None:

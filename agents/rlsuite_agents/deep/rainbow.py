@@ -1,9 +1,11 @@
 """Rainbow (Hessel et al. 2018): `PERDoubleDQN` with noisy layers and distributions of returns."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
+from stable_baselines3.dqn.policies import DQNPolicy
 
 from rlsuite_agents.deep.dqn import PERDoubleDQN
 from rlsuite_agents.deep.networks import RainbowNetwork
@@ -14,35 +16,111 @@ _LONGEST_HORIZON = 1000
 
 
 class Rainbow(PERDoubleDQN):
-    """By default it is dueling, sums 3 steps, and explores by its noise alone.
-
-    :param n_atoms: how many returns, evenly spaced from `v_min` to `v_max`, a distribution is over.
-    :param v_min: the lowest discounted return, and `v_max` the highest. None sets it at the first
-        update, from the rewards seen until then.
-    :param noise_std: the noise's first size.
-    """
+    """By default it is dueling, sums 3 steps, and explores by its noise alone."""
 
     q_net: RainbowNetwork
     q_net_target: RainbowNetwork
+    n_atoms: int
+    v_min: float | None
+    v_max: float | None
+    noise_std: float
+
+    _fixed_settings = (*PERDoubleDQN._fixed_settings, "n_atoms", "noise_std")
 
     def __init__(
         self,
-        *args: Any,
+        policy: str | type[DQNPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule = 1e-4,
+        buffer_size: int = 1_000_000,
+        learning_starts: int = 100,
+        batch_size: int = 32,
+        tau: float = 1.0,
+        gamma: float = 0.99,
+        train_freq: int | tuple[int, str] = 4,
+        gradient_steps: int = 1,
+        replay_buffer_class: type | None = None,
+        replay_buffer_kwargs: dict[str, Any] | None = None,
+        optimize_memory_usage: bool = False,
+        n_steps: int = 3,
+        target_update_interval: int = 10_000,
+        exploration_fraction: float = 0.1,
+        exploration_initial_eps: float = 0.0,
+        exploration_final_eps: float = 0.0,
+        max_grad_norm: float = 10,
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: torch.device | str = "auto",
+        _init_setup_model: bool = True,
+        *,
         n_atoms: int = 51,
         v_min: float | None = None,
         v_max: float | None = None,
         noise_std: float = 0.5,
+        double_q: bool = True,
+        prioritized_replay: bool | Literal["auto"] = "auto",
+        per_alpha: float = 0.6,
+        per_beta: float = 0.4,
+        loss: Literal["huber"] = "huber",
         dueling: bool = True,
-        n_steps: int = 3,
-        exploration_initial_eps: float = 0.0,
-        exploration_final_eps: float = 0.0,
-        **kwargs: Any,
+        exploration_decay: float | None = None,
+        learning_rate_decay: float | None = None,
+        backend: Literal["auto", "torch"] = "auto",
+        cuda_graphs: bool | Literal["auto"] = "auto",
+        fused: bool | Literal["auto"] = "auto",
     ) -> None:
-        self.n_atoms, self.v_min, self.v_max, self.noise_std = n_atoms, v_min, v_max, noise_std
-        kwargs |= {"dueling": dueling, "n_steps": n_steps}
-        kwargs["exploration_initial_eps"] = exploration_initial_eps
-        kwargs["exploration_final_eps"] = exploration_final_eps
-        super().__init__(*args, **kwargs)
+        """
+        :param policy: "MlpPolicy", "CnnPolicy", "MultiInputPolicy", or a class.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: the optimizer's step size: a constant or a schedule.
+        :param buffer_size: the transitions that the replay buffer holds.
+        :param learning_starts: the transitions collected before the first update.
+        :param batch_size: the transitions in one update.
+        :param tau: the share of the way that the target network moves. 1 copies.
+        :param gamma: the discount.
+        :param train_freq: the steps between updates, or a pair such as (2, "episode").
+        :param gradient_steps: the updates made each time. -1 makes one for each step.
+        :param replay_buffer_class: another buffer, such as SB3's `HerReplayBuffer`.
+        :param replay_buffer_kwargs: more arguments for the buffer's class.
+        :param optimize_memory_usage: for SB3's buffers. Ours always stores an observation once.
+        :param n_steps: the rewards summed before bootstrapping.
+        :param target_update_interval: the steps between moves of the target network.
+        :param exploration_fraction: the share of the run over which epsilon moves.
+        :param exploration_initial_eps: epsilon at the start. The noise explores without it.
+        :param exploration_final_eps: epsilon at the end.
+        :param max_grad_norm: the norm at which gradients are clipped.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: SB3's arguments for the policy, and `fourier_features`.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: "auto" is the CPU for the dense back end, and else a GPU if there is one.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        :param n_atoms: how many returns, evenly spaced from `v_min` to `v_max`, a distribution is
+            over.
+        :param v_min: the lowest discounted return. None sets it at the first update, from the
+            rewards seen until then.
+        :param v_max: the highest, likewise.
+        :param noise_std: the noise's first size.
+        :param double_q: the online network picks the next action, and the target network values it.
+        :param prioritized_replay: draw transitions in proportion to |TD error| ** `per_alpha`.
+            "auto" does so unless the buffer is of another class.
+        :param per_alpha: the exponent on priorities.
+        :param per_beta: the exponent on importance weights. It rises from here to 1 over the run.
+        :param loss: unused: the loss is the KL divergence.
+        :param dueling: the last layer gives a state's value and each action's advantage.
+        :param exploration_decay: a factor on epsilon after each episode, in place of
+            `exploration_fraction`.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param backend: Rainbow always runs in torch.
+        :param cuda_graphs: on a GPU, replay each update and action as one captured graph. "auto"
+            does so unless the network has layers or hooks of your own.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        """
+        self._construct(locals())
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -62,13 +140,19 @@ class Rainbow(PERDoubleDQN):
     def _objective(self) -> Objective:
         return CategoricalObjective(self.q_net, self.q_net_target, self.double_q)
 
-    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+    def _on_new_setting(self, name: str) -> None:
+        super()._on_new_setting(name)
+        if name in ("v_min", "v_max"):
+            self._lay_support(self._rewards_seen())
+
+    def _before_update(self) -> None:
         # Weights that came through `set_parameters` bring their own support.
-        is_new = self._n_updates == 0 and not self.q_net.is_support_set
-        if is_new and (count := len(self.replay_buffer.priorities)):
-            self._lay_support(self.replay_buffer.transitions["reward"][:count])
+        if self._n_updates == 0 and not self.q_net.is_support_set:
+            self._lay_support(self._rewards_seen())
             self.q_net.is_support_set.fill_(True)
-        super().train(gradient_steps, batch_size)
+
+    def _rewards_seen(self) -> np.ndarray:
+        return self.replay_buffer.rewards[: max(self.replay_buffer.size(), 1)]
 
     def _lay_support(self, rewards: np.ndarray) -> None:
         """Cover each single reward, and the mean reward earned for ever."""

@@ -11,6 +11,7 @@ from rlsuite_agents.deep.sum_tree import SumTree
 from rlsuite_agents.deep.targets import importance_weight, priority_of
 
 NONE = -1
+GOES_ON, TERMINATED, TRUNCATED = range(3)
 
 TRANSITION = np.dtype(
     [
@@ -19,7 +20,7 @@ TRANSITION = np.dtype(
         ("following", np.int32),  # the slot of the episode's next transition, or NONE
         ("action", np.int32),
         ("reward", np.float32),
-        ("terminated", np.int32),
+        ("ending", np.int32),
     ]
 )
 LEDGER = np.dtype(
@@ -117,7 +118,9 @@ class Replay(NamedTuple):
             new["row"] = pool.keep(observation)
         new["next_row"], new["following"] = pool.keep(next_observation), NONE
         new["action"], new["reward"] = action, reward
-        new["terminated"] = terminated or (truncated and not self.bootstraps_time_limits)
+        new["ending"] = TRUNCATED if truncated else GOES_ON
+        if terminated or (truncated and not self.bootstraps_time_limits):
+            new["ending"] = TERMINATED
         self.newest[env] = NONE if terminated or truncated else slot
         self.tree.put(slot, ledger["largest_priority"])
 
@@ -134,11 +137,18 @@ class Replay(NamedTuple):
                     self.newest[env] = NONE
 
     def draw(self, stream: Stream, beta: float, batch: Batch) -> None:
+        self.pick(stream, batch.masses, batch.slots)
+        self.gather(beta, batch)
+
+    def pick(self, stream: Stream, masses: np.ndarray, slots: np.ndarray) -> None:
         """One transition from each of as many equal shares of the total priority."""
-        share, smallest = self.tree.total() / len(batch.slots), self.tree.smallest()
-        for k in range(len(batch.slots)):
-            batch.masses[k] = (k + stream.uniform()) * share
-        self.tree.find(batch.masses, batch.slots)
+        share = self.tree.total() / len(slots)
+        for k in range(len(slots)):
+            masses[k] = (k + stream.uniform()) * share
+        self.tree.find(masses, slots)
+
+    def gather(self, beta: float, batch: Batch) -> None:
+        smallest = self.tree.smallest()
         for k in range(len(batch.slots)):
             priority = self.tree.priorities()[batch.slots[k]]
             batch.weights[k] = importance_weight(priority, smallest, beta)
@@ -154,7 +164,7 @@ class Replay(NamedTuple):
             last = self.transitions[last["following"]]
             rewards, discount = rewards + discount * last["reward"], discount * self.gamma
         batch.actions[k], batch.rewards[k] = first["action"], rewards
-        batch.discounts[k] = 0.0 if last["terminated"] else discount
+        batch.discounts[k] = 0.0 if last["ending"] == TERMINATED else discount
         copy_row(self.pool.rows[first["row"]], batch.observations[k])
         copy_row(self.pool.rows[last["next_row"]], batch.next_observations[k])
 

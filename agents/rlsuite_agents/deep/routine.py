@@ -9,7 +9,7 @@ from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.clock import Clock
 from rlsuite_agents.core.learner import BAD_OBSERVATION, BAD_REWARD
-from rlsuite_agents.deep.replay import NONE, Batch, Replay, are_finite, copy_row
+from rlsuite_agents.deep.replay import Batch, Replay, are_finite, copy_row
 
 GREEDY = -1
 
@@ -19,7 +19,7 @@ COUNTS = np.dtype(
         ("rollout_rounds", np.int64),  # these two since learning was last due
         ("rollout_episodes", np.int64),
         ("updates", np.int64),
-        ("loss", np.float64),  # the latest
+        ("loss", np.float64),  # the mean over the latest updates
     ]
 )
 
@@ -48,8 +48,7 @@ class Routine(NamedTuple):
     first_beta: float
 
     def begin(self, env: int, row: np.ndarray) -> int:
-        """Take an episode's first observation. Return 0, or a fault."""
-        self.replay.newest[env] = NONE
+        """Take the observation to act on. Return 0, or a fault."""
         copy_row(row, self.observations[env])
         return 0 if are_finite(row[: self.n_numbers]) else BAD_OBSERVATION
 
@@ -83,10 +82,13 @@ class Routine(NamedTuple):
             counts["rollout_rounds"] = counts["rollout_episodes"] = 0
         return counts["rounds"] % cadence.target_rounds == 0, updates
 
-    def explore(self) -> int:
-        """A random action, or GREEDY. A network that has learned nothing yet is not asked."""
+    def warms_up(self) -> bool:
+        """A network that has learned nothing yet is not asked for actions."""
         is_untrained = self.counts[0]["updates"] == 0
-        warms_up = is_untrained and self.replay.n_added() < self.cadence.learning_starts
+        return is_untrained and self.replay.n_added() < self.cadence.learning_starts
+
+    def explore(self, warms_up: bool) -> int:
+        """A random action, or GREEDY."""
         if warms_up or self.stream.uniform() < self.clock.exploration():
             return self.stream.below(self.n_actions)
         return GREEDY
@@ -97,7 +99,14 @@ class Routine(NamedTuple):
     def draw_batch(self, batch: Batch) -> None:
         self.replay.draw(self.stream, self.beta(), batch)
 
-    def close_update(self, slots: np.ndarray, errors: np.ndarray, loss: float) -> None:
-        self.replay.reprioritize(slots, errors)
-        self.counts[0]["updates"] += 1
-        self.counts[0]["loss"] = loss
+    def take_learning_rate(self) -> float:
+        """The rate for the updates that are about to be made."""
+        rate = self.clock.learning_rate()
+        self.clock.reading[0]["last_learning_rate"] = rate
+        return rate
+
+    def count_update(self, loss: float, earlier: int) -> None:
+        """`earlier` is how many updates of the same burst came before."""
+        counts = self.counts[0]
+        counts["updates"] += 1
+        counts["loss"] = (counts["loss"] * earlier + loss) / (earlier + 1)

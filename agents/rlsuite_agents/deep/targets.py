@@ -40,10 +40,12 @@ def duel(outputs: torch.Tensor) -> torch.Tensor:
     return advantages + (value - advantages.mean(dim=1, keepdim=True))
 
 
-def project(returns: torch.Tensor, chances: torch.Tensor, support: torch.Tensor) -> torch.Tensor:
-    """Split each return's chance between the two nearest atoms (Bellemare et al. 2017)."""
+def project(
+    returns: torch.Tensor, probabilities: torch.Tensor, support: torch.Tensor
+) -> torch.Tensor:
+    """Split each return's probability between the two nearest atoms (Bellemare et al. 2017)."""
     spacing = support[1] - support[0]
     places = (returns.clamp(support[0], support[-1]) - support[0]) / spacing
     atoms = torch.arange(len(support), device=support.device, dtype=support.dtype)
     shares = (places.unsqueeze(2) - atoms).abs_().neg_().add_(1).clamp_(min=0)
-    return torch.bmm(chances.unsqueeze(1), shares).squeeze(1)
+    return torch.bmm(probabilities.unsqueeze(1), shares).squeeze(1)

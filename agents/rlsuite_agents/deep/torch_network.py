@@ -11,6 +11,7 @@ from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
 from rlsuite_agents.deep.graphs import Staged
+from rlsuite_agents.deep.hooks import users_torch_code
 from rlsuite_agents.deep.layers import NoisyLinear, RandomFourierFeatures
 from rlsuite_agents.deep.networks import DeepQNetwork, RainbowNetwork
 from rlsuite_agents.deep.objectives import Objective, Steps
@@ -45,14 +46,19 @@ class TorchNetwork:
         self.plan, self.policy, self.objective = plan, plan.policy, plan.objective
         self.packing = Packing(plan.policy.observation_space)
         self.optimizer = plan.policy.optimizer
-        online, target = plan.policy.q_net, plan.policy.q_net_target
-        self.has_modes = not {type(each) for each in online.modules()} <= _MODELESS
+        online, target = plan.objective.online, plan.objective.target
+        self.actor = plan.objective._replace(online=plan.policy.q_net)  # type: ignore[attr-defined]
+        is_modeless = {type(each) for each in online.modules()} <= _MODELESS
+        self.has_modes = not is_modeless or users_torch_code(plan.policy) is not None
         self.online_weights = list(online.parameters())
         self.target_weights = list(target.parameters())
+        trained = {id(each) for group in self.optimizer.param_groups for each in group["params"]}
+        self.has_other_weights = trained != set(map(id, self.online_weights)) or self.has_modes
         self.online_statistics = get_parameters_by_name(online, ["running_"])
         self.target_statistics = get_parameters_by_name(target, ["running_"])
         # Only fused Adam can skip a step by itself. Any other waits for the host to look first.
-        self.steps_on_device = is_adam(self.optimizer) and plan.device.type == "cuda"
+        is_plain = is_adam(self.optimizer) and len(self.optimizer.param_groups) == 1
+        self.steps_on_device = is_plain and plan.device.type == "cuda"
 
         batch = Batch.create(plan.batch_size, self.packing.width)
         noise = self.objective.draw_noise(generator, 0).shape[1]
@@ -75,14 +81,13 @@ class TorchNetwork:
     def _act(self, rows: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
         self._set_mode(is_training=False)
         with torch.no_grad():
-            return self.objective.action_values(self.packing.views(rows), noise).argmax(dim=1)
+            return self.actor.action_values(self.packing.views(rows), noise).argmax(dim=1)
 
-    def update(self, generator: np.random.Generator, learning_rate: float) -> float:
+    def update(self, generator: np.random.Generator) -> float:
         """One gradient step. It returns the loss; after a NaN, the weights are as before."""
         noise, rate = self.updating.inputs[6:]
-        noise[:], rate[...] = self.objective.draw_noise(generator, _PASSES), learning_rate
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate
+        noise[:] = self.objective.draw_noise(generator, _PASSES)
+        rate[...] = float(self.optimizer.param_groups[0]["lr"])
         self.updating()
         loss, norm = self.updating.output[:2].tolist()
         if not math.isfinite(loss + norm):
@@ -101,6 +106,8 @@ class TorchNetwork:
             losses, errors = self.objective.losses(steps, noise)
             for each in self.online_weights:
                 each.grad = None
+            if self.has_other_weights:
+                self.optimizer.zero_grad()
             losses.backward(weights / len(weights))
         self.gradients = {each: each.grad for each in self.online_weights if each.grad is not None}
         norm = torch.stack(torch._foreach_norm(list(self.gradients.values()))).norm()
@@ -131,12 +138,15 @@ class TorchNetwork:
             torch._foreach_mul_(list(self.gradients.values()), factor)
         self.optimizer.step()
 
+    def show_gradients(self) -> None:
+        """Torch has left them in `.grad`."""
+
     def _set_mode(self, is_training: bool) -> None:
         if self.has_modes and self.policy.training != is_training:
             self.policy.set_training_mode(is_training)
 
     @torch.no_grad()
-    def follow(self, tau: float) -> None:
+    def polyak_update(self, tau: float) -> None:
         """Move the target network towards the online one."""
         torch._foreach_lerp_(self.target_weights, self.online_weights, tau)  # type: ignore[arg-type]
         if self.online_statistics:  # of batch norm

@@ -1,5 +1,6 @@
 """Actor-critic with eligibility traces (Sutton and Barto 2018, section 13.5)."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -66,9 +67,11 @@ class ActorCritic(NamedTuple):
     def act(self, env: int, slot: int, mask: Mask) -> int:
         """Draw an action, and add the gradient of its log probability to the actor's traces."""
         action = self.explorer.choose(self.actor.at(slot), mask)
-        chances = self.explorer.scratch  # as the softmax has just left them
-        for other in range(len(chances)):
-            self.actor_traces.mark(env, self.actor, slot, other, (other == action) - chances[other])
+        probabilities = self.explorer.scratch  # as the softmax has just left them
+        for other in range(len(probabilities)):
+            self.actor_traces.mark(
+                env, self.actor, slot, other, (other == action) - probabilities[other]
+            )
         return action
 
     def critic(self) -> Linear:
@@ -77,11 +80,11 @@ class ActorCritic(NamedTuple):
 
 
 class LinearActorCritic(LinearAgent):
-    """A softmax actor, moved by the TD error of a linear critic of state values.
+    """A softmax actor, moved by the TD error of a linear critic of state values."""
 
-    :param learning_rate: the actor's step size; `critic_learning_rate` is the critic's.
-    :param trace_decay: the actor's lambda; `critic_trace_decay` is the critic's.
-    """
+    exploration, temperature, exploration_decay, initial_q = "softmax", 1.0, None, 0.0
+    critic_learning_rate: float
+    critic_trace_decay: float
 
     def __init__(
         self,
@@ -104,25 +107,28 @@ class LinearActorCritic(LinearAgent):
         device: Any = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
-        self.critic_learning_rate = critic_learning_rate
-        self.trace_decay = trace_decay
-        self.critic_trace_decay = critic_trace_decay
-        super().__init__(
-            policy,
-            env,
-            learning_rate,
-            features=features,
-            gamma=gamma,
-            exploration="softmax",
-            learning_rate_decay=learning_rate_decay,
-            fused=fused,
-            stats_window_size=stats_window_size,
-            tensorboard_log=tensorboard_log,
-            policy_kwargs=policy_kwargs,
-            verbose=verbose,
-            seed=seed,
-            _init_setup_model=_init_setup_model,
-        )
+        """
+        :param policy: "LinearPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: the actor's step size: a constant or a schedule.
+        :param critic_learning_rate: the critic's step size.
+        :param trace_decay: the actor's lambda.
+        :param critic_trace_decay: the critic's lambda.
+        :param features: `Tiles`, `Bins`, `Fourier` or `OneHot`; one of their names; a dict with a
+            "kind" and its arguments; or a function from an observation to a vector. The default is
+            tiles on a `Box` and one-hot on a discrete space.
+        :param gamma: the discount.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())
 
     def _setup_model(self) -> None:
         super()._setup_model()
@@ -130,25 +136,33 @@ class LinearActorCritic(LinearAgent):
 
     def state_values(self, observations: Any) -> np.ndarray:
         """The critic's value of each observation."""
-        return self.policy.outputs("critic", as_batch(observations, self.observation_space)[0])[
-            :, 0
-        ]
+        batch, _ = as_batch(observations, self.observation_space)
+        return self.policy.outputs("critic", batch)[:, 0]
 
-    def _rule_learner(self) -> Learner:
-        memory, critic = self._episode_memory, self.policy.array("critic")
-        history = History.create(memory, self.n_envs, 1)
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.exploration != "softmax" or self.rule is not None or self.update is not None:
+            raise ValueError(
+                "An actor-critic is a softmax with its own rule, which cannot be replaced"
+            )
 
-        def traces(name: str, weights: np.ndarray, decay: float, replacing: bool) -> Traces:
-            shape = (self.n_envs, *weights.shape)
-            return Traces.create(memory, name, shape, self.gamma * decay, replacing)
-
+    def _make_learner(self, values: Linear, explorer: Explorer, history: History) -> Learner:
+        is_binary = self.policy.has_binary_features
         return ActorCritic(
-            self.policy.values(memory, len(history.actions)),
-            critic,
-            traces("actor", self.weights, self.trace_decay, False),
-            traces("critic", critic, self.critic_trace_decay, self.policy.has_binary_features),
-            self._explorer(),
+            values,
+            self.policy.array("critic"),
+            self._traces("actor", "weights", self.trace_decay, replacing=False),
+            self._traces("critic", "critic", self.critic_trace_decay, replacing=is_binary),
+            explorer,
             history,
             self.gamma,
             self.critic_learning_rate,
         )
+
+    def _action_replacer(self, history: History) -> Callable[[int, int], None]:
+        def refuse(env: int, action: int) -> None:
+            raise ValueError(
+                "An actor-critic learns only from its own actions: they cannot be edited"
+            )
+
+        return refuse

@@ -2,42 +2,27 @@
 
 import dataclasses
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
+from gym_rlsuite.dynamics import Dynamics
+from gym_rlsuite.twins import Twin
 from rlsuite_agents.linear.features import Bounded, as_features
 from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
 from rlsuite_agents.tabular.sarsa import SarsaRule
-from rlsuite_agents.td.agent import TDAgent, ValueAgent
+from rlsuite_agents.td.agent import ValueAgent
 
 
 class LinearAgent(ValueAgent):
-    """Action values are a weighted sum of features.
-
-    :param learning_rate: shared among the active features, so 1 corrects an error whole.
-    :param features: `Tiles`, `Bins`, `Fourier` or `OneHot`; one of their names; a dict with a
-        "kind" and its arguments; or a function from an observation to a vector. The default is
-        tiles on a `Box` and one-hot on a discrete space.
-    """
+    """Action values are a weighted sum of features."""
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"LinearPolicy": LinearPolicy}
     policy: LinearPolicy
-
-    def __init__(
-        self,
-        policy: str | type[LinearPolicy],
-        env: GymEnv | str | None,
-        learning_rate: float | Schedule = 0.2,
-        *,
-        features: Any = None,
-        **kwargs: Any,
-    ) -> None:
-        self.features = features
-        super().__init__(policy, env, learning_rate, **kwargs)
+    features: Any
 
     @property
     def weights(self) -> np.ndarray:
@@ -45,7 +30,7 @@ class LinearAgent(ValueAgent):
         return self.policy.array("weights")
 
     def _setup_model(self) -> None:
-        self.policy_kwargs = dict(self.policy_kwargs)
+        self.policy_kwargs = dict(self.policy_kwargs or {})
         self.features = self.policy_kwargs.pop("features", self.features)
         if self._relies_on_stale_bounds():
             unbounded = {"low": -math.inf, "high": math.inf}
@@ -77,16 +62,87 @@ class LinearAgent(ValueAgent):
         return isinstance(features, Bounded) and (features.low is None or features.high is None)
 
     def _why_not_fused(self) -> str | None:
-        return "the feature function is plain Python" if callable(self.features) else None
+        if callable(self.policy.features):
+            return "the feature function is plain Python"
+        return None
+
+    def _adapt(self, twin: Twin) -> Dynamics | str:
+        if self.policy.layout.n_inputs != np.size(twin.observation()):
+            return "the env's observations do not fit the features"
+        return super()._adapt(twin)
 
 
-class LinearQLearning(LinearAgent, TDAgent):
+class LinearTD(LinearAgent):
+    """Linear values with one-step returns, n-step returns or eligibility traces."""
+
+    def __init__(
+        self,
+        policy: str | type[LinearPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule = 0.2,
+        *,
+        features: Any = None,
+        gamma: float = 0.99,
+        n_steps: int = 1,
+        trace_decay: float = 0.0,
+        replacing_traces: bool = True,
+        learning_rate_decay: float | None = None,
+        exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        exploration_initial_eps: float = 0.3,
+        exploration_final_eps: float = 0.1,
+        exploration_fraction: float = 1.0,
+        exploration_decay: float | None = None,
+        temperature: float = 1.0,
+        initial_q: float = 0.0,
+        fused: bool | Literal["auto"] = "auto",
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
+    ) -> None:
+        """
+        :param policy: "LinearPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: a constant or a schedule. The active features share it, so 1 corrects
+            an error whole.
+        :param features: `Tiles`, `Bins`, `Fourier` or `OneHot`; one of their names; a dict with a
+            "kind" and its arguments; or a function from an observation to a vector. The default is
+            tiles on a `Box` and one-hot on a discrete space.
+        :param gamma: the discount.
+        :param n_steps: the rewards summed before bootstrapping.
+        :param trace_decay: lambda of the eligibility traces. 0 means none.
+        :param replacing_traces: cap each trace at 1, where features are 0 or 1.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param exploration: how values become actions.
+        :param exploration_initial_eps: epsilon at the start.
+        :param exploration_final_eps: epsilon at the end.
+        :param exploration_fraction: the share of the run over which epsilon moves.
+        :param exploration_decay: instead, a factor on epsilon or the temperature after each
+            episode.
+        :param temperature: softmax plays each action in proportion to exp(Q / temperature).
+        :param initial_q: every value before learning. A high one makes the agent explore.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())
+
+
+class LinearQLearning(LinearTD):
     """Semi-gradient Q-learning."""
 
     rule = QLearningRule()
 
 
-class LinearSARSA(LinearAgent, TDAgent):
+class LinearSARSA(LinearTD):
     """Semi-gradient SARSA (Sutton and Barto 2018, section 10.1)."""
 
     rule = SarsaRule()

@@ -105,6 +105,7 @@ class LinearPolicy(ValuePolicy):
 
     def outputs(self, name: str, observations: np.ndarray) -> np.ndarray:
         """The features of each observation times the buffer `name`."""
+        self.require_fitting(self.observation_space, self.action_space)
         space, values = self.observation_space, self.values(Memory(), 1)
         values = values._replace(weights=self.array(name))
         if callable(self.features):
@@ -131,9 +132,9 @@ class LinearPolicy(ValuePolicy):
             self.array("weights"),
             layout.scaler,
             layout.map,
-            memory.array("feature_counts", (n_slots,), np.int64),
-            memory.array("feature_indices", (n_slots, layout.n_active), np.uint32),
-            memory.array("feature_amounts", (n_slots, layout.n_active), np.float64),
+            memory.slots("feature_counts", (n_slots,), np.int64),
+            memory.slots("feature_indices", (n_slots, layout.n_active), np.uint32),
+            memory.slots("feature_amounts", (n_slots, layout.n_active), np.float64),
             np.empty(layout.n_inputs),
             np.empty(self.action_space.n),
         )

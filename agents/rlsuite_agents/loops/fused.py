@@ -1,131 +1,156 @@
 """Runs `roll_out` in chunks, and leaves everything as the stepped loop would have."""
 
 import contextlib
+import copy
 import math
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.streams import stream_array
+from gym_rlsuite.twins import SubEnv
 from rlsuite_agents.core.lean import episode_info
-from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.loops import pacing
-from rlsuite_agents.loops.copies import EnvCopy
-from rlsuite_agents.loops.rollout import EPISODE, TALLY, Worlds, roll_out
-
-if TYPE_CHECKING:
-    from rlsuite_agents.core.learning import LearningAgent
+from rlsuite_agents.loops import pacing, sub_envs
+from rlsuite_agents.loops.feeder import Feeder
+from rlsuite_agents.loops.rollout import EPISODE, TALLY, SubEnvs, roll_out
+from rlsuite_agents.loops.state import Step
 
 CHUNK_SECONDS = 0.025  # Ctrl-C waits for compiled code
-_FIRST_CHUNK_STEPS = 128
+FIRST_CHUNK_STEPS = 128
 _MOST_EPISODES = 8192
 _KEPT_REWARDS = 2**14
 
 
 class FusedLoop:
+    """:param callback: None if there is none. Otherwise each chunk leaves its last step pending.
+    :param chunk: the rounds that are likely to fit in `CHUNK_SECONDS`.
+    """
+
     def __init__(
         self,
-        model: "LearningAgent",
-        learner: Learner,
+        feeder: Feeder,
         dynamics: Dynamics,
-        copies: list[EnvCopy],
-        callback: BaseCallback,
+        envs: list[SubEnv],
+        callback: BaseCallback | None,
+        chunk: float,
     ) -> None:
-        self.model, self.learner, self.copies, self.callback = model, learner, copies, callback
-        self.dynamics = dynamics
-        self.episodes = np.empty(_MOST_EPISODES + len(copies), EPISODE)
-        keeps_rewards = any(copy.keeps_every_reward for copy in copies)
-        self.rewards = np.empty((len(copies), _KEPT_REWARDS if keeps_rewards else 1))
-        self.longest_chunk = min(
-            _KEPT_REWARDS if keeps_rewards else math.inf, model._longest_chunk()
-        )
-        self.chunk = max(int(min(_FIRST_CHUNK_STEPS // len(copies), self.longest_chunk)), 1)
-        space = model.observation_space
+        self.feeder, self.setup, self.state = feeder, feeder.setup, feeder.state
+        self.dynamics, self.envs, self.callback = dynamics, envs, callback
+        self.episodes = np.empty(_MOST_EPISODES + len(envs), EPISODE)
+        keeps_rewards = any(map(sub_envs.keeps_every_reward, envs))
+        self.rewards = np.empty((len(envs), _KEPT_REWARDS if keeps_rewards else 1))
+        most_rounds = _KEPT_REWARDS if keeps_rewards else math.inf
+        self.longest_chunk, self.chunk = min(most_rounds, self.setup.longest_chunk), chunk
+        space = self.setup.env.observation_space
         self.scratch = np.zeros(math.prod(space.shape or ()), space.dtype)
-        self.roll_out = roll_out.specialise(
-            self.dynamics, learner, self._read_worlds(), self.episodes, 0, 0
-        )
+        self.roll_out: Any = None
 
     def advance(self, step: float, episode: float) -> None:
         """Run up to that step or episode, until a callback is due, or for one chunk's time."""
-        most_steps = step - self.model.num_timesteps
-        most_episodes = episode - self.model._episode_num
+        state, is_watched = self.state, self.callback is not None
         due_rounds, due_episodes = pacing.until_due(self.callback)
-        rounds = math.ceil(min(most_steps / len(self.copies), due_rounds, self.chunk))
-        most_episodes = int(max(min(most_episodes, due_episodes, _MOST_EPISODES), 1))
+        if any(each.shrinking and each.shrinking.limit > each.shrinking.end for each in self.envs):
+            due_episodes = 1
+        chunk = max(int(min(self.chunk, self.longest_chunk)), 1)
+        rounds = math.ceil(min((step - state.steps) / len(self.envs), due_rounds, chunk))
+        most_episodes = int(max(min(episode - state.episodes, due_episodes, _MOST_EPISODES), 1))
+        # The generators outlive the call, whatever another thread does to the envs.
+        generators = [each.twin.env.np_random for each in self.envs]
+        envs = self._read(generators)
+        arguments = self.dynamics, self.setup.learner, envs, self.episodes
+        self.roll_out = self.roll_out or roll_out.specialise(*arguments, 0, 0, False)
         with _interrupts_deferred():
-            worlds, began = self._read_worlds(), time.perf_counter()
-            rounds, ended, fault = self.roll_out(
-                self.dynamics, self.learner, worlds, self.episodes, rounds, most_episodes
-            )
+            state.is_mid_step, began = True, time.perf_counter()
+            rounds, ended, fault = self.roll_out(*arguments, rounds, most_episodes, is_watched)
             fitting = rounds * CHUNK_SECONDS / max(time.perf_counter() - began, 1e-9)
-            self.chunk = max(int(min(fitting, 16 * max(rounds, self.chunk), self.longest_chunk)), 1)
-            episodes = self.episodes[:ended]
-            self._write_worlds(worlds, episodes, rounds)
-            self._count(episodes, rounds)
+            self.chunk = min(fitting, 16 * max(rounds, chunk))
+            self._write(envs, self.episodes[:ended], rounds, is_watched and not fault)
+            state.is_mid_step = False
         if fault:
-            self.model._fail(fault)
+            self.feeder.fail(fault)
 
-    def finish(self) -> None:
-        pass
-
-    def _read_worlds(self) -> Worlds:
+    def _read(self, generators: list[Any]) -> SubEnvs:
         tallies = []
-        for copy in self.copies:
-            steps, episode_return = copy.position()
-            limit = copy.shrinking
-            shrinking = (limit.limit, limit.factor, limit.end) if limit else (math.inf, 1, 0)
-            tallies.append((episode_return, steps, copy.fixed_limit, *shrinking))
-        return Worlds(
-            np.array([copy.twin.read() for copy in self.copies]),
-            stream_array(copy.env.np_random for copy in self.copies),
-            self.model._pending_actions,
+        for each in self.envs:
+            steps, episode_return = sub_envs.position(each)
+            tallies.append((episode_return, steps, sub_envs.present_limit(each), 0, False, False))
+        return SubEnvs(
+            np.array([each.twin.read() for each in self.envs]),
+            stream_array(generators),
+            self.feeder.actions,
             np.array(tallies, TALLY),
             self.rewards,
             self.scratch,
+            self.feeder.n_actions,
         )
 
-    def _write_worlds(self, worlds: Worlds, episodes: np.ndarray, rounds: int) -> None:
-        is_alone = len(self.copies) == 1
-        for env, copy in enumerate(self.copies):
-            episode_return, steps, _, limit, _, _ = worlds.tallies[env].item()
-            rewards = worlds.rewards[env, max(rounds - steps, 0) : rounds].tolist()
-            copy.move_to(worlds.states[env], steps, episode_return, rewards)
-            copy.record(episodes if is_alone else episodes[episodes["env"] == env], rounds)
-            if copy.shrinking:
-                copy.shrinking.limit = limit
-        self.model._last_obs = np.array([copy.twin.observation() for copy in self.copies])
-
-    def _count(self, episodes: np.ndarray, rounds: int) -> None:
-        model, n_envs = self.model, len(self.copies)
-        last = episodes[-n_envs:]
-        dones = np.zeros(n_envs, bool)
-        dones[last["env"][last["step"] == rounds]] = True
-        episodes["step"] = model.num_timesteps + episodes["step"] * n_envs
-        model.num_timesteps += rounds * n_envs
-        model._episode_num += len(episodes)
-
-        assert model.ep_info_buffer is not None
-        assert model.ep_success_buffer is not None
-        recent = episodes[-model.stats_window_size :]
-        if monitor := self.copies[0].monitor:
-            seconds = [time.time() - monitor.t_start] * len(recent)
-            returns, lengths = recent["return"].tolist(), recent["length"].tolist()
-            model.ep_info_buffer += map(episode_info, returns, lengths, seconds)
-        if self.copies[0].twin.reports_success:
-            model.ep_success_buffer += (recent["success"] > 0).tolist()
-        else:
+    def _write(self, envs: SubEnvs, episodes: np.ndarray, rounds: int, is_pending: bool) -> None:
+        state, tallies = self.state, envs.tallies
+        for env, each in enumerate(self.envs):
+            episode_return, steps, *_, terminated, truncated = tallies[env].item()
+            rewards = envs.rewards[env, max(rounds - steps, 0) : rounds].tolist()
+            sub_envs.move_to(each, envs.states[env], steps, episode_return, rewards)
+            if each.shrinking and (terminated or truncated):
+                each.shrinking.shrink()
+        sub_envs.record(self.envs, episodes, rounds)
+        episodes["step"] = state.steps + episodes["step"] * len(self.envs)
+        state.steps += rounds * len(self.envs)
+        if not self.envs[0].twin.reports_success:
             episodes["success"] = np.nan
-
+        n_pending = (
+            np.count_nonzero(episodes["step"][-len(self.envs) :] == state.steps) * is_pending
+        )
+        self._count(episodes[: len(episodes) - n_pending])
+        if not is_pending:
+            state.observation = self._observations()
+            return
+        state.pending = self._last_step(tallies, episodes[len(episodes) - n_pending :])
         episodes["return"] = episodes["return"].round(6)  # as `Monitor` reports it
-        pacing.skip(self.callback, rounds - 1, len(episodes) - int(dones.sum()))
-        self.callback.update_locals({"dones": dones, "episodes": episodes})
+        pacing.skip(self.callback, rounds - 1, len(episodes) - n_pending)
+        self.callback.update_locals({"episodes": episodes})  # type: ignore[union-attr]
+
+    def _count(self, episodes: np.ndarray) -> None:
+        state, first = self.state, self.envs[0]
+        state.episodes += len(episodes)
+        recent = episodes[max(len(episodes) - state.recent_episodes.maxlen, 0) :]
+        if first.monitor is not None:
+            seconds = [time.time() - first.monitor.t_start] * len(recent)
+            returns, lengths = recent["return"].tolist(), recent["length"].tolist()
+            state.recent_episodes += map(episode_info, returns, lengths, seconds)
+        if first.twin.reports_success:
+            state.recent_successes += (recent["success"] > 0).tolist()
+
+    def _observations(self) -> np.ndarray:
+        return np.array([each.twin.observation() for each in self.envs], self.scratch.dtype)
+
+    def _last_step(self, tallies: np.ndarray, episodes: np.ndarray) -> Step:
+        """The round that was left half done, as the VecEnv would have given it."""
+        vec_env, infos = self.setup.env, []
+        for each, truncated in zip(self.envs, tallies["truncated"].tolist(), strict=True):
+            success = {"is_success": False} if each.twin.reports_success else {}
+            infos.append(each.twin.info() | success | {"TimeLimit.truncated": truncated})
+        for episode_return, length, success, _, env in episodes.tolist():
+            each, info = self.envs[env], infos[env]
+            info["terminal_observation"] = copy.deepcopy(each.twin.observation())
+            if each.twin.reports_success:
+                info["is_success"] = success > 0
+            if each.monitor is not None:
+                each.monitor.needs_reset = True
+                info["episode"] = episode_info(
+                    episode_return, length, each.monitor.episode_times[-1]
+                )
+            _, vec_env.reset_infos[env] = each.outermost.reset()
+        dones = tallies["terminated"] | tallies["truncated"]
+        results = self._observations(), tallies["reward"].astype(np.float32), dones, infos
+        return Step(
+            self.state.observation, self.feeder.actions.copy(), *results, None, self.feeder.masks
+        )
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""Where a VecEnv keeps its action masks: in `info`, or behind an `action_masks()` method."""
+"""Where a VecEnv keeps its action masks: in `info`, behind an `action_masks()` method, or both."""
 
 from typing import Any
 
@@ -6,45 +6,50 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
 from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.stock import replaced_method
+from gym_rlsuite.twins.inspection import wrappers_of
+
+Mask = np.ndarray | None
 
 
 class ActionMasks:
-    def __init__(self, vec_env: VecEnv, n_actions: int, is_in_info: bool) -> None:
+    def __init__(self, vec_env: VecEnv, n_actions: int) -> None:
         self.vec_env = vec_env.unwrapped
         self.shape = (n_actions,)
-        self.is_in_info = is_in_info
+        self.has_method = _has_method(self.vec_env)
+        self.are_used = self.has_method or "action_mask" in self.vec_env.reset_infos[0]
 
-    @classmethod
-    def of(cls, vec_env: VecEnv, n_actions: int) -> "ActionMasks | None":
-        """None if the env, which must have been reset, has no masks."""
-        if "action_mask" in vec_env.unwrapped.reset_infos[0]:
-            return cls(vec_env, n_actions, is_in_info=True)
-        if vec_env.has_attr("action_masks") and not _allows_everything(vec_env):
-            return cls(vec_env, n_actions, is_in_info=False)
-        return None
-
-    def at_start(self, env: int) -> np.ndarray:
+    def at_start(self, env: int) -> Mask:
         return self.after_step(env, self.vec_env.reset_infos[env], False)
 
-    def after_step(self, env: int, info: dict[str, Any], done: bool) -> np.ndarray:
-        mask = None
-        if self.is_in_info:
-            mask = info.get("action_mask")
-        elif not done:  # afterwards the method speaks of the next episode
-            [mask] = self.vec_env.env_method("action_masks", indices=env)
-        if mask is None:
-            return np.ones(self.shape, bool)
-        mask = np.ascontiguousarray(mask, bool)
-        if mask.shape != self.shape:
-            raise ValueError(f"An action mask must have shape {self.shape}, not {mask.shape}")
+    def after_step(self, env: int, info: dict[str, Any], done: bool) -> Mask:
+        """None as long as the env has never given a mask."""
+        mask = info.get("action_mask")
+        if mask is None and not self.are_used:
+            return None
+        self.are_used = True
+        mask = np.ones(self.shape, bool) if mask is None else self._checked(mask)
+        if self.has_method and not done:  # afterwards the method speaks of the next episode
+            mask &= self._checked(*self.vec_env.env_method("action_masks", indices=env))
         if True not in mask.tolist():
             if not done:
                 raise ValueError("The env's action mask allows no action, but the episode goes on")
             return ~mask
         return mask
 
+    def _checked(self, mask: Any) -> np.ndarray:
+        mask = np.array(mask, bool)
+        if mask.shape != self.shape:
+            raise ValueError(f"An action mask must have shape {self.shape}, not {mask.shape}")
+        return mask
 
-def _allows_everything(vec_env: VecEnv) -> bool:
-    """Our own envs have the method for MaskablePPO's sake, and put real masks in `info`."""
-    [method] = vec_env.get_attr("action_masks", indices=0)
-    return getattr(method, "__func__", None) is KernelEnv.action_masks
+
+def _has_method(vec_env: Any) -> bool:
+    """Our own envs' method is for MaskablePPO's sake, and only repeats what `info` says."""
+    if not hasattr(vec_env, "envs"):
+        return hasattr(vec_env, "has_attr") and vec_env.has_attr("action_masks")
+    return any(
+        hasattr(layer, "action_masks")
+        and not (isinstance(layer, KernelEnv) and not replaced_method(layer, ["action_masks"]))
+        for layer in (*wrappers_of(vec_env.envs[0]), vec_env.envs[0].unwrapped)
+    )

@@ -8,6 +8,7 @@ import numpy as np
 from stable_baselines3.common import callbacks as sb3
 from stable_baselines3.common.callbacks import BaseCallback
 
+from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.loops.rollout import EPISODE
 
 _STOCK = (
@@ -21,6 +22,8 @@ _STOCK = (
     sb3.StopTrainingOnNoModelImprovement,
     sb3.StopTrainingOnRewardThreshold,
 )
+_STEP_HOOKS = ("on_step", "_on_step", "update_locals", "update_child_locals")
+_ROLLOUT_HOOKS = ("on_rollout_start", "_on_rollout_start", "on_rollout_end", "_on_rollout_end")
 
 
 class PacedCallback(BaseCallback):
@@ -44,7 +47,7 @@ class PacedCallback(BaseCallback):
 
         The fields are return, length, success (NaN if unknown), step and env. Copy to keep.
         """
-        if "episodes" in self.locals:
+        if self.locals.get("episodes") is not None:
             return self.locals["episodes"]
         ended = [
             (each["r"], each["l"], info.get("is_success", np.nan), self.num_timesteps, env)
@@ -52,6 +55,12 @@ class PacedCallback(BaseCallback):
             if (each := info.get("episode"))
         ]
         return np.array(ended, EPISODE)
+
+    def stop_with_this_policy(self) -> bool:
+        """Return this from `_on_step` to stop before the present step is learned from."""
+        if hasattr(self.model, "run_state"):  # SB3's own algorithms always stop so
+            self.model.run_state.keeps_policy = True
+        return False
 
 
 def calls_until_multiple(callback: BaseCallback, period: int) -> float:
@@ -63,24 +72,37 @@ def calls_until_multiple(callback: BaseCallback, period: int) -> float:
 
 def is_idle(callback: BaseCallback) -> bool:
     """Whether this is what SB3 makes of `callback=None`."""
-    return type(callback) is sb3.ConvertCallback and callback.callback is None
+    is_empty = type(callback) is sb3.ConvertCallback and callback.callback is None
+    return is_empty and not replaced_method(callback, _STEP_HOOKS)
 
 
 def watches_rollouts(callback: BaseCallback) -> bool:
-    hooks = ("on_rollout_start", "_on_rollout_start", "on_rollout_end", "_on_rollout_end")
     return any(
-        getattr(getattr(each, hook), "__func__", None) is not getattr(BaseCallback, hook)
+        replaced_method(each, [hook]) and not _does_nothing(getattr(each, hook))
         for each in family(callback)
-        if type(each) is not sb3.CallbackList
-        for hook in hooks
+        for hook in _ROLLOUT_HOOKS
     )
 
 
-def require_known(callback: BaseCallback) -> None:
+def _does_nothing(method: Any) -> bool:
+    """SB3's template for a callback defines every hook, as `pass`."""
+    code = getattr(method, "__code__", None)
+    return code is not None and not code.co_names and not code.co_freevars
+
+
+def why_every_step(callback: BaseCallback) -> str | None:
+    """Why the callback cannot wait until it is due, if it cannot."""
     for each in family(callback):
-        if not (type(each) in _STOCK or is_idle(each) or vars(type(each)).get("fuses")):
+        if vars(type(each)).get("fuses"):
+            is_known = not vars(each).keys() & _STEP_HOOKS and each.fuses
+        else:
+            is_known = (type(each) in _STOCK and not replaced_method(each, _STEP_HOOKS)) or is_idle(
+                each
+            )
+        if not is_known:
             name = "function" if type(each) is sb3.ConvertCallback else type(each).__name__
-            raise ValueError(f"the callback {name} may need to see every step")
+            return f"the callback {name} may need to see every step"
+    return "a callback watches every rollout" if watches_rollouts(callback) else None
 
 
 def family(callback: Any) -> Iterator[Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.jit import compiled, kernel
 from gym_rlsuite.streams import stream_at
-from rlsuite_agents.core.learner import Learner
+from rlsuite_agents.core.learner import BAD_ACTION, Learner
 
 EPISODE = np.dtype(
     [
@@ -22,15 +22,16 @@ TALLY = np.dtype(
     [
         ("return", np.float64),
         ("length", np.int64),
-        ("fixed_limit", np.float64),
-        ("limit", np.float64),  # these three are a `ShrinkingTimeLimit`'s
-        ("limit_factor", np.float64),
-        ("limit_floor", np.float64),
-    ]
+        ("time_limit", np.float64),
+        ("reward", np.float64),  # these three are the last step's
+        ("terminated", np.bool_),
+        ("truncated", np.bool_),
+    ],
+    align=True,
 )
 
 
-class Worlds(NamedTuple):
+class SubEnvs(NamedTuple):
     """The sub-environments, a row each."""
 
     states: np.ndarray
@@ -39,54 +40,69 @@ class Worlds(NamedTuple):
     tallies: np.ndarray
     rewards: np.ndarray  # a ring by round, whose length is a power of two
     scratch: np.ndarray  # for one observation
+    n_actions: int
 
 
 @compiled
 def roll_out(
     dynamics: Dynamics,
     learner: Learner,
-    worlds: Worlds,
+    envs: SubEnvs,
     episodes: np.ndarray,
     most_rounds: int,
     most_episodes: int,
+    leaves_last_round: bool,
 ) -> tuple[int, int, int]:
-    """Step every world once per round. Return the rounds, the episodes ended, and any fault."""
-    rounds = ended = fault = 0
-    while rounds < most_rounds and ended < most_episodes and fault == 0:
-        for env in range(len(worlds.actions)):
-            state, stream = worlds.states[env], stream_at(worlds.streams, env)
-            reward, terminated, success = dynamics.step(state, worlds.actions[env], stream)
-            tally = worlds.tallies[env]
-            truncated = _count_step(tally, reward) and not terminated
-            worlds.rewards[env, rounds & (worlds.rewards.shape[1] - 1)] = reward
-            observation, mask = dynamics.observe(state, worlds.scratch), dynamics.action_mask(state)
-            rounded = np.float64(np.float32(reward))  # as a VecEnv hands it over
-            action = learner.step(env, rounded, observation, mask, terminated, truncated)
-            if (terminated or truncated) and action >= 0:
-                _close_episode(tally, episodes[ended], success, rounds + 1, env)
+    """Step every sub-env, then learn from each. Return the rounds, the episodes, and any fault.
+
+    A callback comes between the two halves of a round, so the last may be left half done.
+    """
+    rounds = ended = 0
+    while rounds < most_rounds and ended < most_episodes:
+        for env in range(len(envs.actions)):
+            state, stream = envs.states[env], stream_at(envs.streams, env)
+            reward, terminated, success = dynamics.step(state, envs.actions[env], stream)
+            envs.rewards[env, rounds & (envs.rewards.shape[1] - 1)] = reward
+            if _count_step(envs.tallies[env], reward, terminated):
+                _note_episode(envs.tallies[env], episodes[ended], success, rounds + 1, env)
                 ended += 1
-                dynamics.reset(state, stream)
-                observation = dynamics.observe(state, worlds.scratch)
-                action = learner.start(env, observation, dynamics.action_mask(state))
-            if action < 0:
-                fault = action
-                break
-            worlds.actions[env] = action
         rounds += 1
-    return rounds, ended, fault
+        if leaves_last_round and (rounds == most_rounds or ended >= most_episodes):
+            break
+        for env in range(len(envs.actions)):
+            action = _learn(dynamics, learner, envs, env)
+            if not 0 <= action < envs.n_actions:
+                return rounds, ended, action if action < 0 else BAD_ACTION
+            envs.actions[env] = action
+    return rounds, ended, 0
 
 
 @kernel
-def _count_step(tally: Any, reward: float) -> bool:
-    """Whether time has run out."""
+def _count_step(tally: Any, reward: float, terminated: bool) -> bool:
+    """Whether the episode is over."""
     tally["return"] += reward
     tally["length"] += 1
-    return tally["length"] + 1 > min(tally["fixed_limit"], tally["limit"])
+    truncated = tally["length"] >= tally["time_limit"] and not terminated
+    tally["reward"] = np.float32(reward)  # as a VecEnv hands it over
+    tally["terminated"], tally["truncated"] = terminated, truncated
+    return terminated or truncated
 
 
 @kernel
-def _close_episode(tally: Any, episode: Any, success: bool, rounds: int, env: int) -> None:
+def _note_episode(tally: Any, episode: Any, success: bool, rounds: int, env: int) -> None:
     episode["return"], episode["length"] = tally["return"], tally["length"]
     episode["success"], episode["step"], episode["env"] = success, rounds, env
+
+
+@kernel
+def _learn(dynamics: Dynamics, learner: Learner, envs: SubEnvs, env: int) -> int:
+    """Hand one sub-env's last step to the learner, and return its next action."""
+    state, tally = envs.states[env], envs.tallies[env]
+    observation, mask = dynamics.observe(state, envs.scratch), dynamics.action_mask(state)
+    terminated, truncated = tally["terminated"], tally["truncated"]
+    action = learner.step(env, tally["reward"], observation, mask, terminated, truncated)
+    if action < 0 or not (terminated or truncated):
+        return action
     tally["return"], tally["length"] = 0.0, 0
-    tally["limit"] = max(tally["limit"] * tally["limit_factor"], tally["limit_floor"])
+    dynamics.reset(state, stream_at(envs.streams, env))
+    return learner.start(env, dynamics.observe(state, envs.scratch), dynamics.action_mask(state))

@@ -1,144 +1,69 @@
 """The stepped loop: any env, wrapper and callback, with the learner called once per step."""
 
-import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
-from gym_rlsuite.jit import compiled
+from gym_rlsuite.stock import replaced_method
+from gym_rlsuite.twins.inspection import VEC_METHODS
 from rlsuite_agents.core.lean import LeanVecEnv
-from rlsuite_agents.core.learner import BAD_REWARD, Learner
-from rlsuite_agents.loops import pacing
-
-if TYPE_CHECKING:
-    from rlsuite_agents.core.learning import LearningAgent
-
-_LARGEST_REWARD = float(np.finfo(np.float32).max)
-
-
-@compiled
-def _start(learner: Learner, env: int, observation: Any, mask: Any) -> int:
-    return learner.start(env, observation, mask)
-
-
-@compiled
-def _step(
-    learner: Learner,
-    env: int,
-    reward: float,
-    observation: Any,
-    mask: Any,
-    terminated: bool,
-    truncated: bool,
-) -> int:
-    rounded = np.float64(np.float32(reward))  # as a VecEnv hands it over
-    return learner.step(env, rounded, observation, mask, terminated, truncated)
+from rlsuite_agents.loops.feeder import Feeder
+from rlsuite_agents.loops.state import Step
 
 
 class SteppedLoop:
-    def __init__(self, model: "LearningAgent", learner: Learner, callback: BaseCallback) -> None:
-        self.model, self.learner = model, learner
-        self.env: Any = model.env
-        self.callback = None if pacing.is_idle(callback) else callback
-        self.encode, self.masks = model._encoder(), model._action_masks()
-        self.pending = model._pending_actions
-        self.first_action = int(model.action_space.start)  # type: ignore[attr-defined]
-        self.is_alone = type(self.env) is LeanVecEnv
-        self.unbatched: Any = None
-        self.is_mid_step = False
+    """:param is_watched: whether a callback sees each step.
+    :param runs_user_code: whether the env or the learner may change the agent.
+    """
 
-    def start_episodes(self) -> None:
-        """Choose the first action in every sub-environment, just after a reset."""
-        for env, observation in enumerate(unbatch(self.model._last_obs)):
-            self._start_episode(env, observation)
+    def __init__(self, feeder: Feeder, is_watched: bool, runs_user_code: bool) -> None:
+        self.feeder, self.state, self.runs_user_code = feeder, feeder.state, runs_user_code
+        self.env: Any = feeder.setup.env
+        self.normalizer = unwrap_vec_normalize(self.env)
+        is_lean = type(self.env) is LeanVecEnv and not replaced_method(self.env, VEC_METHODS)
+        # Nobody would read a step's arrays, which are slow to make.
+        self.needs_no_arrays = is_lean and not is_watched and feeder.setup.record_infos is None
+        self.leaves_pending = is_watched or runs_user_code
 
     def advance(self, step: float, episode: float) -> None:
-        """One step of every sub-environment."""
-        model, env = self.model, self.env
-        actions = self.pending.copy()
-        if self.first_action:
-            actions += self.first_action
-        self.is_mid_step = True
-        if self.is_alone:
-            observation, reward, done, info = env.step_alone(actions.item())
-            model.num_timesteps += 1
-            self.feed(0, observation, float(reward), done, info)
-            if self.callback is None:  # nobody would read the arrays, which are slow to make
-                self.unbatched, self.is_mid_step = observation, False
-                return
-            new_obs, rewards, dones, infos = env.batch_step(observation, reward, done, info)
-        else:
-            new_obs, rewards, dones, infos = env.step(actions)
-            model.num_timesteps += len(infos)
-            self.feed_all(new_obs, rewards, dones, infos)
-        model._last_obs, self.is_mid_step = new_obs, False
-        if self.callback is not None:
-            self.callback.update_locals(
-                {
-                    "actions": actions,
-                    "buffer_actions": actions,
-                    "new_obs": new_obs,
-                    "rewards": rewards,
-                    "dones": dones,
-                    "infos": infos,
-                }
-            )
-
-    def feed_all(self, new_obs: Any, rewards: np.ndarray, dones: np.ndarray, infos: Any) -> None:
-        steps = zip(unbatch(new_obs), rewards.tolist(), dones.tolist(), infos, strict=True)
-        for env, (observation, reward, done, info) in enumerate(steps):
-            self.feed(env, observation, reward, done, info)
-
-    def feed(self, env: int, observation: Any, reward: float, done: bool, info: Any) -> None:
-        """Hand one transition to the learner. After an ending, `observation` is the next start."""
-        if not abs(reward) <= _LARGEST_REWARD:
-            self.model._fail(BAD_REWARD)
-        mask = self.masks and self.masks.after_step(env, info, done)
-        if not done:
-            action = self._step(env, reward, self.encode(observation), mask, False, False)
-            self.pending[env] = action if action >= 0 else self.model._fail(action)
+        """Step until that step or episode, or until a step is left pending."""
+        if self.needs_no_arrays:
+            self._step_alone(step, episode)
             return
-        truncated = bool(info.get("TimeLimit.truncated"))
-        last = self.encode(info["terminal_observation"])
-        self._keep(env, self._step(env, reward, last, mask, not truncated, truncated))
-        self.model._count_episode(info)
-        self._start_episode(env, observation)
+        feeder, state = self.feeder, self.state
+        actions = (
+            feeder.actions + feeder.first_action if feeder.first_action else feeder.actions.copy()
+        )
+        original = self.normalizer and self.normalizer.old_obs
+        state.is_mid_step = True
+        new_obs, rewards, dones, infos = self.env.step(actions)
+        state.steps += len(infos)
+        made = Step(
+            state.observation, actions, new_obs, rewards, dones, infos, original, feeder.masks
+        )
+        state.pending, state.is_mid_step = made, False
+        if not self.leaves_pending:
+            feeder.learn_from(made)
 
-    def finish(self) -> None:
-        if self.is_mid_step:  # an error or Ctrl-C came between the env and the learner
-            self.model._last_obs = None
-        elif self.unbatched is not None:
-            self.model._last_obs = self.env.batch(self.unbatched)
-
-    def _start_episode(self, env: int, observation: Any) -> None:
-        mask = self.masks and self.masks.at_start(env)
-        self._keep(env, self._start(env, self.encode(observation), mask))
-
-    def _keep(self, env: int, action: int) -> None:
-        self.pending[env] = action if action >= 0 else self.model._fail(action)
-
-    # Each of these two runs once, and leaves in its place a call that skips all type checks.
-
-    def _start(self, *arguments: Any) -> int:
-        return self._bind("_start", _start, arguments)(*arguments)
-
-    def _step(self, *arguments: Any) -> int:
-        return self._bind("_step", _step, arguments)(*arguments)
-
-    def _bind(self, name: str, entry: Any, arguments: tuple[Any, ...]) -> Callable[..., int]:
-        is_compiled = isinstance(self.learner, tuple)
-        function = entry.specialise(self.learner, *arguments) if is_compiled else entry.function
-        setattr(self, name, bound := functools.partial(function, self.learner))
-        return bound
-
-
-def unbatch(observations: Any) -> Any:
-    """A VecEnv's observations, one by one."""
-    if isinstance(observations, np.ndarray):
-        return observations.tolist() if observations.ndim == 1 else observations
-    if isinstance(observations, tuple):
-        return zip(*map(unbatch, observations), strict=True)
-    parts = zip(*map(unbatch, observations.values()), strict=True)
-    return [dict(zip(observations, each, strict=True)) for each in parts]
+    def _step_alone(self, step: float, episode: float) -> None:
+        feeder, state, env, masks = self.feeder, self.state, self.env, self.feeder.masks
+        has_changed, revision, first = feeder.setup.has_changed, state.revision, feeder.first_action
+        state.is_mid_step, previous = True, None
+        while state.steps < step and state.episodes < episode:
+            action = feeder.actions[0] + first if first else feeder.actions[0]
+            observation, reward, done, info = env.step_alone(action)
+            state.steps += 1
+            if self.runs_user_code and (has_changed(1) or state.revision != revision):
+                before = state.observation if previous is None else env.batch(previous)
+                results = env.batch_step(observation, reward, done, info)
+                state.pending = Step(before, feeder.actions + first, *results, None, masks)
+                break
+            is_masked = masks is not None and (masks.are_used or "action_mask" in info)
+            mask = masks.after_step(0, info, done) if is_masked else None  # type: ignore[union-attr]
+            feeder.feed(0, observation, float(reward), bool(done), info, mask)
+            if done:
+                feeder.start_episode(0, observation, masks and masks.at_start(0))
+            previous = observation
+        if previous is not None:
+            state.observation = env.batch(previous)
+        state.is_mid_step = False

@@ -1,138 +1,169 @@
 """One call of `learn()`: picks the loop, and fires callbacks and logs at the same steps on both."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecEnv
 
-from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.loops import pacing
-from rlsuite_agents.loops.copies import EnvCopy, copies_of, fingerprint
-from rlsuite_agents.loops.fused import FusedLoop
+from gym_rlsuite.twins import inspect_env
+from rlsuite_agents.loops import pacing, sub_envs
+from rlsuite_agents.loops.feeder import Feeder
+from rlsuite_agents.loops.fused import FIRST_CHUNK_STEPS, FusedLoop
+from rlsuite_agents.loops.log_timer import LogTimer
+from rlsuite_agents.loops.state import RunState, Setup, Step
 from rlsuite_agents.loops.stepped import SteppedLoop
-
-if TYPE_CHECKING:
-    from rlsuite_agents.core.learning import LearningAgent
-
-LOGS_PER_RUN = 200
 
 
 class Training:
-    def __init__(
-        self, model: "LearningAgent", callback: BaseCallback, log_interval: int | None
-    ) -> None:
-        assert model.env is not None
-        self.model, self.env, self.callback = model, model.env, callback
-        self.log_interval = log_interval
-        self.log_period = math.ceil((model._total_timesteps - model.num_timesteps) / LOGS_PER_RUN)
-        self.log_at_step = self.log_at_episode = math.inf
-        if model.logger.output_formats:
-            self._plan_next_log()
-        self.marks_rollouts = pacing.watches_rollouts(callback)
-        self.lends_env = _lends_env(self.env, callback)
-        self.copies: list[EnvCopy] | None = None
-        try:
-            self.copies = self._fusable_copies()
-            verdict = "fused loop: the env, its wrappers and the callbacks all run compiled"
-        except ValueError as reason:
-            if model.fused is True:
-                raise ValueError(f"fused=True, but {reason}") from None
-            verdict = f"stepped loop, because {reason}"
-        if model.verbose:
-            print(f"Using the {verdict}.")
+    """A step has SB3's order: the env moves, the callback runs, and then the learner learns.
 
-    def _fusable_copies(self) -> list[EnvCopy]:
-        if self.model.fused is False:
-            raise ValueError("fused=False")
-        if reason := self.model._why_not_fused():
-            raise ValueError(reason)
-        copies = copies_of(self.env)
-        if self.env is not self.env.unwrapped:
-            raise ValueError(f"{type(self.env).__name__} changes the observations")
-        self.dynamics = self.model._adapt(copies[0].twin)
-        if self.env.render_mode == "human":
-            raise ValueError('render_mode="human" draws every step')
-        pacing.require_known(self.callback)
-        return copies
+    :param prepare: gives a `Setup` for the agent as it now stands, having reset the env if that is
+        needed. None hands the rest of the run back to the agent.
+    :param announce: is told which loop runs, and why.
+    """
+
+    def __init__(
+        self,
+        state: RunState,
+        prepare: Callable[[], Setup | None],
+        callback: BaseCallback,
+        logs: LogTimer,
+        announce: Callable[[str], None],
+    ) -> None:
+        self.state, self.prepare, self.callback = state, prepare, callback
+        self.logs, self.last_step, self.announce = logs, logs.last_step, announce
+        self.is_watched = not pacing.is_idle(callback)
+        self.marks_rollouts = self.is_watched and pacing.watches_rollouts(callback)
+        self.goes_on, self.is_in_rollout = True, False
 
     def run(self) -> None:
-        model = self.model
-        goes_on = True
-        while goes_on and model.num_timesteps < model._total_timesteps:
-            is_fresh = model._last_obs is None
-            if is_fresh:
-                model._reset_env()
-            learner = model._build_learner()
-            if is_fresh:
-                self._start_episodes(learner)
-            loop: FusedLoop | SteppedLoop
-            if self.copies:
-                loop = FusedLoop(model, learner, self.dynamics, self.copies, self.callback)
-            else:
-                loop = SteppedLoop(model, learner, self.callback)
-            try:
-                until = min(model._total_timesteps, model.num_timesteps + model._room())
-                goes_on = self._drive(loop, until)
-            finally:
-                loop.finish()
-
-    def _start_episodes(self, learner: Learner) -> None:
+        state = self.state
         try:
-            SteppedLoop(self.model, learner, self.callback).start_episodes()
-        except BaseException:  # compiling takes long enough for a Ctrl-C
-            self.model._last_obs = None
-            raise
+            while self._has_work() and (setup := self.prepare()):
+                self.revision, self.setup = state.revision, setup
+                self._train(Feeder(setup, state))
+        finally:
+            if state.is_mid_step:  # an error or Ctrl-C came between the env and the learner
+                state.needs_reset, state.pending, state.is_mid_step = True, None, False
 
-    def _drive(self, loop: FusedLoop | SteppedLoop, until: float) -> bool:
-        """Whether to go on: a callback may say stop."""
-        model, goes_on = self.model, True
-        while goes_on and model.num_timesteps < until and model._last_obs is not None:
-            goes_on = self._run_to(loop, min(until, self.log_at_step), self.log_at_episode)
-            if model.num_timesteps >= self.log_at_step or model._episode_num >= self.log_at_episode:
-                model.dump_logs()
-                self._plan_next_log()
-        return goes_on
+    def _has_work(self) -> bool:
+        state = self.state
+        if state.pending is not None:
+            return self.goes_on or not state.keeps_policy
+        return self.goes_on and state.steps < self.last_step
+
+    def _train(self, feeder: Feeder) -> None:
+        """Until the setup is outdated or used up."""
+        state, logs = self.state, self.logs
+        room = self.setup.most_steps - (0 if state.pending is None else len(feeder.actions))
+        until = min(self.last_step, state.steps + room)
+        if state.pending is not None:
+            if not self._learn(feeder, state.pending) or state.needs_reset or state.needs_start:
+                return
+        elif state.needs_start:
+            feeder.start_episodes()
+        loop = None
+        while self.goes_on and state.steps < until:
+            # Only a callback can have changed the env, and the stepped loop need not know.
+            if loop is None or (self.is_watched and isinstance(loop, FusedLoop)):
+                loop = self._pick_loop(feeder, loop)
+            is_logged = self.setup.dump_logs is not None
+            step, episode = (logs.step, logs.episode) if is_logged else (math.inf, math.inf)
+            if not self._run_to(loop, min(until, step), episode):
+                return
 
     def _run_to(self, loop: FusedLoop | SteppedLoop, step: float, episode: float) -> bool:
-        model, callback, advance = self.model, self.callback, loop.advance
-        is_watched = not pacing.is_idle(callback)
-        while model.num_timesteps < step and model._episode_num < episode:
-            if self.marks_rollouts and model._is_between_rollouts():
-                callback.on_rollout_start()
-            advance(step, episode)
-            if not is_watched:
-                continue
-            model._current_progress_remaining = 1 - model.num_timesteps / model._total_timesteps
-            goes_on = self._call_lending_env() if self.lends_env else callback.on_step()
-            if self.marks_rollouts and model._is_between_rollouts():
-                callback.on_rollout_end()
-            if model.lr_schedule is not model._tabulated_schedule:
-                model._tabulate_learning_rate()
-            if not goes_on or model._last_obs is None:
-                return goes_on
-        return True
+        """Whether the setup still holds. The fused loop runs one chunk."""
+        state, callback, feeder = self.state, self.callback, loop.feeder
+        is_fused = isinstance(loop, FusedLoop)
+        while True:
+            if self.marks_rollouts and not self.is_in_rollout:
+                self.is_in_rollout = True
+                if not self._holds_after(callback.on_rollout_start):
+                    return False
+            loop.advance(step, episode)
+            if (pending := state.pending) is None:
+                return self._log_if_due()
+            if not self.is_watched:
+                holds = (
+                    not self.setup.has_changed(len(feeder.actions))
+                    and state.revision == self.revision
+                )
+            else:
+                callback.update_locals(self._locals(pending))
+                holds = self._holds_after(self._call_back) and self.goes_on
+            if not (holds and self._learn(feeder, pending)):
+                return False
+            if is_fused or state.steps >= step or state.episodes >= episode:
+                return True
 
-    def _call_lending_env(self) -> bool:
-        before, goes_on = fingerprint(self.env), self.callback.on_step()
-        if fingerprint(self.env) != before:
-            self.model._last_obs = None  # the episode that the learner was in is gone
-        return goes_on
+    def _call_back(self) -> None:
+        self.goes_on = self.callback.on_step()
 
-    def _plan_next_log(self) -> None:
-        model = self.model
-        if self.log_interval is not None:
-            self.log_at_episode = (model._episode_num // self.log_interval + 1) * self.log_interval
-        elif model.num_timesteps < model._total_timesteps:
-            self.log_at_step = min(model.num_timesteps + self.log_period, model._total_timesteps)
+    def _holds_after(self, users_code: Callable[[], None]) -> bool:
+        state, watch = self.state, self.state.env_watch
+        assert watch is not None
+        watch.mark()
+        steps = state.steps
+        users_code()
+        state.notice_env_use()
+        return not (
+            state.revision != self.revision
+            or state.steps != steps
+            or state.needs_reset
+            or state.needs_start
+            or self.setup.has_changed(self.setup.env.num_envs)
+            or watch.was_rebuilt()
+        )
 
+    def _learn(self, feeder: Feeder, step: Step) -> bool:
+        """Finish a pending step. Return whether the setup still holds."""
+        feeder.learn_from(step)
+        holds = self._log_if_due()
+        if self.is_in_rollout:
+            self.is_in_rollout = False
+            return self._holds_after(self.callback.on_rollout_end) and holds
+        return holds
 
-def _lends_env(vec_env: VecEnv, callback: BaseCallback) -> bool:
-    """Whether a callback evaluates on the very env that is being trained on."""
+    def _log_if_due(self) -> bool:
+        if self.setup.dump_logs is None or not self.logs.is_due():
+            return True
+        self.logs.plan_next()
+        return self._holds_after(self.setup.dump_logs)
 
-    def parts(env: object) -> set[int]:
-        inner = getattr(env, "unwrapped", env)
-        return {id(inner), *(id(each.unwrapped) for each in getattr(inner, "envs", ()))}
+    def _locals(self, step: Step) -> dict[str, Any]:
+        variables = {
+            "actions": step.actions,
+            "buffer_actions": step.actions,
+            "new_obs": step.new_obs,
+            "rewards": step.rewards,
+            "dones": step.dones,
+            "infos": step.infos,
+        }
+        return variables | self.setup.publish() if self.setup.publish else variables
 
-    others = [each.eval_env for each in pacing.family(callback) if hasattr(each, "eval_env")]
-    return any(parts(other) & parts(vec_env) for other in others)
+    def _pick_loop(self, feeder: Feeder, last: Any) -> FusedLoop | SteppedLoop:
+        setup, callback = self.setup, self.callback
+        found = inspect_env(setup.env)
+        users_code = setup.why_not_fused or found.why_not_compiled
+        reason = "fused=False" if setup.fused is False else users_code
+        reason = reason or pacing.why_every_step(callback)
+        dynamics = reason or setup.adapt(found.sub_envs[0].twin)
+        if not isinstance(dynamics, str) and not all(map(sub_envs.is_running, found.sub_envs)):
+            dynamics = "the env's state, or its count of steps, has been set by hand"
+        if not (isinstance(dynamics, str) and (self.is_watched or users_code)):
+            setup.has_changed(math.inf)  # nothing will look again, so read the schedules now
+        if isinstance(dynamics, str):
+            if setup.fused is True:
+                raise ValueError(f"fused=True, but {dynamics}")
+            self.announce(f"stepped loop, because {dynamics}")
+            if self.is_watched:
+                self.marks_rollouts = pacing.watches_rollouts(callback)
+                callback.update_locals({"episodes": None})
+            return SteppedLoop(feeder, self.is_watched, runs_user_code=users_code is not None)
+        self.announce("fused loop: the env, its wrappers and the callbacks all run compiled")
+        chunk = last.chunk if last else FIRST_CHUNK_STEPS / len(found.sub_envs)
+        return FusedLoop(
+            feeder, dynamics, found.sub_envs, callback if self.is_watched else None, chunk
+        )

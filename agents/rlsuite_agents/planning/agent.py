@@ -5,6 +5,7 @@ import math
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 
@@ -16,17 +17,20 @@ from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.tabular.policy import TabularPolicy, listed_observations
 
 
-class PlanningAgent(Agent):
+class PlanningAgent(Agent, BaseAlgorithm):
     """A timestep is one sweep over the env's exact model. The time limit plays no part.
 
     A subclass keeps its progress in one array, the *plan*, which is all that resuming needs.
-
-    :param tolerance: `learn` returns once no value can be further than this from the optimum.
-    :param fused: accepted as the learners accept it. Sweeps are always compiled.
-    :param device: accepted for SB3's sake. Planners run on the CPU.
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"TabularPolicy": TabularPolicy}
+    gamma: float
+    tolerance: float
+    _policy: TabularPolicy
+    _problem: str
+    _plan: np.ndarray
+    _residual: float
+    _error_bound: float
     _unwritten: tuple[FiniteMDP, Planner, np.ndarray] | None = None
 
     def __init__(
@@ -44,22 +48,20 @@ class PlanningAgent(Agent):
         device: Any = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
-        super().__init__(
-            policy,
-            env,
-            0.0,
-            policy_kwargs=policy_kwargs,
-            tensorboard_log=tensorboard_log,
-            device="cpu",
-            support_multi_env=True,
-            seed=seed,
-        )
-        self.gamma = gamma
-        self.tolerance = tolerance
-        self.fused = fused
-        self.verbose = verbose
-        if _init_setup_model:
-            self._setup_model()
+        """
+        :param policy: "TabularPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param gamma: the discount.
+        :param tolerance: `learn` returns once no value can be further than this from the optimum.
+        :param fused: accepted as the learners accept it. Sweeps are always compiled.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())
 
     def _first_plan(self, planner: Planner) -> np.ndarray:
         raise NotImplementedError
@@ -77,6 +79,7 @@ class PlanningAgent(Agent):
         self.policy = self.policy_class(*arguments, **self.policy_kwargs)  # type: ignore[assignment]
         self._problem, self._plan = "", np.empty(0)
         self._residual = self._error_bound = math.inf
+        self._finish_setup()
 
     @property  # type: ignore[override]
     def policy(self) -> TabularPolicy:

@@ -1,24 +1,53 @@
 """Value iteration (Bellman, 1957), with each sweep made in place."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from stable_baselines3.common.type_aliases import GymEnv
 
 from gym_rlsuite.exact.bellman import largest_size
 from gym_rlsuite.exact.planner import Planner
 from rlsuite_agents.planning.agent import PlanningAgent
+from rlsuite_agents.tabular.policy import TabularPolicy
 
 
 class ValueIteration(PlanningAgent):
-    """V(s) <- max over a of r(s, a) + gamma * E[V(s')]. The plan is V.
+    """V(s) <- max over a of r(s, a) + gamma * E[V(s')]. The plan is V."""
 
-    :param threshold: also stop once a sweep changes no value by this much. That bounds the
-        change, not the error, which can be gamma / (1 - gamma) times as large.
-    """
+    threshold: float
 
-    def __init__(self, *args: Any, threshold: float = 0.0, **kwargs: Any) -> None:
-        self.threshold = threshold
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        policy: str | type[TabularPolicy],
+        env: GymEnv | str | None,
+        *,
+        gamma: float = 0.99,
+        tolerance: float = 1e-9,
+        threshold: float = 0.0,
+        fused: bool | Literal["auto"] = "auto",
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
+    ) -> None:
+        """
+        :param policy: "TabularPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param gamma: the discount.
+        :param tolerance: `learn` returns once no value can be further than this from the optimum.
+        :param threshold: also stop once a sweep changes no value by this much. That bounds the
+            change, not the error, which can be gamma / (1 - gamma) times as large.
+        :param fused: accepted as the learners accept it. Sweeps are always compiled.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())
 
     @property
     def converged(self) -> bool:

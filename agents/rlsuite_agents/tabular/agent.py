@@ -1,36 +1,82 @@
 """The base of the tabular learners, and of a user's own rule."""
 
-import contextlib
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.dynamics import Dynamics
+from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import ListedRows
-from gym_rlsuite.twins import Twin
+from gym_rlsuite.twins import Twin, inspect_env
 from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.loops.copies import copies_of
 from rlsuite_agents.tabular.own_rule import OwnRule
 from rlsuite_agents.tabular.policy import Table, TabularPolicy, listed_observations
 from rlsuite_agents.td.agent import ValueAgent
+from rlsuite_agents.td.exploration import Explorer
 from rlsuite_agents.td.history import History
 
 
 class TabularAgent(ValueAgent):
-    """For a rule of your own, subclass this and define `update(self, step: Transition)`.
-
-    :param learning_rate: a constant, a schedule, or None for a step size that falls with visits.
-    :param visit_scale: c in that step size, c / (c - 1 + visits). 1 gives the sample average.
-    """
+    """For a rule of your own, subclass this and define `update(self, step: Transition)`."""
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"TabularPolicy": TabularPolicy}
     policy: TabularPolicy
+    visit_scale: float
     _largest_learning_rate = 1.0
 
-    def __init__(self, *args: Any, visit_scale: float = 50.0, **kwargs: Any) -> None:
-        self.visit_scale = visit_scale
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        policy: str | type[TabularPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule | None = None,
+        *,
+        gamma: float = 0.99,
+        visit_scale: float = 50.0,
+        learning_rate_decay: float | None = None,
+        exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        exploration_initial_eps: float = 0.3,
+        exploration_final_eps: float = 0.1,
+        exploration_fraction: float = 1.0,
+        exploration_decay: float | None = None,
+        temperature: float = 1.0,
+        initial_q: float = 0.0,
+        fused: bool | Literal["auto"] = "auto",
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
+    ) -> None:
+        """
+        :param policy: "TabularPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: a constant, a schedule, or None for a step size that falls with
+            visits.
+        :param gamma: the discount.
+        :param visit_scale: c in the step size c / (c - 1 + visits). 1 gives the sample average.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param exploration: how values become actions.
+        :param exploration_initial_eps: epsilon at the start.
+        :param exploration_final_eps: epsilon at the end.
+        :param exploration_fraction: the share of the run over which epsilon moves.
+        :param exploration_decay: instead, a factor on epsilon or the temperature after each
+            episode.
+        :param temperature: softmax plays each action in proportion to exp(Q / temperature).
+        :param initial_q: every value before learning. A high one makes the agent explore.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())
 
     @property
     def q_table(self) -> np.ndarray:
@@ -50,7 +96,7 @@ class TabularAgent(ValueAgent):
         return self.policy.greedy_actions(rows)
 
     def _setup_model(self) -> None:
-        self.policy_kwargs = listed_observations(self) | self.policy_kwargs
+        self.policy_kwargs = listed_observations(self) | dict(self.policy_kwargs or {})
         super()._setup_model()
 
     def _reset_env(self) -> None:
@@ -58,28 +104,102 @@ class TabularAgent(ValueAgent):
         assert self.env is not None
         # Masks that are known ahead keep `predict` lawful in states that training never meets.
         if "action_mask" in self.env.unwrapped.reset_infos[0]:
-            with contextlib.suppress(ValueError):
-                mdp = copies_of(self.env)[0].twin.mdp
-                if mdp is not None and mdp.action_mask is not None:
-                    self.policy.array("masked")[mdp.rows] = ~mdp.action_mask
+            for sub_env in inspect_env(self.env).sub_envs[:1]:
+                if (mdp := sub_env.twin.mdp) is not None and mdp.action_mask is not None:
+                    self.policy.array("masked")[self._rows_of(mdp)] = ~mdp.action_mask
 
-    def _adapt(self, twin: Twin) -> Dynamics:
-        if twin.mdp is None:
-            raise ValueError("a table can be fused only with a finite model")
+    def _rows_of(self, mdp: FiniteMDP) -> np.ndarray:
         index = self.policy.index
-        is_listed = isinstance(index, ListedRows)
-        rows = index.rows(twin.mdp.observations) if is_listed else twin.mdp.rows
-        return twin.mdp.dynamics._replace(observations=rows)
+        is_same = not isinstance(index, ListedRows) and index.space == mdp.observation_space
+        return mdp.rows if is_same else index.rows(mdp.observations)
+
+    def _adapt(self, twin: Twin) -> Dynamics | str:
+        if twin.mdp is None or twin.dynamics is not twin.mdp.dynamics:
+            return "a table can be fused only with a finite model"
+        return twin.mdp.dynamics._replace(observations=self._rows_of(twin.mdp))
 
     def _values(self, history: History) -> Table:
-        table = self.policy.values(self._episode_memory, len(history.actions))
-        return table._replace(visit_scale=self.visit_scale if self.learning_rate is None else 0.0)
+        table = self.policy.values(self.run_state.memory, len(history.actions))
+        return table._replace(visit_scale=self.visit_scale if self._counts_visits() else 0.0)
 
-    def _why_not_fused(self) -> str | None:
-        return f"{type(self).__name__}.update is plain Python" if hasattr(self, "update") else None
+    def _make_learner(self, values: Table, explorer: Explorer, history: History) -> Learner:
+        if self.update is None:
+            return super()._make_learner(values, explorer, history)
+        if self.n_steps > 1 or self.trace_decay > 0:
+            raise ValueError(
+                "update() replaces the whole rule, so n_steps and trace_decay are unused"
+            )
+        return OwnRule(self.update, values, explorer, history)
 
-    def _build_learner(self) -> Learner:
-        if hasattr(self, "update"):
-            history = History.create(self._episode_memory, self.n_envs, 1)
-            return OwnRule(self.update, self._values(history), self._explorer(), history)
-        return self._rule_learner()
+    def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
+        super()._restore(state, force_reset)
+        memory = self.run_state.memory
+        if (
+            self.update is not None
+            and memory
+            and "needs_start" not in state["episodes_in_progress"]
+        ):
+            for name in ("rows", "past_actions"):  # format 1 kept these by env, not by slot
+                memory[name] = memory[name][: self.n_envs].repeat(len(memory[name]) // self.n_envs)
+
+
+class TabularTD(TabularAgent):
+    """A table with one-step returns, n-step returns or eligibility traces."""
+
+    def __init__(
+        self,
+        policy: str | type[TabularPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule | None = None,
+        *,
+        gamma: float = 0.99,
+        n_steps: int = 1,
+        trace_decay: float = 0.0,
+        replacing_traces: bool = True,
+        visit_scale: float = 50.0,
+        learning_rate_decay: float | None = None,
+        exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        exploration_initial_eps: float = 0.3,
+        exploration_final_eps: float = 0.1,
+        exploration_fraction: float = 1.0,
+        exploration_decay: float | None = None,
+        temperature: float = 1.0,
+        initial_q: float = 0.0,
+        fused: bool | Literal["auto"] = "auto",
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
+    ) -> None:
+        """
+        :param policy: "TabularPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: a constant, a schedule, or None for a step size that falls with
+            visits.
+        :param gamma: the discount.
+        :param n_steps: the rewards summed before bootstrapping.
+        :param trace_decay: lambda of the eligibility traces. 0 means none.
+        :param replacing_traces: cap each trace at 1, where features are 0 or 1.
+        :param visit_scale: c in the step size c / (c - 1 + visits). 1 gives the sample average.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param exploration: how values become actions.
+        :param exploration_initial_eps: epsilon at the start.
+        :param exploration_final_eps: epsilon at the end.
+        :param exploration_fraction: the share of the run over which epsilon moves.
+        :param exploration_decay: instead, a factor on epsilon or the temperature after each
+            episode.
+        :param temperature: softmax plays each action in proportion to exp(Q / temperature).
+        :param initial_q: every value before learning. A high one makes the agent explore.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())

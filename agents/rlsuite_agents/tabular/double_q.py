@@ -1,14 +1,14 @@
 """Double Q-learning (van Hasselt 2010)."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.streams import Stream
-from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.tabular.agent import TabularAgent
-from rlsuite_agents.tabular.policy import Table
+from rlsuite_agents.tabular.policy import Table, TabularPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
 from rlsuite_agents.td.credit import Backup
 
@@ -56,20 +56,68 @@ class DoubleQLearning(TabularAgent):
     size falls sooner than Q-learning's, and it begins by exploring more.
     """
 
+    rule = QLearningRule()
+
     def __init__(
         self,
-        *args: Any,
+        policy: str | type[TabularPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule | None = None,
+        *,
+        gamma: float = 0.99,
         visit_scale: float = 30.0,
+        learning_rate_decay: float | None = None,
+        exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
         exploration_initial_eps: float = 1.0,
-        **kwargs: Any,
+        exploration_final_eps: float = 0.1,
+        exploration_fraction: float = 1.0,
+        exploration_decay: float | None = None,
+        temperature: float = 1.0,
+        initial_q: float = 0.0,
+        fused: bool | Literal["auto"] = "auto",
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
     ) -> None:
-        kwargs |= {"visit_scale": visit_scale, "exploration_initial_eps": exploration_initial_eps}
-        super().__init__(*args, **kwargs)
+        """
+        :param policy: "TabularPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: a constant, a schedule, or None for a step size that falls with
+            visits.
+        :param gamma: the discount.
+        :param visit_scale: c in the step size c / (c - 1 + visits). 1 gives the sample average.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param exploration: how values become actions.
+        :param exploration_initial_eps: epsilon at the start.
+        :param exploration_final_eps: epsilon at the end.
+        :param exploration_fraction: the share of the run over which epsilon moves.
+        :param exploration_decay: instead, a factor on epsilon or the temperature after each
+            episode.
+        :param temperature: softmax plays each action in proportion to exp(Q / temperature).
+        :param initial_q: every value before learning. A high one makes the agent explore.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())
 
     def _setup_model(self) -> None:
         super()._setup_model()
         self.policy.add_array("gap", self.q_table.shape)
 
-    def _rule_learner(self) -> Learner:
-        credit = DoubleBackup(self.policy.array("gap"), Stream.of(self.generators["agent"]))
-        return self._td_learner(QLearningRule(), credit)
+    def _why_python(self) -> str | None:
+        if type(self.rule) is not QLearningRule:
+            raise ValueError("Double Q-learning values the next state itself, so it takes no rule")
+        return super()._why_python()
+
+    def _credit(self) -> DoubleBackup:
+        return DoubleBackup(self.policy.array("gap"), Stream.of(self.generators["agent"]))

@@ -1,14 +1,14 @@
 """Dyna-Q (Sutton 1990), with a model that counts every outcome."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.streams import Stream
-from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.tabular.agent import TabularAgent
-from rlsuite_agents.tabular.policy import Table
+from rlsuite_agents.tabular.policy import Table, TabularPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
 from rlsuite_agents.td.credit import Backup
 
@@ -85,16 +85,66 @@ class Planning(NamedTuple):
 
 
 class DynaQ(TabularAgent):
-    """Q-learning that also learns a model, and replays it between real steps.
+    """Q-learning that also learns a model, and replays it between real steps."""
 
-    :param planning_steps: updates from the model per real step, each on a pair tried before.
-    """
+    rule = QLearningRule()
+    planning_steps: int
 
-    def __init__(self, *args: Any, planning_steps: int = 10, **kwargs: Any) -> None:
-        self.planning_steps = planning_steps
-        super().__init__(*args, **kwargs)
+    def __init__(
+        self,
+        policy: str | type[TabularPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule | None = None,
+        *,
+        gamma: float = 0.99,
+        planning_steps: int = 10,
+        visit_scale: float = 50.0,
+        learning_rate_decay: float | None = None,
+        exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        exploration_initial_eps: float = 0.3,
+        exploration_final_eps: float = 0.1,
+        exploration_fraction: float = 1.0,
+        exploration_decay: float | None = None,
+        temperature: float = 1.0,
+        initial_q: float = 0.0,
+        fused: bool | Literal["auto"] = "auto",
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
+    ) -> None:
+        """
+        :param policy: "TabularPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: a constant, a schedule, or None for a step size that falls with
+            visits.
+        :param gamma: the discount.
+        :param planning_steps: updates from the model per real step, each on a pair tried before.
+        :param visit_scale: c in the step size c / (c - 1 + visits). 1 gives the sample average.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param exploration: how values become actions.
+        :param exploration_initial_eps: epsilon at the start.
+        :param exploration_final_eps: epsilon at the end.
+        :param exploration_fraction: the share of the run over which epsilon moves.
+        :param exploration_decay: instead, a factor on epsilon or the temperature after each
+            episode.
+        :param temperature: softmax plays each action in proportion to exp(Q / temperature).
+        :param initial_q: every value before learning. A high one makes the agent explore.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())
 
-    def _rule_learner(self) -> Learner:
+    def _credit(self) -> Planning:
         memory = self._memory
         sizes = memory.array("model_sizes", (2,), np.int64)
         n_pairs, n_outcomes = sizes + 1 + _SPARE_OUTCOMES + self.n_envs
@@ -107,11 +157,8 @@ class DynaQ(TabularAgent):
             memory.growing("model_counts", (n_outcomes,), np.int64),
             memory.growing("model_reward_sums", (n_outcomes,), np.float64),
         )
-        credit = Planning(model, self.planning_steps, Stream.of(self.generators["agent"]))
-        return self._td_learner(QLearningRule(), credit)
+        return Planning(model, self.planning_steps, Stream.of(self.generators["agent"]))
 
-    def _room(self) -> float:
-        return _SPARE_OUTCOMES
-
-    def _longest_chunk(self) -> float:
-        return max(_UPDATES_PER_CHUNK / (1 + self.planning_steps) / self.n_envs, 1)
+    def _limits(self) -> dict[str, float]:
+        rounds = _UPDATES_PER_CHUNK / (1 + self.planning_steps) / self.n_envs
+        return {"most_steps": _SPARE_OUTCOMES, "longest_chunk": rounds}

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
-from rlsuite_agents.tabular.agent import TabularAgent
-from rlsuite_agents.td.agent import TDAgent
+from rlsuite_agents.tabular.agent import TabularTD
 from rlsuite_agents.td.exploration import Explorer, Mask
 from rlsuite_agents.td.learner import UNDECIDED
 
@@ -20,7 +19,7 @@ class ExpectedSarsaRule(NamedTuple):
         return True
 
 
-class ExpectedSARSA(TabularAgent, TDAgent):
+class ExpectedSARSA(TabularTD):
     """Q(s, a) moves towards r + gamma * the mean of Q(s', .) under the exploring policy."""
 
     rule = ExpectedSarsaRule()

@@ -1,13 +1,14 @@
 """On-policy Monte Carlo control (Sutton and Barto 2018, section 5.4)."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
-from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.tabular.agent import TabularAgent
 from rlsuite_agents.tabular.expected_sarsa import ExpectedSarsaRule
+from rlsuite_agents.tabular.policy import TabularPolicy
 from rlsuite_agents.td.credit import Backup
 from rlsuite_agents.td.values import move_towards
 
@@ -52,28 +53,77 @@ class WholeEpisode(NamedTuple):
 class MonteCarlo(TabularAgent):
     """Q(s, a) moves towards the return that followed, once the episode is over.
 
-    :param first_visit: use only the first visit of a state and action in each episode.
-    :param visit_scale: lower than the TD agents', since whole returns are noisier targets.
+    Whole returns are noisier targets than TD's, so its step size falls sooner.
     """
 
-    def __init__(
-        self, *args: Any, first_visit: bool = True, visit_scale: float = 5.0, **kwargs: Any
-    ) -> None:
-        self.first_visit = first_visit
-        super().__init__(*args, visit_scale=visit_scale, **kwargs)
+    rule = ExpectedSarsaRule()
+    first_visit: bool
 
-    def _rule_learner(self) -> Learner:
-        memory = self._episode_memory
+    def __init__(
+        self,
+        policy: str | type[TabularPolicy],
+        env: GymEnv | str | None,
+        learning_rate: float | Schedule | None = None,
+        *,
+        gamma: float = 0.99,
+        first_visit: bool = True,
+        visit_scale: float = 5.0,
+        learning_rate_decay: float | None = None,
+        exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        exploration_initial_eps: float = 0.3,
+        exploration_final_eps: float = 0.1,
+        exploration_fraction: float = 1.0,
+        exploration_decay: float | None = None,
+        temperature: float = 1.0,
+        initial_q: float = 0.0,
+        fused: bool | Literal["auto"] = "auto",
+        stats_window_size: int = 100,
+        tensorboard_log: str | None = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        verbose: int = 0,
+        seed: int | None = None,
+        device: Any = "cpu",
+        _init_setup_model: bool = True,
+    ) -> None:
+        """
+        :param policy: "TabularPolicy", or a subclass of it.
+        :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
+        :param learning_rate: a constant, a schedule, or None for a step size that falls with
+            visits.
+        :param gamma: the discount.
+        :param first_visit: use only the first visit of a state and action in each episode.
+        :param visit_scale: c in the step size c / (c - 1 + visits). 1 gives the sample average.
+        :param learning_rate_decay: a factor on the step size after each episode.
+        :param exploration: how values become actions.
+        :param exploration_initial_eps: epsilon at the start.
+        :param exploration_final_eps: epsilon at the end.
+        :param exploration_fraction: the share of the run over which epsilon moves.
+        :param exploration_decay: instead, a factor on epsilon or the temperature after each
+            episode.
+        :param temperature: softmax plays each action in proportion to exp(Q / temperature).
+        :param initial_q: every value before learning. A high one makes the agent explore.
+        :param fused: "auto" compiles env and agent into one loop where that gives the same result.
+        :param stats_window_size: the episodes that a logged mean is over.
+        :param tensorboard_log: a folder for TensorBoard's logs.
+        :param policy_kwargs: more arguments for the policy's class.
+        :param verbose: 1 prints the logs, and which loop runs and why.
+        :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
+        :param device: accepted for SB3's sake. This agent runs on the CPU.
+        :param _init_setup_model: False leaves the policy unmade, for `load`.
+        """
+        self._construct(locals())
+
+    def _credit(self) -> WholeEpisode:
+        memory = self.run_state.memory
         lengths = memory.array("episode_lengths", (self.n_envs,), np.int64)
         shape = (lengths.max() + _SPARE_STEPS // self.n_envs + 1, self.n_envs)
-        credit = WholeEpisode(
+        return WholeEpisode(
             self.first_visit,
             lengths,
             memory.growing("episode_pairs", (*shape, 2), np.int32),
             memory.growing("episode_returns", shape, np.float64),
             memory.array("episode_is_updated", self.q_table.shape, np.bool_),
         )
-        return self._td_learner(ExpectedSarsaRule(), credit)
 
-    def _room(self) -> float:
-        return _SPARE_STEPS
+    def _limits(self) -> dict[str, float]:
+        return {"most_steps": _SPARE_STEPS}

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_rlsuite import checks
 from gym_rlsuite.jit import compiled
+from rlsuite_agents.core.clock import Clock
 from rlsuite_agents.core.learner import DIVERGED
 from rlsuite_agents.tabular.policy import Table
 from rlsuite_agents.td.exploration import Explorer, Mask
@@ -38,14 +39,14 @@ def _choose(explorer: Explorer, q: np.ndarray) -> int:
 
 
 @compiled
-def _step_size(explorer: Explorer, table: Table, slot: int, action: int) -> float:
+def _step_size(clock: Clock, table: Table, slot: int, action: int) -> float:
     table.visit(slot, action)
-    return explorer.clock.learning_rate() * table.step_size(table.rows[slot], action)
+    return clock.learning_rate() * table.step_size(table.rows[slot], action)
 
 
 @compiled
-def _tick(explorer: Explorer, ended: bool) -> None:
-    explorer.clock.tick(ended)
+def _tick(clock: Clock, ended: bool) -> None:
+    clock.tick(ended)
 
 
 class OwnRule:
@@ -56,15 +57,14 @@ class OwnRule:
         explorer: Explorer,
         history: History,
     ) -> None:
-        self.update, self.table, self.explorer, self.actions = (
-            update,
-            table,
-            explorer,
-            history.actions,
-        )
-        self.choose = _choose.specialise(explorer, table.weights[0])
-        self.step_size = _step_size.specialise(explorer, table, 0, 0)
-        self.tick = _tick.specialise(explorer, False)
+        self.update, self.table, self.explorer = update, table, explorer
+        self.actions, self.clock = history.actions, explorer.clock
+        self.slots = [int(history.slot(env, 0)) for env in range(len(history.times))]
+        self.choose: Callable[[Any, np.ndarray], int] = _choose.function
+        if isinstance(explorer, Explorer):
+            self.choose = _choose.specialise(explorer, table.weights[0])
+        self.step_size = _step_size.specialise(self.clock, table, 0, 0)
+        self.tick = _tick.specialise(self.clock, False)
 
     def start(self, env: int, row: int, mask: Mask) -> int:
         return self._play(env, row, mask, None)
@@ -72,8 +72,9 @@ class OwnRule:
     def step(
         self, env: int, reward: float, row: int, mask: Mask, terminated: bool, truncated: bool
     ) -> int:
-        state, action = self.table.rows.item(env), self.actions.item(env)
-        size, next_q = self.step_size(self.explorer, self.table, env, action), self._q(row, mask)
+        slot = self.slots[env]
+        state, action = self.table.rows.item(slot), self.actions.item(slot)
+        size, next_q = self.step_size(self.clock, self.table, slot, action), self._q(row, mask)
 
         def choose_next() -> int:
             return 0 if terminated else self.choose(self.explorer, next_q)
@@ -87,7 +88,7 @@ class OwnRule:
         if not math.isfinite(self.table.weights.item(state, action)):
             self.table.weights[state, action] = before
             return DIVERGED
-        self.tick(self.explorer, terminated or truncated)
+        self.tick(self.clock, terminated or truncated)
         return 0 if terminated or truncated else self._play(env, row, mask, next_action)
 
     def _play(self, env: int, row: int, mask: Mask, action: int | None) -> int:
@@ -96,8 +97,8 @@ class OwnRule:
             action = self.choose(self.explorer, q)
         else:
             action = checks.integer("The action that update returns", action, 0, len(q) - 1)
-        self.table.remember(env, row, mask)
-        self.actions[env] = action
+        self.table.remember(self.slots[env], row, mask)
+        self.actions[self.slots[env]] = action
         return action
 
     def _q(self, row: int, mask: Mask) -> np.ndarray:

@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.rows import ListedRows, RowIndex
+from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.files.allowed import storable_class
 from rlsuite_agents.td.exploration import larger
@@ -98,6 +99,8 @@ class TabularPolicy(ValuePolicy):
 
     def greedy_actions(self, rows: np.ndarray) -> np.ndarray:
         """The first best action in each row, counted from 0."""
+        if replaced_method(self, ["predict", "batch_values", "action_values"]):
+            return self.predict(self.index.observations(rows))[0] - self.action_space.start
         return self._values_by_row(rows).argmax(axis=1)
 
     def _values_by_row(self, rows: Any) -> np.ndarray:
@@ -109,7 +112,7 @@ class TabularPolicy(ValuePolicy):
         return self.index.row
 
     def values(self, memory: Memory, n_slots: int) -> Table:
-        rows = memory.array("rows", (n_slots,), np.uint32)
+        rows = memory.slots("rows", (n_slots,), np.uint32)
         return Table(self.q_table, self.array("visits"), self.array("masked"), rows, 0.0)
 
 

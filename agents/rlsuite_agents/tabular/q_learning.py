@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
-from rlsuite_agents.tabular.agent import TabularAgent
-from rlsuite_agents.td.agent import TDAgent
+from rlsuite_agents.tabular.agent import TabularTD
 from rlsuite_agents.td.exploration import Explorer, Mask, best_value
 from rlsuite_agents.td.learner import UNDECIDED
 
@@ -20,7 +19,7 @@ class QLearningRule(NamedTuple):
         return q[action] == best_value(q, mask)
 
 
-class QLearning(TabularAgent, TDAgent):
+class QLearning(TabularTD):
     """Q(s, a) moves towards r + gamma * max Q(s', .), whatever the agent does next.
 
     Traces and n-step returns end at an exploratory action, as in Watkins's Q(lambda).

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
-from rlsuite_agents.tabular.agent import TabularAgent
-from rlsuite_agents.td.agent import TDAgent
+from rlsuite_agents.tabular.agent import TabularTD
 from rlsuite_agents.td.exploration import Explorer, Mask
 
 
@@ -20,7 +19,7 @@ class SarsaRule(NamedTuple):
         return True
 
 
-class SARSA(TabularAgent, TDAgent):
+class SARSA(TabularTD):
     """Q(s, a) moves towards r + gamma * Q(s', a'), where a' is the action then played."""
 
     rule = SarsaRule()

@@ -1,118 +1,180 @@
-"""The agents' Python side: arguments, `predict`, and putting the learner together."""
+"""The Python side of the tabular and linear agents: `predict`, and putting a learner together."""
 
+import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import numpy as np
-from stable_baselines3.common.type_aliases import GymEnv, Schedule
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
 
+from gym_rlsuite.jit import is_kernel
+from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.learning import LearningAgent
+from rlsuite_agents.core.settings import inherited_setting_names
+from rlsuite_agents.loops.state import Setup
+from rlsuite_agents.td.asking import AskingExplorer
 from rlsuite_agents.td.credit import Credit, Eligibility, NStep, OneStep
-from rlsuite_agents.td.exploration import STRATEGIES, Explorer, fill_chances
+from rlsuite_agents.td.exploration import STRATEGIES, Explorer, fill_probabilities
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.learner import Rule, TDLearner
 from rlsuite_agents.td.policy import ValuePolicy
 from rlsuite_agents.td.traces import Traces
 from rlsuite_agents.td.values import Values
 
+_NEVER_CALLED = (
+    *("train", "collect_rollouts", "_sample_action", "_store_transition", "_on_step"),
+    *("_update_learning_rate", "_update_current_progress_remaining"),
+)
+_POLICY_METHODS = ("action_values", "batch_values")
+_READ_CLASS = operator.attrgetter("predict", "update", "rule", "_update_info_buffer", "dump_logs")
+_READ_POLICY = operator.attrgetter("action_values", "predict")
 
-class ValueAgent(LearningAgent):
-    """An agent that picks actions from their values. Arguments that SB3 has mean the same here.
 
-    :param exploration: "epsilon-greedy" or "softmax".
-    :param exploration_decay: a factor per episode on epsilon, down to `exploration_final_eps`, or
-        on the temperature. It takes the place of `exploration_fraction`.
-    :param learning_rate_decay: a factor per episode on the step size.
-    :param initial_q: every action's value before learning. A high one makes the agent explore.
-    :param fused: "auto" compiles env and agent into one loop where that gives the same result.
-    :param device: accepted for SB3's sake. These agents run on the CPU.
+class ValueAgent(LearningAgent, BaseAlgorithm):
+    """An agent that picks actions from their values.
+
+    Its `rule` says what a next state is worth, and `_credit()` which earlier steps learn from it.
     """
 
     policy: ValuePolicy
+    rule: Rule | None = None
+    update: Callable[..., int | None] | None = None
+    exploration: Literal["epsilon-greedy", "softmax"]
+    temperature: float
+    initial_q: float
+    n_steps: int = 1
+    trace_decay: float = 0.0
+    replacing_traces: bool
 
-    def __init__(
-        self,
-        policy: str | type[ValuePolicy],
-        env: GymEnv | str | None,
-        learning_rate: float | Schedule | None = None,
-        *,
-        gamma: float = 0.99,
-        exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
-        exploration_initial_eps: float = 0.3,
-        exploration_final_eps: float = 0.1,
-        exploration_fraction: float = 1.0,
-        exploration_decay: float | None = None,
-        temperature: float = 1.0,
-        learning_rate_decay: float | None = None,
-        initial_q: float = 0.0,
-        fused: bool | Literal["auto"] = "auto",
-        stats_window_size: int = 100,
-        tensorboard_log: str | None = None,
-        policy_kwargs: dict[str, Any] | None = None,
-        verbose: int = 0,
-        seed: int | None = None,
-        device: Any = "cpu",
-        _init_setup_model: bool = True,
-    ) -> None:
-        super().__init__(
-            policy,
-            env,
-            learning_rate,  # type: ignore[arg-type]
-            policy_kwargs=policy_kwargs,
-            stats_window_size=stats_window_size,
-            tensorboard_log=tensorboard_log,
-            device="cpu",
-            support_multi_env=True,
-            seed=seed,
-        )
-        self.gamma = gamma
-        self.exploration = exploration
-        self.exploration_initial_eps = exploration_initial_eps
-        self.exploration_final_eps = exploration_final_eps
-        self.exploration_fraction = exploration_fraction
-        self.exploration_decay = exploration_decay
-        self.temperature = temperature
-        self.learning_rate_decay = learning_rate_decay
-        self.initial_q = initial_q
-        self.fused = fused
-        self.verbose = verbose
-        if _init_setup_model:
-            self._setup_model()
+    _fixed_settings = ("policy_kwargs", "initial_q", "features")
 
     def _setup_model(self) -> None:
         self._prepare()
         arguments = self._policy_arguments() | self.policy_kwargs
         self.policy = self.policy_class(self.observation_space, self.action_space, **arguments)  # type: ignore[assignment]
+        self._finish_setup()
 
     def _policy_arguments(self) -> dict[str, Any]:
         return {"initial_q": self.initial_q}
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        for name in vars(self).keys() & {"n_steps", "trace_decay"}:
+            if name not in inherited_setting_names(type(self)):
+                raise ValueError(f"{type(self).__name__} has no setting {name!r}")
+        if self.n_steps > 1 and self.trace_decay > 0:
+            raise ValueError("n_steps and trace_decay both spread credit back: set only one")
 
     def _exploration_range(self) -> tuple[float, float, float]:
         if self.exploration == "softmax":
             return self.temperature, 0.0 if self.exploration_decay else self.temperature, 0.0
         return super()._exploration_range()
 
-    def _encoder(self) -> Callable[[Any], Any]:
-        return self.policy.encoder()
+    def _make_setup(self) -> Setup:
+        policy, memory = self.policy, self.run_state.memory
+        self._refuse_unused_methods()
+        policy.require_fitting(self.observation_space, self.action_space)
+        history = History.create(memory, self.n_envs, self.n_steps)
+        explorer: Any = self._explorer()
+        encode, reason = policy.encoder(), self._why_python()
+        if own := replaced_method(self, ["predict"]) or replaced_method(policy, _POLICY_METHODS):
+            explorer = AskingExplorer(explorer, self.predict, encode, int(self.action_space.start))
+            encode, reason = explorer.encode, f"{own} chooses the actions"
+        learner = self._make_learner(self._values(history), explorer, history)
+        records = replaced_method(self, ["_update_info_buffer"])
+        return self._setup_with(
+            learner=learner,
+            is_compiled=reason is None,
+            encode=encode,
+            replace_action=self._action_replacer(history),
+            uses_masks=True,
+            why_not_fused=reason or self._why_not_fused() or (records and f"{records} is replaced"),
+            has_changed=self._watch(),
+            record_infos=records and self._update_info_buffer,
+            **self._limits(),
+        )
 
-    def _build_learner(self) -> Learner:
-        return self._rule_learner()
+    def _refuse_unused_methods(self) -> None:
+        unused = replaced_method(self, _NEVER_CALLED)
+        if unused := unused or replaced_method(self.policy, ["predict", "_predict", "forward"]):
+            raise ValueError(
+                f"{unused} would never run, as only SB3's deep agents train through it. Here, "
+                "override the agent's predict() to choose the actions, define update() for a "
+                "tabular rule, or use a callback"
+            )
 
-    def _rule_learner(self) -> Learner:
-        raise NotImplementedError(f"{type(self).__name__} has no rule: define update(self, step)")
+    def _why_python(self) -> str | None:
+        """Why the learner cannot be compiled."""
+        if self.update is not None:
+            return f"{type(self).__name__}.update is plain Python"
+        rule = type(self.rule)
+        methods = [getattr(rule, name, None) for name in ("look_ahead", "follows")]
+        if self.rule is None or (isinstance(self.rule, tuple) and all(map(is_kernel, methods))):
+            return None
+        return f"the rule {rule.__name__} is plain Python"
+
+    def _why_not_fused(self) -> str | None:
+        return None
+
+    def _limits(self) -> dict[str, float]:
+        """The `most_steps` and `longest_chunk` of a `Setup`, where there are any."""
+        return {}
+
+    def _watch(self) -> Callable[[float], bool]:
+        """For what `__setattr__` cannot see: patched classes, and tensors that have moved."""
+        cls, policy, rule = type(self), self.policy, vars(type(self.rule))
+        schedules, tensors = self._schedules, policy._buffers.values()
+
+        def look() -> tuple[Any, ...]:
+            addresses = map(torch.Tensor.data_ptr, tensors)  # type: ignore[arg-type]
+            return _READ_CLASS(cls), _READ_POLICY(policy), rule.get("look_ahead"), *addresses
+
+        def has_changed(steps_ahead: float) -> bool:
+            if schedules.readers:
+                schedules.read_ahead(steps_ahead)
+            return look() != seen
+
+        seen = look()
+        return has_changed
 
     def _explorer(self) -> Explorer:
         stream, scratch = Stream.of(self.generators["agent"]), np.zeros(self.n_actions)
-        return Explorer(STRATEGIES[self.exploration], self._clock(), stream, scratch)
+        return Explorer(STRATEGIES[self.exploration], self._schedules.clock, stream, scratch)
 
     def _values(self, history: History) -> Values:
-        return self.policy.values(self._episode_memory, len(history.actions))
+        return self.policy.values(self.run_state.memory, len(history.actions))
 
-    def _td_learner(self, rule: Rule, credit: Credit, steps: int = 1) -> Learner:
-        history = History.create(self._episode_memory, self.n_envs, steps)
-        return TDLearner(rule, credit, self._values(history), self._explorer(), history, self.gamma)
+    def _action_replacer(self, history: History) -> Callable[[int, int], None]:
+        return history.replace_action
+
+    def _make_learner(self, values: Any, explorer: Explorer, history: History) -> Learner:
+        if self.update is not None:
+            raise ValueError(f"{type(self).__name__}.update would never run: it needs a table")
+        if self.rule is None:
+            raise NotImplementedError(
+                f"{type(self).__name__} has no rule: define update(self, step)"
+            )
+        return TDLearner(self.rule, self._credit(), values, explorer, history, self.gamma)
+
+    def _credit(self) -> Credit:
+        memory = self.run_state.memory
+        if self.trace_decay > 0:
+            memory.pop("waiting", None)
+            replacing = self.replacing_traces and self.policy.has_binary_features
+            return Eligibility(self._traces("trace", "weights", self.trace_decay, replacing))
+        Traces.forget(memory, "trace")
+        if self.n_steps > 1 or "waiting" in memory:  # those that wait still need their update
+            return NStep(self.n_steps, memory.array("waiting", (self.n_envs,), np.int64))
+        return OneStep()
+
+    def _traces(self, name: str, weights: str, trace_decay: float, replacing: bool) -> Traces:
+        shape = (self.n_envs, *self.policy.array(weights).shape)
+        return Traces.create(
+            self.run_state.memory, name, shape, self.gamma * trace_decay, replacing
+        )
 
     def predict(
         self,
@@ -126,7 +188,7 @@ class ValueAgent(LearningAgent):
         if deterministic:
             return self.policy.predict(observation, state, action_masks=action_masks)
         q, is_batch = self.policy.batch_values(observation, action_masks)
-        cumulative = self._chances(q).cumsum(axis=1)
+        cumulative = self._probabilities(q).cumsum(axis=1)
         draws = self.generators["predict"].random((len(q), 1)) * cumulative[:, -1:]
         actions = (cumulative > draws).argmax(axis=1) + self.policy.action_space.start
         return actions if is_batch else actions[0], state
@@ -135,53 +197,25 @@ class ValueAgent(LearningAgent):
         self, observations: Any, deterministic: bool = False, action_masks: Any = None
     ) -> np.ndarray:
         """How likely `predict` is to give each action, a row per observation."""
-        q, _ = self.policy.batch_values(observations, action_masks)
-        return np.eye(self.n_actions)[q.argmax(axis=1)] if deterministic else self._chances(q)
+        if deterministic:
+            return self.policy.greedy_probabilities(observations, action_masks)
+        return self._probabilities(self.policy.batch_values(observations, action_masks)[0])
 
-    def _chances(self, q: np.ndarray) -> np.ndarray:
-        chances = np.empty_like(q)
-        fill_chances(STRATEGIES[self.exploration], q, float(self.exploration_rate), chances)
-        return chances
+    def state_values(self, observations: Any) -> np.ndarray:
+        """The value of each observation's best action."""
+        return self.policy.batch_values(observations)[0].max(axis=1)
 
+    def _probabilities(self, q: np.ndarray) -> np.ndarray:
+        q = np.ascontiguousarray(q, float)
+        probabilities = np.empty_like(q)
+        fill_probabilities(STRATEGIES[self.exploration], q, self.exploration_rate, probabilities)
+        return probabilities
 
-class TDAgent(ValueAgent):
-    """A `rule`, with one-step returns, n-step returns or eligibility traces.
+    def dump_logs(self) -> None:
+        if not self._counts_visits():
+            rate = float(self._schedules.clock.learning_rate())
+            self.logger.record("train/learning_rate", rate)
+        super().dump_logs()
 
-    :param n_steps: rewards summed before bootstrapping.
-    :param trace_decay: lambda. 0 means no traces.
-    :param replacing_traces: cap each trace at 1, where features are 0 or 1.
-    """
-
-    rule: ClassVar[Rule]
-
-    def __init__(
-        self,
-        *args: Any,
-        n_steps: int = 1,
-        trace_decay: float = 0.0,
-        replacing_traces: bool = True,
-        **kwargs: Any,
-    ) -> None:
-        self.n_steps = n_steps
-        self.trace_decay = trace_decay
-        self.replacing_traces = replacing_traces
-        super().__init__(*args, **kwargs)
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        if self.n_steps > 1 and self.trace_decay > 0:
-            raise ValueError("n_steps and trace_decay both spread credit back: set only one")
-
-    def _rule_learner(self) -> Learner:
-        return self._td_learner(self.rule, self._credit(), self.n_steps)
-
-    def _credit(self) -> Credit:
-        memory = self._episode_memory
-        if self.trace_decay > 0:
-            shape = (self.n_envs, *self.policy.array("weights").shape)
-            replacing = self.replacing_traces and self.policy.has_binary_features
-            fade = self.gamma * self.trace_decay
-            return Eligibility(Traces.create(memory, "trace", shape, fade, replacing))
-        if self.n_steps > 1:
-            return NStep(self.n_steps, memory.array("waiting", (self.n_envs,), np.int64))
-        return OneStep()
+    def _counts_visits(self) -> bool:
+        return self.learning_rate is None and self.lr_schedule is self._default_lr_schedule

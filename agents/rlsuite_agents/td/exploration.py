@@ -132,19 +132,19 @@ class Explorer(NamedTuple):
         level, draw = self.clock.exploration(), self.stream.uniform()
         return self.strategy.sample(q, mask, level, draw, self.scratch)
 
-    def chances(self, q: np.ndarray, mask: Mask) -> np.ndarray:
+    def probabilities(self, q: np.ndarray, mask: Mask) -> np.ndarray:
         self.strategy.fill(q, mask, self.clock.exploration(), self.scratch)
         return self.scratch
 
     def expectation(self, q: np.ndarray, mask: Mask) -> float:
-        chances, total = self.chances(q, mask), 0.0
+        probabilities, total = self.probabilities(q, mask), 0.0
         for action in range(len(q)):
-            total += chances[action] * q[action]
+            total += probabilities[action] * q[action]
         return total
 
 
 @compiled
-def fill_chances(
+def fill_probabilities(
     strategy: EpsilonGreedy | Softmax, q: np.ndarray, level: float, out: np.ndarray
 ) -> None:
     """For a batch of action values, in which masked actions are minus infinity."""

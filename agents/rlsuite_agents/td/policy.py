@@ -22,6 +22,10 @@ class ValuePolicy(BasePolicy):
     action_space: spaces.Discrete
     has_binary_features = True
 
+    def __init__(self, observation_space: spaces.Space, action_space: spaces.Discrete) -> None:
+        super().__init__(observation_space, action_space)
+        self._forms: dict[str, tuple[tuple[int, ...], np.dtype]] = {}
+
     def action_values(self, observations: np.ndarray) -> np.ndarray:
         """(observations, actions), with minus infinity for actions known to be masked."""
         raise NotImplementedError
@@ -37,7 +41,24 @@ class ValuePolicy(BasePolicy):
     def add_array(self, name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
         array = np.zeros(shape, dtype)  # unlike torch's, these take no memory until written
         self.register_buffer(name, torch.from_numpy(array))
+        self._forms[name] = array.shape, array.dtype
         return array
+
+    def require_fitting(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        """Kernels check no bounds, so nothing that was swapped in may have another size."""
+        for ours, theirs in (
+            (self.observation_space, observation_space),
+            (self.action_space, action_space),
+        ):
+            if ours is not theirs and ours != theirs:
+                raise ValueError(f"The policy was made for {ours}, but the model has {theirs}")
+        for name, (shape, dtype) in self._forms.items():
+            array = self.array(name)
+            if (array.shape, array.dtype) != (shape, dtype):
+                raise ValueError(
+                    f"policy.{name} must hold {dtype} in the shape {shape}, "
+                    f"not {array.dtype} in the shape {array.shape}"
+                )
 
     def array(self, name: str) -> np.ndarray:
         """A NumPy view of a buffer."""
@@ -63,6 +84,10 @@ class ValuePolicy(BasePolicy):
         q, is_batch = self.batch_values(observation, action_masks)
         actions = q.argmax(axis=1) + self.action_space.start
         return actions if is_batch else actions[0], state
+
+    def greedy_probabilities(self, observations: Any, action_masks: Any = None) -> np.ndarray:
+        actions, _ = self.predict(observations, action_masks=action_masks)
+        return np.eye(self.action_space.n)[np.ravel(actions) - self.action_space.start]
 
     def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
         return torch.as_tensor(self.predict(observation.numpy())[0])

@@ -39,6 +39,11 @@ class Traces(NamedTuple):
             memory.array(f"{name}_places", shape, np.uint32),
         )
 
+    @staticmethod
+    def forget(memory: Memory, name: str) -> None:
+        for key in [key for key in memory if key.startswith(f"{name}_")]:
+            del memory[key]
+
     def mark(self, env: int, values: Values, slot: int, action: int, factor: float) -> None:
         """Add `factor` times the slot's features to one action's traces."""
         for k in range(values.n_active(slot)):

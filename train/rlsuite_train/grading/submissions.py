@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import rlsuite_agents
+from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.files import model_file
-from rlsuite_agents.loops.copies import EnvCopy
+from rlsuite_agents.loops import sub_envs
 from rlsuite_train.environments import chosen_env, make_env, with_files_embedded
 from rlsuite_train.grading import tables
 from rlsuite_train.runs.folder import MODEL, check_spaces, is_run, open_run, read_experiment
@@ -115,7 +116,4 @@ def _was_trained_on(assignment: Assignment, checksum: int | None) -> bool | None
     """None if the file cannot tell."""
     if checksum is None:
         return None
-    try:
-        return checksum == EnvCopy(assignment.env).checksum()
-    except ValueError:
-        return False
+    return checksum in map(sub_envs.checksum, inspect_env(assignment.env).sub_envs)

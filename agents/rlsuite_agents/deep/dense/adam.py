@@ -1,7 +1,8 @@
 """A policy's weights and Adam's state as flat vectors, which its torch tensors are views of."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,33 +25,60 @@ class Adam(NamedTuple):
 
     @classmethod
     def of(cls, policy: DQNPolicy, earlier: "Adam | None") -> "Adam":
-        """Move the policy's tensors into vectors: those of `earlier`, if it has any."""
-        pairs = list(zip(policy.q_net.parameters(), policy.q_net_target.parameters(), strict=True))
-        size = -(-sum(online.numel() for online, _ in pairs) // LANES) * LANES
-        vectors = earlier.vectors if earlier else aligned_zeros((5, size))
-        steps = earlier.steps if earlier else np.zeros(len(pairs), np.float32)
-        start = 0
-        for index, (online, target) in enumerate(pairs):
-            state, span = policy.optimizer.state[online], slice(start, start + online.numel())
-            _move(online, vectors[ONLINE, span])
-            _move(target, vectors[TARGET, span])
-            _move(state["exp_avg"], vectors[MEAN, span])
-            _move(state["exp_avg_sq"], vectors[SQUARE, span])
-            _move(state["step"], steps[index : index + 1])
-            start = span.stop
+        """Move the policy's tensors into vectors, unless they still lie in those of `earlier`."""
+        weights, targets = list(policy.q_net.parameters()), list(policy.q_net_target.parameters())
+        states = [policy.optimizer.state[each] for each in weights]
+        rows = {
+            ONLINE: weights,
+            TARGET: targets,
+            MEAN: [state["exp_avg"] for state in states],
+            SQUARE: [state["exp_avg_sq"] for state in states],
+        }
         [group] = policy.optimizer.param_groups
-        options = *group["betas"], group["eps"], group["weight_decay"]
-        return cls(vectors, steps, *map(float, options))
+        options = map(float, (*group["betas"], group["eps"], group["weight_decay"]))
+        if earlier is not None and _lie_in(earlier, rows, [state["step"] for state in states]):
+            return cls(earlier.vectors, earlier.steps, *options)
+        size = -(-sum(each.numel() for each in weights) // LANES) * LANES
+        adam = cls(aligned_zeros((5, size)), np.zeros(len(weights), np.float32), *options)
+        moved = {
+            row: [
+                view.copy_(old.detach())
+                for view, old in zip(views_of(adam, row, olds), olds, strict=True)
+            ]
+            for row, olds in rows.items()
+        }
+        for index, state in enumerate(states):
+            weights[index].data, targets[index].data = moved[ONLINE][index], moved[TARGET][index]
+            state["exp_avg"], state["exp_avg_sq"] = moved[MEAN][index], moved[SQUARE][index]
+            state["step"] = torch.from_numpy(adam.steps[index, ...]).fill_(float(state["step"]))
+        return adam
 
 
-def _move(tensor: torch.Tensor, place: np.ndarray) -> None:
-    if tensor.data_ptr() != place.ctypes.data:
-        tensor.data = torch.from_numpy(place).view(tensor.shape).copy_(tensor.data)
+def views_of(adam: Adam, row: int, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """A row of the vectors, cut into the shapes of `tensors`."""
+    parts = np.split(adam.vectors[row], np.cumsum([each.numel() for each in tensors]))
+    return [
+        torch.from_numpy(part).view(each.shape) for part, each in zip(parts, tensors, strict=False)
+    ]
+
+
+def _lie_in(adam: Adam, rows: dict[int, list[Any]], steps: list[torch.Tensor]) -> bool:
+    def are_packed(tensors: list[torch.Tensor], array: np.ndarray) -> bool:
+        address = array.ctypes.data
+        for tensor in tensors:
+            if tensor.data_ptr() != address or not tensor.is_contiguous():
+                return False
+            address += tensor.nbytes
+        return 0 <= array.ctypes.data + array.nbytes - address < LANES * array.itemsize
+
+    return are_packed(steps, adam.steps) and all(
+        are_packed(tensors, adam.vectors[row]) for row, tensors in rows.items()
+    )
 
 
 @loop_kernel
-def descend(adam: Adam, learning_rate: float, scale: float) -> None:
-    """One step (Kingma and Ba 2015) down the gradient times `scale`."""
+def adam_step(adam: Adam, learning_rate: float) -> None:
+    """One step down the gradient (Kingma and Ba 2015)."""
     for tensor in range(len(adam.steps)):
         adam.steps[tensor] += 1
     step = np.float64(adam.steps[0])
@@ -61,7 +89,7 @@ def descend(adam: Adam, learning_rate: float, scale: float) -> None:
     weights, gradient = adam.vectors[ONLINE], adam.vectors[GRADIENT]
     means, squares = adam.vectors[MEAN], adam.vectors[SQUARE]
     for index in range(len(weights)):
-        slope = gradient[index] * np.float32(scale)
+        slope = gradient[index]
         mean = means[index] + share1 * (slope - means[index])
         square = squares[index] + share2 * (slope * slope - squares[index])
         change = rate * mean / (np.sqrt(square) * unbias + np.float32(adam.eps))
@@ -72,7 +100,7 @@ def descend(adam: Adam, learning_rate: float, scale: float) -> None:
 
 
 @loop_kernel
-def follow(adam: Adam, tau: float) -> None:
+def polyak_update(adam: Adam, tau: float) -> None:
     """Move the target network towards the online one. With tau 1 it is an exact copy."""
     online, target = adam.vectors[ONLINE], adam.vectors[TARGET]
     for index in range(len(target)):

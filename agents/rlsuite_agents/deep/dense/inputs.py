@@ -31,7 +31,7 @@ class Inputs(NamedTuple):
         space, extractor = network.observation_space, network.features_extractor
         frequencies, hot = np.zeros((0, 0), np.float32), []
         if isinstance(extractor, RandomFourierFeatures):
-            frequencies = extractor.frequencies.numpy()
+            frequencies = extractor.frequencies.detach().numpy()
         if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
             for index, (start, size) in enumerate(zip(np.ravel(space.start), sizes, strict=True)):

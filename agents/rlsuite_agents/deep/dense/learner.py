@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_rlsuite.jit import compiled, kernel_methods
+from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.learner import BAD_LOSS
-from rlsuite_agents.deep.dense.adam import GRADIENT, ONLINE, TARGET, Adam, descend, follow
+from rlsuite_agents.deep.dense.adam import GRADIENT, ONLINE, TARGET, Adam, adam_step, polyak_update
 from rlsuite_agents.deep.dense.matrices import loop_kernel, sum_squares
 from rlsuite_agents.deep.dense.network import (
     DenseNetwork,
@@ -40,7 +40,7 @@ class Trainer(NamedTuple):
     adam: Adam
     batch: Batch
     errors: np.ndarray  # these three by sample
-    slopes: np.ndarray
+    gradients: np.ndarray
     next_actions: np.ndarray
     loss: Huber
     double_q: bool
@@ -53,7 +53,7 @@ class Trainer(NamedTuple):
         batch = Batch.create(size, math.prod(network.observation_space.shape or ()))
         scratch = np.zeros(size, np.float32), np.zeros(size, np.float32), np.zeros(size, np.int64)
         dense = DenseNetwork.of(network, size)
-        return cls(dense, adam, batch, *scratch, LOSSES[loss], double_q, norm)
+        return cls(dense, adam, batch, *scratch, LOSSES[loss], double_q, float(norm))
 
 
 @kernel_methods
@@ -82,37 +82,59 @@ class DenseLearner(NamedTuple):
         if not fault and env == len(routine.actions) - 1:
             moves_target, updates = routine.end_round()
             if moves_target:
-                follow(trainer.adam, self.tau)
-            while updates > 0 and not fault:
-                fault, updates = _update(routine, trainer), updates - 1
+                polyak_update(trainer.adam, self.tau)
+            fault = _train(routine, trainer, updates) if updates else 0
         return fault if fault or terminated or truncated else _act(routine, trainer, env)
 
 
 @loop_kernel
 def _act(routine: Routine, trainer: Trainer, env: int) -> int:
-    action = routine.explore()
-    if action != GREEDY:
-        return action
-    present(trainer.network, routine.observations[env : env + 1])
+    """As in SB3, all sub-environments choose together, once the last has stepped."""
+    if env < len(routine.actions) - 1:
+        return 0
+    for each in range(len(routine.actions)):
+        action = routine.explore(routine.warms_up())
+        if action == GREEDY:
+            action = greedy_action(trainer, routine.observations[each : each + 1])
+        routine.actions[each] = action
+    return routine.actions[env]
+
+
+@loop_kernel
+def greedy_action(trainer: Trainer, row: np.ndarray) -> int:
+    present(trainer.network, row)
     forward(trainer.network, trainer.adam.vectors[ONLINE], 1)
     return best_action(trainer.network, 0)
 
 
 @loop_kernel
-def _update(routine: Routine, trainer: Trainer) -> int:
-    """One gradient step. Return 0, or a fault that has left the weights as they were."""
-    batch, vectors = trainer.batch, trainer.adam.vectors
-    routine.draw_batch(batch)
-    _find_errors(trainer)
-    loss = _find_slopes(trainer)
-    backward(trainer.network, vectors[ONLINE], batch.actions, trainer.slopes, vectors[GRADIENT])
-    norm = math.sqrt(sum_squares(vectors[GRADIENT]))
-    if not loss + norm < _LARGEST_LOSS:
-        return BAD_LOSS
-    clipping = min(trainer.max_grad_norm / (norm + 1e-6), 1.0)
-    descend(trainer.adam, routine.clock.learning_rate(), clipping)
-    routine.close_update(batch.slots, trainer.errors, loss)
+def _train(routine: Routine, trainer: Trainer, updates: int) -> int:
+    """Return 0, or a fault that has left the weights as they were."""
+    for earlier in range(updates):
+        routine.draw_batch(trainer.batch)
+        loss = gradient_step(trainer, routine.take_learning_rate())
+        if math.isnan(loss):
+            return BAD_LOSS
+        routine.replay.reprioritize(trainer.batch.slots, trainer.errors)
+        routine.count_update(loss, earlier)
     return 0
+
+
+@loop_kernel
+def gradient_step(trainer: Trainer, learning_rate: float) -> float:
+    """On the trainer's batch. It returns the loss; after a NaN, the weights are as before."""
+    weights, gradient = trainer.adam.vectors[ONLINE], trainer.adam.vectors[GRADIENT]
+    _find_errors(trainer)
+    loss = _loss_gradients(trainer)
+    backward(trainer.network, weights, trainer.batch.actions, trainer.gradients, gradient)
+    norm = math.sqrt(sum_squares(gradient))
+    if not loss + norm < _LARGEST_LOSS:
+        return math.nan
+    clipping = np.float32(trainer.max_grad_norm / (norm + 1e-6))
+    for index in range(len(gradient) if clipping < 1 else 0):
+        gradient[index] *= clipping
+    adam_step(trainer.adam, learning_rate)
+    return loss
 
 
 @loop_kernel
@@ -136,17 +158,12 @@ def _find_errors(trainer: Trainer) -> None:
 
 
 @loop_kernel
-def _find_slopes(trainer: Trainer) -> float:
+def _loss_gradients(trainer: Trainer) -> float:
     """The derivative of the weighted mean loss by each error. It returns that loss."""
     (corner, scale), total = trainer.loss, 0.0
     for k in range(len(trainer.errors)):
         error, weight = trainer.errors[k], scale * trainer.batch.weights[k] / len(trainer.errors)
         clipped = max(min(error, corner), -corner)
-        trainer.slopes[k] = weight * clipped
+        trainer.gradients[k] = weight * clipped
         total += weight * clipped * (error - clipped / 2)
     return total
-
-
-@compiled
-def update(learner: DenseLearner) -> int:
-    return _update(learner.routine, learner.trainer)

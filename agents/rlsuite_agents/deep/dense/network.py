@@ -92,17 +92,17 @@ def backward(
     network: DenseNetwork,
     weights: np.ndarray,
     actions: np.ndarray,
-    slopes: np.ndarray,
+    gradients: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
-    """The gradient, given the loss's slope by the value of each sample's action."""
+    """The gradient, given the loss's derivative by the value of each sample's action."""
     layers, activations, deltas = network.layers, network.activations, network.deltas
     for k in range(len(actions)):
         outputs = deltas[k // LANES, network.first_output :, k % LANES]
-        through_mean = -slopes[k] / network.n_actions if network.dueling else 0.0
-        outputs[-1] = slopes[k]  # a dueling head's V; otherwise it is overwritten
+        through_mean = -gradients[k] / network.n_actions if network.dueling else 0.0
+        outputs[-1] = gradients[k]  # a dueling head's V; otherwise it is overwritten
         for action in range(network.n_actions):
-            outputs[action] = through_mean + slopes[k] * (action == actions[k])
+            outputs[action] = through_mean + gradients[k] * (action == actions[k])
     for layer in range(len(layers) - 1, -1, -1):
         at, unit, n_in, n_out = layers[layer]
         above, biases = unit + n_in, at + n_in * n_out

@@ -5,34 +5,34 @@ with `kernel_methods` holds state and has kernels as methods, so one generic loo
 afresh for each combination of classes that it is given. `compiled` makes an entry from Python.
 """
 
+import contextlib
+import functools
 import hashlib
 import inspect
-import linecache
 import sys
-import uuid
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType
-from typing import Any, Generic, ParamSpec, TypeVar
+from types import FunctionType
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
-from gym_rlsuite import jit_extensions
-from gym_rlsuite.jit_extensions import KernelCompiler, dispatch_by_class
+from gym_rlsuite.jit.extensions import KernelCompiler, dispatch_by_class, forget_compiled
+from gym_rlsuite.jit.sources import SOURCES, Dependencies, source_digest
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-unsigned: Any = np.uint32
-"""Around an index on a hot path, this spares Numba's test for a negative one."""
+IS_ENABLED = not numba.config.DISABLE_JIT
+"""False under `NUMBA_DISABLE_JIT=1`, where every kernel runs as Python, for a debugger."""
 
-# Each function's source is hashed as it is loaded. Later, the file may be a newer release's.
-_SOURCES: dict[Callable[..., Any], str] = {}
-_OWN_SOURCE = inspect.getsource(jit_extensions) + inspect.getsource(sys.modules[__name__])
+unsigned: Any = np.uint32 if IS_ENABLED else int
+"""Around an index on a hot path, this spares Numba's test for a negative one."""
 
 
 def kernel(function: Function) -> Function:
@@ -44,7 +44,7 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
     """`kernel`, with Numba options of your own."""
 
     def register(function: Function) -> Function:
-        _SOURCES[function] = _source_digest(function)
+        SOURCES[function] = source_digest(function)
         return register_jitable(pipeline_class=KernelCompiler, **options)(function)
 
     return register
@@ -59,39 +59,69 @@ def kernel_methods(cls: Class) -> Class:
     return cls
 
 
+def is_kernel(function: Any) -> bool:
+    return inspect.isfunction(function) and function in SOURCES
+
+
+class _Version(NamedTuple):
+    machine_code: Callable[..., Any]
+    dependencies: Dependencies
+
+
 class Compiled(Generic[Params, Result]):
-    """A function that is compiled, once per kind of arguments, when Python calls it."""
+    """A function that is compiled, once per kind of arguments, when Python calls it.
+
+    It is compiled again when a value that it has frozen changes. Wherever a user's kernel takes
+    part, every index is checked.
+    """
 
     def __init__(self, function: Callable[Params, Result], *, allocates: bool) -> None:
-        _SOURCES[function] = _source_digest(function)
+        SOURCES[function] = source_digest(function)
         self.function = function
         self.allocates = allocates
-        self._machine_code: dict[Any, Callable[Params, Result]] = {}
+        self._versions: dict[Any, _Version] = {}
 
     def __call__(self, *args: Params.args, **_: Params.kwargs) -> Result:
         return self.specialise(*args)(*args, **_)
 
     def specialise(self, *args: Any) -> Callable[Params, Result]:
         """The machine code for arguments like these. It checks no types, so it is quick to call."""
+        if not IS_ENABLED:
+            return self.function
         kind = _kind(args)
-        if kind not in self._machine_code:
-            self._machine_code[kind] = self._compile(args)
-        return self._machine_code[kind]
+        version = self._current(kind, args)
+        if version.dependencies.has_user_code:  # whose globals may change between any two calls
+            return functools.partial(self._call_current, kind)
+        return version.machine_code
 
-    def _compile(self, args: tuple[Any, ...]) -> Callable[Params, Result]:
+    def _call_current(self, kind: Any, *args: Any) -> Result:
+        return self._current(kind, args).machine_code(*args)
+
+    def _current(self, kind: Any, args: tuple[Any, ...]) -> _Version:
+        version = self._versions.get(kind)
+        if version is None or version.dependencies.have_changed():
+            version = self._versions[kind] = self._compile(args)
+        return version
+
+    def _compile(self, args: tuple[Any, ...]) -> _Version:
         signature = tuple(numba.typeof(argument) for argument in args)
+        dependencies = Dependencies(self.function, args)
+        checks_bounds = dependencies.has_user_code or bool(numba.config.BOUNDSCHECK)
+        facts = dependencies.facts | {"checks bounds": str(checks_bounds)}
         # Numba's cache misses edits to other files, and processes that add different signatures
         # to one cache file can swap them. A name of its own for each version avoids both.
-        named = FunctionType(self.function.__code__, self.function.__globals__)
-        named.__qualname__ += "_" + _digest(self.function, args, signature)
+        summary = repr([str(signature), sorted(facts.items()), _GLUE])
+        function: Any = self.function
+        named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+        named.__qualname__ += "_" + hashlib.sha256(summary.encode()).hexdigest()[:16]
         # Without reference counts, passing named tuples of arrays around costs nothing.
         options = {"nogil": True, "error_model": "numpy", "_nrt": self.allocates}
         try:
             dispatcher = numba.njit(named, cache=True, **options)
         except RuntimeError:  # no folder for the cache is writable
             dispatcher = numba.njit(named, **options)
-        with event.install_listener("numba:compile", _Announcer()):
-            return dispatcher.compile(signature)
+        with _compiling(facts, dependencies, checks_bounds):
+            return _Version(dispatcher.compile(signature), dependencies)
 
 
 def compiled(function: Callable[Params, Result]) -> Compiled[Params, Result]:
@@ -102,6 +132,27 @@ def compiled(function: Callable[Params, Result]) -> Compiled[Params, Result]:
 def compiled_allocating(function: Callable[Params, Result]) -> Compiled[Params, Result]:
     """An entry to compiled code that makes arrays, and pays for counting references to them."""
     return Compiled(function, allocates=True)
+
+
+_GLUE = [source_digest(each) for each in (kernel, forget_compiled, source_digest)]
+_FACTS_SO_FAR: dict[str, str] = {}
+
+
+@contextlib.contextmanager
+def _compiling(
+    facts: dict[str, str], dependencies: Dependencies, checks_bounds: bool
+) -> Iterator[None]:
+    """Numba reuses each kernel that it has compiled, so it must forget those that are outdated."""
+    with global_compiler_lock, event.install_listener("numba:compile", _Announcer()):
+        usual = numba.config.BOUNDSCHECK
+        numba.config.BOUNDSCHECK = 1 if checks_bounds else usual
+        try:
+            if any(_FACTS_SO_FAR.get(label, fact) != fact for label, fact in facts.items()):
+                forget_compiled(SOURCES, dependencies.dispatchers)
+            _FACTS_SO_FAR.update(facts)
+            yield
+        finally:
+            numba.config.BOUNDSCHECK = usual
 
 
 class _Announcer(event.Listener):
@@ -123,45 +174,3 @@ def _kind(value: Any) -> Any:
     if isinstance(value, tuple):
         return type(value), *map(_kind, value)
     return type(value)
-
-
-def _source_digest(function: Callable[..., Any]) -> str:
-    """A hash of the function's whole file, or of its notebook cell."""
-    file = function.__code__.co_filename
-    linecache.checkcache(file)
-    source = "".join(linecache.getlines(file)) or uuid.uuid4().hex  # none, at a bare prompt
-    return hashlib.sha256(source.encode()).hexdigest()
-
-
-def _digest(function: Callable[..., Any], args: tuple[Any, ...], signature: Any) -> str:
-    """A hash of all that the machine code depends on: types, source files and constants."""
-    facts = {str(signature), f"boundscheck={numba.config.BOUNDSCHECK}", _OWN_SOURCE}
-    waiting, seen = [function, *_kernels_in(args)], set()
-    while waiting:
-        current = waiting.pop()
-        if current in seen:
-            continue
-        seen.add(current)
-        facts.add(_SOURCES[current])
-        for name in _names_in(current.__code__):
-            value = current.__globals__.get(name)
-            waiting += _kernels_in(value)
-            if isinstance(value, int | float | str | tuple | np.ndarray | np.generic):
-                facts.add(f"{name}={value.tolist() if isinstance(value, np.ndarray) else value}")
-    return hashlib.sha256("\n".join(sorted(facts)).encode()).hexdigest()[:16]
-
-
-def _kernels_in(value: Any) -> Iterator[Callable[..., Any]]:
-    if isinstance(value, tuple):
-        for part in (type(value), *value):
-            yield from _kernels_in(part)
-    else:
-        members = vars(value).values() if isinstance(value, type) else [value]
-        yield from (each for each in members if inspect.isfunction(each) and each in _SOURCES)
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)

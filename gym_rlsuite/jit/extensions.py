@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numba.core import cgutils
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NopythonTypeInference
-from numba.core.typing.templates import AttributeTemplate, bound_function
+from numba.core.typing.templates import AttributeTemplate, _OverloadFunctionTemplate, bound_function
 from numba.extending import infer_getattr, intrinsic, lower_builtin, overload
 
 
@@ -76,6 +77,15 @@ class KernelCompiler(Compiler):
         ]
         pipeline.finalize()
         return [pipeline]
+
+
+def forget_compiled(kernels: Container[Any], dispatchers: Iterable[Any]) -> None:
+    """Have these kernels, and these `numba.njit` functions, compiled afresh when next called."""
+    for template in _OverloadFunctionTemplate.__subclasses__():
+        if inspect.isfunction(template.key) and template.key in kernels:
+            template._impl_cache.clear()
+    for dispatcher in dispatchers:
+        dispatcher.recompile()
 
 
 def prefetch(vector: np.ndarray, index: int) -> None:

@@ -1,0 +1,142 @@
+"""Training and acting from Python, on either back end and with any replay buffer."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.vec_env import VecNormalize
+
+from gym_rlsuite.jit import compiled
+from gym_rlsuite.stock import replaced_method
+from rlsuite_agents.core.learner import BAD_LOSS
+from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
+from rlsuite_agents.deep.dense.runner import DenseRunner
+from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.deep.replay import Batch
+from rlsuite_agents.deep.routine import GREEDY, Routine
+from rlsuite_agents.deep.torch_network import TorchNetwork
+
+SAMPLING_METHODS = ("sample", "_get_samples", "update_priorities", "normalize", "to_torch")
+
+Network = DenseRunner | TorchNetwork
+
+
+class Backend:
+    """:param before_update: called ahead of each burst of updates."""
+
+    def __init__(
+        self,
+        network: Network,
+        routine: Routine,
+        buffer: Any,
+        normalizer: VecNormalize | None,
+        generator: np.random.Generator,
+        before_update: Callable[[], None],
+    ) -> None:
+        self.network, self.routine, self.buffer = network, routine, buffer
+        self.normalizer, self.generator, self.before_update = normalizer, generator, before_update
+        self.packing = Packing(buffer.observation_space)
+        self.acting_views = self.packing.views(network.acting_rows)
+
+    def choose_actions(self, warms_up: bool) -> np.ndarray:
+        """For the observations in `acting_views`, counted from 0."""
+        actions = self.routine.actions
+        if self._explore(warms_up):
+            np.copyto(actions, self.network.greedy_actions(self.generator), where=actions == GREEDY)
+        return actions
+
+    def train(self, updates: int) -> int:
+        """At the optimizer's learning rate. Return 0, or a fault."""
+        buffer, batch, errors = self.buffer, self.network.batch, self.network.errors
+        is_ours = isinstance(buffer, PrioritizedReplayBuffer)
+        is_compiled = is_ours and not replaced_method(buffer, SAMPLING_METHODS)
+        self.before_update()
+        for earlier in range(updates):
+            samples = self._draw(batch) if is_compiled else self._sample(batch)
+            if math.isnan(loss := self.network.update(self.generator)):
+                return BAD_LOSS
+            if hasattr(samples, "indices") and hasattr(buffer, "update_priorities"):
+                buffer.update_priorities(samples.indices, errors.copy())
+            self._close_update(batch.slots, errors, is_compiled, loss, earlier)
+        return 0
+
+    def _draw(self, batch: Batch) -> None:
+        self._draw_batch(batch)
+        if self.normalizer:
+            self.buffer.normalize(batch, self.normalizer)
+
+    def _sample(self, batch: Batch) -> Any:
+        """Through the buffer's own `sample`, as SB3 calls it."""
+        buffer, size = self.buffer, len(batch.actions)
+        if is_ours := isinstance(buffer, PrioritizedReplayBuffer):
+            first_beta, buffer.beta = buffer.beta, float(self.routine.beta())
+        try:
+            samples = buffer.sample(size, env=self.normalizer)
+        finally:
+            if is_ours:
+                buffer.beta = first_beta
+        if len(samples.actions) != size:
+            raise ValueError(
+                f"The buffer was asked for {size} samples, and gave {len(samples.actions)}"
+            )
+
+        def column(name: str, default: Any = None) -> Any:
+            values = getattr(samples, name, None)
+            return (
+                default if values is None else np.ravel(torch.as_tensor(values).numpy(force=True))
+            )
+
+        for rows, observations in zip(
+            batch[:2], (samples.observations, samples.next_observations), strict=True
+        ):
+            self.packing.write(self.packing.views(rows), ..., observations)
+        batch.actions[:] = column("actions") - buffer.action_space.start
+        if not ((batch.actions >= 0) & (batch.actions < self.routine.n_actions)).all():
+            raise ValueError(f"The buffer gave an action that is not in {buffer.action_space}")
+        batch.rewards[:], batch.weights[:] = column("rewards"), column("weights", 1.0)
+        batch.discounts[:] = (1 - column("dones")) * column("discounts", self.routine.replay.gamma)
+        return samples
+
+    def bound(self, entry: Any, *arguments: Any) -> Any:
+        return functools.partial(entry.specialise(self.routine, *arguments), self.routine)
+
+    @functools.cached_property
+    def _explore(self) -> Callable[[bool], bool]:
+        return self.bound(_explore, False)
+
+    @functools.cached_property
+    def _draw_batch(self) -> Callable[[Batch], None]:
+        return self.bound(_draw_batch, self.network.batch)
+
+    @functools.cached_property
+    def _close_update(self) -> Callable[..., None]:
+        return self.bound(
+            _close_update, self.network.batch.slots, self.network.errors, True, 0.0, 0
+        )
+
+
+@compiled
+def _explore(routine: Routine, warms_up: bool) -> bool:
+    """Whether any sub-environment is left for the network to decide."""
+    is_needed = False
+    for env in range(len(routine.actions)):
+        routine.actions[env] = routine.explore(warms_up)
+        is_needed |= routine.actions[env] == GREEDY
+    return is_needed
+
+
+@compiled
+def _draw_batch(routine: Routine, batch: Batch) -> None:
+    routine.draw_batch(batch)
+
+
+@compiled
+def _close_update(
+    routine: Routine, slots: np.ndarray, errors: np.ndarray, drew: bool, loss: float, earlier: int
+) -> None:
+    if drew:
+        routine.replay.reprioritize(slots, errors)
+    routine.count_update(loss, earlier)

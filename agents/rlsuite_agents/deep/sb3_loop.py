@@ -1,0 +1,251 @@
+"""The lowest rung: SB3's own `collect_rollouts`, which calls every method that a user may replace.
+
+Our versions of those methods do what the compiled routine does, to the same bits.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
+from stable_baselines3.common.utils import update_learning_rate
+
+from gym_rlsuite import checks
+from gym_rlsuite.stock import replaced_method
+from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
+from rlsuite_agents.deep.backend import SAMPLING_METHODS, Backend
+from rlsuite_agents.deep.base import DeepAgent
+from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
+from rlsuite_agents.loops.log_timer import LogTimer
+from rlsuite_agents.loops.state import Step
+
+SB3_METHODS = (
+    *("predict", "collect_rollouts", "train", "_sample_action", "_store_transition", "_on_step"),
+    *("_update_learning_rate", "_update_info_buffer", "_update_current_progress_remaining"),
+)
+POLICY_METHODS = ("predict", "_predict", "obs_to_tensor")
+_LOCALS = ("buffer_actions", "new_obs", "rewards", "dones", "infos")
+
+
+class SB3Loop(DeepAgent):
+    _published_updates: int = 0
+    """The updates that the logger has been told of."""
+
+    def _current_backend(self, batch_size: int | None = None) -> Backend:
+        raise NotImplementedError
+
+    def _why_sb3_loop(self) -> str | None:
+        buffer = self.replay_buffer
+        if not isinstance(buffer, PrioritizedReplayBuffer):
+            return f"the buffer is a {type(buffer).__name__}"
+        method = (
+            replaced_method(self, SB3_METHODS)
+            or self._own_choice_of_actions()
+            or replaced_method(buffer, ["add", *SAMPLING_METHODS])
+        )
+        return f"{method} has been replaced" if method else self._schedules.why_live()
+
+    def _own_choice_of_actions(self) -> str | None:
+        return (
+            replaced_method(self, ["predict"])
+            or replaced_method(self.policy, POLICY_METHODS)
+            or replaced_method(self.policy.q_net, ["_predict"])
+            or replaced_method(self.action_space, ["sample"])
+        )
+
+    def _learn_as_sb3(self, callback: BaseCallback, logs: LogTimer) -> None:
+        state, keeper = self.run_state, _StepKeeper(self, callback, logs.last_step)
+        self._finish_step()
+        self._train_if_due()
+        if self._vec_normalize_env is not None:
+            self._last_original_obs = self._vec_normalize_env.get_original_obs()
+        while keeper.goes_on and state.steps < logs.last_step:
+            self._recover_env()
+            keeper.has_interrupted = False
+            try:
+                rollout = self.collect_rollouts(
+                    self.env,  # type: ignore[arg-type]
+                    train_freq=self._rest_of_rollout(logs.last_step),
+                    action_noise=self.action_noise,
+                    callback=keeper,
+                    learning_starts=self.learning_starts,
+                    replay_buffer=self.replay_buffer,
+                    log_interval=None if logs.interval == "auto" else logs.interval,
+                )
+            except BaseException:  # it may have come between the env and the buffer
+                state.needs_reset |= state.pending is None
+                raise
+            self._finish_step()
+            if not keeper.goes_on or not (rollout.continue_training or keeper.has_interrupted):
+                return
+            is_whole = rollout.continue_training and state.steps < logs.last_step
+            self._train_if_due(is_whole, rollout.episode_timesteps)
+            if logs.interval == "auto" and logs.is_due():
+                logs.plan_next()
+                self.dump_logs()
+
+    def _recover_env(self) -> None:
+        """After a user's code, which may have used the env or put another in its place."""
+        state = self.run_state
+        state.notice_env_use()
+        if state.needs_reset or state.env_watch is None or state.env_watch.vec_env is not self.env:
+            self._ready_env()
+
+    def _rest_of_rollout(self, last_step: int) -> TrainFreq:
+        """A run may resume, or end, in the middle of one."""
+        (count, unit), counts = self.train_freq, self._counts[0]
+        if unit is TrainFrequencyUnit.EPISODE:
+            return TrainFreq(max(count - int(counts["rollout_episodes"]), 1), unit)
+        rounds_left = math.ceil((last_step - self.num_timesteps) / self.n_envs)
+        return TrainFreq(max(min(count - int(counts["rollout_rounds"]), rounds_left), 1), unit)
+
+    def _count_round(self, dones: np.ndarray) -> None:
+        counts, ended = self._counts[0], int(np.count_nonzero(dones))
+        counts["rollout_rounds"] += 1
+        counts["rollout_episodes"] += ended
+        for _ in range(ended):
+            self._schedules.clock.end_episode()
+
+    def _finish_step(self) -> None:
+        """What `collect_rollouts` does after the callback, for a step that was left pending."""
+        state = self.run_state
+        if (step := state.pending) is None:
+            return
+        state.pending, shown = None, (state.observation, state.needs_reset)
+        state.observation, self._last_original_obs = step.observation, step.original_observation
+        self._count_round(step.dones)
+        self._update_info_buffer(step.infos, step.dones)
+        results = step.actions, step.new_obs, step.rewards, step.dones, step.infos
+        self._store_transition(self.replay_buffer, *results)
+        self._update_current_progress_remaining(state.steps, self._total_timesteps)
+        self._on_step()
+        state.episodes += int(np.count_nonzero(step.dones))
+        if shown[1] or step.is_overtaken:
+            state.observation, state.needs_reset = shown
+
+    def _train_if_due(self, is_whole: bool = False, steps: int = 0) -> None:
+        (count, unit), counts = self.train_freq, self._counts[0]
+        done = counts["rollout_rounds" if unit is TrainFrequencyUnit.STEP else "rollout_episodes"]
+        if not (is_whole or done >= count):
+            return
+        steps = max(steps, int(counts["rollout_rounds"]) * self.n_envs)
+        counts["rollout_rounds"] = counts["rollout_episodes"] = 0
+        updates = self.gradient_steps if self.gradient_steps >= 0 else steps
+        if updates > 0 and self._n_collected() > max(self.learning_starts, 0):
+            self.train(batch_size=self.batch_size, gradient_steps=updates)
+            vars(self)["_published_updates"] = self._n_updates  # also after a user's own train
+
+    def _n_collected(self) -> int:
+        buffer = self.replay_buffer
+        if isinstance(buffer, PrioritizedReplayBuffer):
+            return int(buffer.replay.n_added())
+        return self.num_timesteps if buffer.size() else 0
+
+    # The methods that SB3 calls, and that users override.
+
+    def _sample_action(
+        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        warms_up = self._n_updates == 0 and self._n_collected() < learning_starts
+        if not self._own_choice_of_actions():
+            backend = self._current_backend()
+            backend.packing.write(backend.acting_views, ..., self._last_obs)
+            actions = backend.choose_actions(warms_up) + self.action_space.start
+        elif warms_up:
+            actions = self._random_actions((n_envs,))
+        else:
+            actions, _ = self.predict(self._last_obs, deterministic=False)
+        return actions, actions
+
+    def _random_actions(self, shape: tuple[int, ...]) -> np.ndarray:
+        space = self.action_space
+        if replaced_method(space, ["sample"]):
+            return np.reshape([space.sample() for _ in range(math.prod(shape))], shape)
+        return self.generators["predict"].integers(space.n, size=shape) + space.start
+
+    def _store_transition(self, *args: Any, **kwargs: Any) -> None:
+        normalizer = self._vec_normalize_env
+        if normalizer is None:
+            super()._store_transition(*args, **kwargs)
+            return
+        vars(self)["_vec_normalize_env"] = self._normalizer()
+        try:
+            super()._store_transition(*args, **kwargs)
+        finally:
+            vars(self)["_vec_normalize_env"] = normalizer
+
+    def _on_step(self) -> None:
+        self._counts[0]["rounds"] += 1
+        if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
+            self._current_backend().network.polyak_update(self.tau)
+        self._follow_settings()
+        self._schedules.read_now(EXPLORATION)
+        self._schedules.clock.settle()
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+
+    def _follow_settings(self) -> None:
+        raise NotImplementedError
+
+    def _update_learning_rate(self, optimizers: Any) -> None:
+        self._follow_settings()
+        self._schedules.read_now(LEARNING_RATE)
+        rate = float(self._schedules.clock.learning_rate())
+        self.logger.record("train/learning_rate", rate)
+        for optimizer in optimizers if isinstance(optimizers, list) else [optimizers]:
+            update_learning_rate(optimizer, rate)
+
+    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        """Take gradient steps on the replay buffer, as `learn` does."""
+        buffer = self.replay_buffer
+        if not (
+            buffer.n_transitions if isinstance(buffer, PrioritizedReplayBuffer) else buffer.size()
+        ):
+            raise ValueError("The replay buffer is empty")
+        self._update_learning_rate(self.policy.optimizer)
+        backend = self._current_backend(checks.integer("batch_size", batch_size, 1))
+        if fault := backend.train(gradient_steps):
+            raise self._error_for(fault)
+        backend.network.show_gradients()
+        self._record_updates()
+
+    def _record_updates(self) -> None:
+        vars(self)["_published_updates"] = self._n_updates
+        self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/loss", self._counts["loss"].item())
+
+
+class _StepKeeper(CallbackList):
+    """Keeps each step pending while the user's callback runs, for a checkpoint or a stop there."""
+
+    def __init__(self, model: SB3Loop, callback: BaseCallback, last_step: int) -> None:
+        super().__init__([callback])
+        self.model, self.agent, self.last_step = model, model, last_step
+        self.goes_on, self.has_interrupted = True, False
+        callback.update_locals({"episodes": None})
+
+    def _on_rollout_start(self) -> None:
+        super()._on_rollout_start()
+        self.agent._recover_env()
+
+    def _on_step(self) -> bool:
+        agent, state = self.agent, self.agent.run_state
+        assert state.env_watch is not None
+        state.env_watch.mark()
+        if not all(name in self.locals for name in _LOCALS):  # a user's own collect_rollouts
+            self.goes_on = super()._on_step()
+            return self.goes_on
+        results = map(self.locals.get, _LOCALS)
+        step = state.pending = Step(state.observation, *results, agent._last_original_obs)  # type: ignore[arg-type,call-arg]
+        self.goes_on = super()._on_step()
+        state.notice_env_use()
+        is_over = (
+            state.steps >= self.last_step and agent.train_freq.unit is TrainFrequencyUnit.EPISODE
+        )
+        is_elsewhere = state.needs_reset or step.is_overtaken or self.locals["env"] is not agent.env
+        if not self.goes_on or is_over or is_elsewhere:
+            self.has_interrupted = True
+            return False
+        state.pending = None
+        agent._count_round(step.dones)
+        return True

@@ -1,0 +1,89 @@
+"""Any SB3 model as a `gym_rlsuite.exact.Policy`: all that we assume of their insides."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from gym_rlsuite.exact.policies import HISTORY
+from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.stock import replaced_method
+
+
+class SB3Policy:
+    """Takes a model, or a model's `policy`."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.network = model, getattr(model, "policy", model)
+
+    def action_probabilities(
+        self, observations: np.ndarray, deterministic: bool, action_masks: Any = None
+    ) -> np.ndarray:
+        model, network = self.model, self.network
+        is_maskable = type(getattr(network, "action_dist", None)).__name__.startswith("Maskable")
+        masks = {"action_masks": action_masks} if is_maskable else {}
+        is_stock = not any(replaced_method(each, ["predict"]) for each in (model, network))
+        if is_stock and not deterministic and hasattr(network, "get_distribution"):
+            distribution = network.get_distribution(self._tensor(observations), **masks)
+            return distribution.distribution.probs.detach().cpu().numpy()
+        is_dqn = hasattr(network, "q_net") or hasattr(network, "quantile_net")
+        is_epsilon_greedy = is_stock and is_dqn and "Noisy" not in repr(network)
+        if not (deterministic or (is_epsilon_greedy and hasattr(model, "exploration_rate"))):
+            raise ValueError(
+                f"{type(model).__name__} does not tell the probabilities of its actions. Use "
+                "deterministic=True, or give it action_probabilities(observations, deterministic)"
+            )
+        epsilon = 0.0 if deterministic else min(model.exploration_rate, 1.0)
+        actions, space = (
+            model.predict(observations, deterministic=True, **masks)[0],
+            model.action_space,
+        )
+        return (1 - epsilon) * np.eye(space.n)[actions - space.start] + epsilon / space.n
+
+    def state_values(self, observations: np.ndarray) -> np.ndarray:
+        """The critic's value of each observation, or else that of its best action."""
+        if hasattr(self.model, "state_values"):
+            return np.asarray(self.model.state_values(observations))
+        with torch.no_grad():
+            estimates = self._estimates(self._tensor(observations))
+        return estimates.reshape(len(observations), -1).mean(dim=1).cpu().numpy()
+
+    def why_no_table(self, mdp: FiniteMDP) -> str | None:
+        if hasattr(self.network, "lstm_actor"):
+            return f"is recurrent: it {HISTORY}"
+        if isinstance(mdp.observation_space, spaces.Box) and self._saw_normalized(mdp):
+            return (
+                "was trained under VecNormalize, so it would misread raw observations. Pass "
+                "lambda obs: model.predict(vec_normalize.normalize_obs(obs), deterministic=True)"
+            )
+        return None
+
+    def _tensor(self, observations: np.ndarray) -> Any:
+        self.network.set_training_mode(False)
+        return self.network.obs_to_tensor(observations)[0]
+
+    def _estimates(self, observations: Any) -> torch.Tensor:
+        """For each observation, one estimate of its value or several."""
+        network = self.network
+        if hasattr(network, "predict_values"):
+            return network.predict_values(observations)
+        if hasattr(network, "quantile_net"):
+            return network.quantile_net(observations).mean(dim=1).amax(dim=1)
+        if hasattr(network, "q_net"):
+            return network.q_net(observations).amax(dim=1)
+        critics = network.critic(observations, network.actor(observations, deterministic=True))
+        return torch.cat(critics, dim=1) if isinstance(critics, tuple) else critics
+
+    def _saw_normalized(self, mdp: FiniteMDP) -> bool:
+        model = self.model
+        if (normalizer := getattr(model, "_vec_normalize_env", None)) is not None:
+            return normalizer.norm_obs
+        # A loaded model has lost its VecNormalize, but keeps the last observations that it saw.
+        raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
+        if raw is None or seen is None:
+            return getattr(model, "saw_normalized_observations", False)
+        states = {observation.tobytes() for observation in mdp.observations}
+        if raw[0].tobytes() in states:
+            return seen[0].tobytes() not in states
+        return not all(map(model.observation_space.contains, seen))  # it knows another layout

@@ -1,0 +1,41 @@
+"""Telling stock code, as the libraries ship it, from a user's overrides and patches.
+
+A fast path stands in for stock methods only. It asks here before it skips one.
+"""
+
+import functools
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+_LIBRARIES = {
+    *("gym_rlsuite", "rlsuite_agents", "gymnasium", "stable_baselines3", "sb3_contrib"),
+    *("rl_zoo3", "torch", "numpy", "numba", "math"),
+}
+
+
+def is_library(module_name: str | None) -> bool:
+    return (module_name or "").partition(".")[0] in _LIBRARIES
+
+
+def replaced_method(instance: object, names: Iterable[str]) -> str | None:
+    """The first of these methods that a user has overridden, patched or added, by its full name."""
+    cls, own = type(instance), getattr(instance, "__dict__", ())
+    for name in names:
+        method = getattr(cls, name, None)
+        if name in own or not (method is None or _is_stock(cls, name, method)):
+            return f"{cls.__name__}.{name}()"
+    return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_stock(cls: type, name: str, method: Any) -> bool:
+    """Whether `method` was written in the body of the library class that holds it."""
+    owner = next(base for base in cls.__mro__ if name in vars(base))
+    # `functools.wraps` copies a function's names to its wrapper, but not its globals.
+    while inspect.isfunction(method) and is_library(method.__globals__.get("__name__")):
+        if not hasattr(method, "__wrapped__"):
+            written_in = method.__module__, method.__qualname__.rpartition(".")[0]
+            return written_in == (owner.__module__, owner.__qualname__)
+        method = method.__wrapped__
+    return False

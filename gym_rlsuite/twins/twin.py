@@ -1,0 +1,89 @@
+"""An env's compiled twin: its `Dynamics`, and the way its state moves in and out of them."""
+
+import copy
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_rlsuite.dynamics import Dynamics
+from gym_rlsuite.env import FiniteEnv, KernelEnv
+from gym_rlsuite.mdp import FiniteMDP
+
+
+class Twin:
+    """A twin of your own defines `read` and `write`.
+
+    Its dynamics must draw the very numbers that the env draws from `np_random`.
+    """
+
+    mdp: FiniteMDP | None = None
+    """The exact model, where there is one."""
+    reports_success = False
+    """Whether the env's `info` holds `is_success`."""
+    proof_key: Hashable | None = None
+    """Equal for envs of one class that behave alike, so that one proof serves them all."""
+
+    def __init__(self, env: Any, dynamics: Dynamics) -> None:
+        self.env, self.dynamics = env, dynamics
+
+    def read(self) -> np.ndarray:
+        """A copy of the env's state, as the vector that the dynamics work on."""
+        raise NotImplementedError
+
+    def write(self, state: np.ndarray, episode_steps: int, episode_return: float) -> None:
+        """Put the env in the middle of an episode."""
+        raise NotImplementedError
+
+    def observation(self) -> Any:
+        """The env's observation of its state."""
+        space = self.env.observation_space
+        seen = self.dynamics.observe(self.read(), np.zeros(space.shape, space.dtype).ravel())
+        return np.array(seen, space.dtype).reshape(space.shape)[()]
+
+    def info(self) -> dict[str, Any]:
+        """The `info` of the step that led to the env's state, `is_success` aside."""
+        mask = self.dynamics.action_mask(self.read())
+        return {} if mask is None else {"action_mask": mask.astype(np.int8)}
+
+    def is_running(self) -> bool:
+        """Whether the env is in a state that the dynamics can go on from."""
+        return True
+
+    def copy_env(self) -> Any:
+        """A copy that can be reset and stepped without touching the env."""
+        return copy.deepcopy(self.env)
+
+    def has_actions(self, count: int) -> bool:
+        space = self.env.action_space
+        return type(space) is spaces.Discrete and space.n == count and space.start == 0
+
+
+class KernelTwin(Twin):
+    """A `KernelEnv` steps its own twin."""
+
+    env: KernelEnv
+
+    def __init__(self, env: KernelEnv) -> None:
+        super().__init__(env, env.dynamics)
+        self.reports_success = env.has_goal
+        self.mdp = env.mdp if isinstance(env, FiniteEnv) else None
+
+    def read(self) -> np.ndarray:
+        return self.env.state.copy()
+
+    def write(self, state: np.ndarray, episode_steps: int, episode_return: float) -> None:
+        self.env.state[:] = state
+        self.env.episode_steps, self.env.episode_return = episode_steps, episode_return
+        self.env.needs_reset = False
+
+    def observation(self) -> Any:
+        return self.env.observation()
+
+    def info(self) -> dict[str, Any]:
+        return self.env.info()
+
+    def is_running(self) -> bool:
+        is_a_state = self.mdp is None or 0 <= self.env.state.item(0) < self.mdp.n_states
+        return is_a_state and not self.env.needs_reset
