@@ -14,7 +14,7 @@ from rlsuite_agents.td.exploration import Explorer, Mask
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.policy import as_batch
 from rlsuite_agents.td.traces import Traces
-from rlsuite_agents.td.values import LARGEST_ERROR, value_of
+from rlsuite_agents.td.values import value_of
 
 
 @kernel_methods
@@ -45,17 +45,15 @@ class ActorCritic(NamedTuple):
     ) -> int:
         critic, clock = self.critic(), self.explorer.clock
         slot, next_slot = self.history.slot(env, 0), self.history.advance(env, reward)
-        error = reward - value_of(critic, slot, 0)
+        next_value = 0.0
         if not terminated:
             if not self.actor.remember(next_slot, observation, mask):
                 return BAD_OBSERVATION
-            error += self.gamma * value_of(critic, next_slot, 0)
-        if not abs(error) < LARGEST_ERROR:
+            next_value = value_of(critic, next_slot, 0)
+        target, rate = reward + self.gamma * next_value, self.critic_rate * clock.rate_factor()
+        step = critic.visit(slot, 0) * (target - value_of(critic, slot, 0))
+        if not self.critic_traces.learn(env, critic, slot, 0, target, next_value, rate):
             return DIVERGED
-
-        step = critic.visit(slot, 0) * error
-        self.critic_traces.mark(env, critic, slot, 0, 1.0)
-        self.critic_traces.apply(env, critic, self.critic_rate * clock.rate_factor() * step)
         self.actor_traces.apply(env, self.actor, clock.learning_rate() * step)
         clock.tick(terminated or truncated)
         if terminated or truncated:
@@ -69,9 +67,8 @@ class ActorCritic(NamedTuple):
         action = self.explorer.choose(self.actor.at(slot), mask)
         probabilities = self.explorer.scratch  # as the softmax has just left them
         for other in range(len(probabilities)):
-            self.actor_traces.mark(
-                env, self.actor, slot, other, (other == action) - probabilities[other]
-            )
+            gradient = (other == action) - probabilities[other]
+            self.actor_traces.mark(env, self.actor, slot, other, gradient, 0.0)
         return action
 
     def critic(self) -> Linear:

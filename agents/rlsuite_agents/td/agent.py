@@ -171,10 +171,13 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         return OneStep()
 
     def _traces(self, name: str, weights: str, trace_decay: float, replacing: bool) -> Traces:
+        """One env with a given step size gets the textbook's. An actor's have nothing to overshoot."""
         shape = (self.n_envs, *self.policy.array(weights).shape)
-        return Traces.create(
-            self.run_state.memory, name, shape, self.gamma * trace_decay, replacing
+        is_guarded = (
+            (self.n_envs > 1 or self._counts_visits()) and name != "actor" and trace_decay > 0
         )
+        options = self.gamma * trace_decay, replacing, is_guarded
+        return Traces.create(self.run_state.memory, name, shape, *options)
 
     def predict(
         self,

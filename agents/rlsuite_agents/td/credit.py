@@ -11,7 +11,7 @@ import numpy as np
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.traces import Traces
-from rlsuite_agents.td.values import LARGEST_ERROR, move_towards, value_of
+from rlsuite_agents.td.values import move_towards
 
 
 @kernel_methods
@@ -89,14 +89,11 @@ class Eligibility(NamedTuple):
     traces: Traces
 
     def assign(self, backup: Backup) -> bool:
-        values = backup.values
         slot, action, _ = backup.last_step()
-        error = backup.target(1) - value_of(values, slot, action)
-        if not abs(error) < LARGEST_ERROR:
-            return False
-        self.traces.mark(backup.env, values, slot, action, 1.0)
-        self.traces.apply(backup.env, values, backup.rate * values.visit(slot, action) * error)
-        return True
+        target, next_value = backup.target(1), backup.next_value
+        return self.traces.learn(
+            backup.env, backup.values, slot, action, target, next_value, backup.rate
+        )
 
     def cut(self, backup: Backup) -> bool:
         self.traces.clear(backup.env)

@@ -7,7 +7,8 @@ import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.memory import Memory
-from rlsuite_agents.td.values import Values
+from rlsuite_agents.td.trace_guard import Guard, NoGuard
+from rlsuite_agents.td.values import LARGEST_ERROR, Values, add_step, value_of
 
 FAINTEST = 1e-4
 """A trace that has faded below this is dropped."""
@@ -17,7 +18,8 @@ FAINTEST = 1e-4
 class Traces(NamedTuple):
     """Per sub-environment, a packed list of traces, and where in it each weight stands."""
 
-    fade: float  # gamma * lambda
+    guard: Guard | NoGuard
+    gamma_lambda: float
     ceiling: float  # 1 for replacing traces, infinity for accumulating ones
     counts: np.ndarray
     strengths: np.ndarray
@@ -26,12 +28,21 @@ class Traces(NamedTuple):
 
     @classmethod
     def create(
-        cls, memory: Memory, name: str, shape: tuple[int, ...], fade: float, replacing: bool
+        cls,
+        memory: Memory,
+        name: str,
+        shape: tuple[int, ...],
+        gamma_lambda: float,
+        replacing: bool,
+        is_guarded: bool = False,
     ) -> "Traces":
         """`shape` is (envs, features, actions). Zeros that are never touched take no memory."""
         n_envs, capacity = shape[0], math.prod(shape[1:])
+        if not is_guarded:
+            cls.forget(memory, f"{name}_guard")
         return cls(
-            fade,
+            Guard.create(memory, f"{name}_guard", shape) if is_guarded else NoGuard(),
+            gamma_lambda,
             1.0 if replacing else math.inf,
             memory.array(f"{name}_counts", (n_envs,), np.int64),
             memory.array(f"{name}_strengths", (n_envs, capacity), np.float64),
@@ -44,31 +55,58 @@ class Traces(NamedTuple):
         for key in [key for key in memory if key.startswith(f"{name}_")]:
             del memory[key]
 
-    def mark(self, env: int, values: Values, slot: int, action: int, factor: float) -> None:
-        """Add `factor` times the slot's features to one action's traces."""
+    def learn(
+        self,
+        env: int,
+        values: Values,
+        slot: int,
+        action: int,
+        target: float,
+        next_value: float,
+        rate: float,
+    ) -> bool:
+        """Move the slot's value, and all that have a trace, by the TD error. False on divergence."""
+        value = value_of(values, slot, action)
+        if not abs(target - value) < LARGEST_ERROR:
+            return False
+        baseline = self.guard.swap_baseline(env, value, next_value)
+        step = rate * values.visit(slot, action)
+        self.mark(env, values, slot, action, 1.0, rate if self.ceiling == 1 else step)
+        self.apply(env, values, step * (target - baseline))
+        if baseline != value:
+            add_step(values, slot, action, step * (baseline - value))
+        return True
+
+    def mark(
+        self, env: int, values: Values, slot: int, action: int, factor: float, rate: float
+    ) -> None:
+        """Add `factor` times the slot's features to one action's traces, ahead of a step of `rate`."""
         for k in range(values.n_active(slot)):
             index, amount = values.feature(slot, k)
             if self.places[env, index, action] == 0:
                 self.put(env, self.counts[env], index, action, 0.0)
                 self.counts[env] += 1
             place = np.int64(self.places[env, index, action]) - 1
-            strength = self.strengths[env, place] + factor * amount
-            self.strengths[env, place] = min(strength, self.ceiling)
+            strength = self.strengths[env, place] * self.guard.survival(env, place, index, action)
+            self.strengths[env, place] = min(strength + factor * amount, self.ceiling)
+            step_size = rate * values.step_size(index, action) * amount * amount
+            self.guard.overwrite(env, place, index, action, step_size)
 
     def apply(self, env: int, values: Values, step: float) -> None:
         """Move each weight by `step` times its trace, and let the traces fade."""
         for place in range(self.counts[env] - 1, -1, -1):
             index, action = self.owners[env, place, 0], self.owners[env, place, 1]
-            strength = self.strengths[env, place]
+            strength = self.strengths[env, place] * self.guard.survival(env, place, index, action)
             values.weights[index, action] += step * values.step_size(index, action) * strength
-            self.strengths[env, place] = strength * self.fade
-            if abs(strength * self.fade) < FAINTEST:
+            self.strengths[env, place] = strength * self.gamma_lambda
+            if abs(strength * self.gamma_lambda) < FAINTEST:
                 self.drop(env, place)
 
     def clear(self, env: int) -> None:
         for place in range(self.counts[env]):
             self.places[env, self.owners[env, place, 0], self.owners[env, place, 1]] = 0
         self.counts[env] = 0
+        self.guard.cut(env)
 
     def put(self, env: int, place: int, index: int, action: int, strength: float) -> None:
         self.owners[env, place, 0], self.owners[env, place, 1] = index, action
@@ -81,4 +119,5 @@ class Traces(NamedTuple):
         last = self.counts[env]
         owner = self.owners[env, last]
         self.put(env, place, owner[0], owner[1], self.strengths[env, last])
+        self.guard.move(env, last, place)
         self.places[env, index, action] = 0

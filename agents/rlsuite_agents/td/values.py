@@ -50,8 +50,12 @@ def move_towards(values: Values, slot: int, action: int, target: float, rate: fl
     error = target - value_of(values, slot, action)
     if not abs(error) < LARGEST_ERROR:
         return False
-    step = rate * values.visit(slot, action) * error
+    add_step(values, slot, action, rate * values.visit(slot, action) * error)
+    return True
+
+
+@kernel
+def add_step(values: Values, slot: int, action: int, step: float) -> None:
     for k in range(values.n_active(slot)):
         index, amount = values.feature(slot, k)
         values.weights[index, action] += step * values.step_size(index, action) * amount
-    return True
