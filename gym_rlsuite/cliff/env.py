@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from gym_rlsuite import checks
 from gym_rlsuite.cliff.model import RULES, cliff_mdp
 from gym_rlsuite.env import FiniteEnv
-from gym_rlsuite.grids.reader import GridSource, read_grid
+from gym_rlsuite.grids.legend import Legend
+from gym_rlsuite.grids.reader import CLIFF_MAP, GridSource, read_grid
 
 if TYPE_CHECKING:
     from gym_rlsuite.rendering.viewer import Viewer
@@ -36,10 +37,11 @@ class CliffEnv(FiniteEnv):
         map: GridSource = TEXTBOOK_MAP,
         slip: float = 0.0,
         render_mode: str | None = None,
+        legend: Legend = None,
     ) -> None:
         self.rules = checks.choice("rules", rules, RULES)
         self.slip = checks.number("slip", slip, 0, 1)
-        self.map = read_grid(map, "map", has_cliffs=True)
+        self.map = read_grid(map, "map", legend, CLIFF_MAP)
         super().__init__(cliff_mdp(self.map, RULES[rules], self.slip), render_mode)
 
     def make_viewer(self) -> "Viewer":

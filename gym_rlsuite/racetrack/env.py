@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from gym_rlsuite import checks
 from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.grids.legend import Legend
 from gym_rlsuite.grids.reader import GridSource
 from gym_rlsuite.racetrack.layout import load_track
 from gym_rlsuite.racetrack.model import racetrack_mdp
@@ -31,13 +32,14 @@ class RacetrackEnv(FiniteEnv):
         failure_probability: float = 0.2,
         max_speed: int = 5,
         render_mode: str | None = None,
+        legend: Legend = None,
     ) -> None:
         self.crash = checks.choice("crash", crash, ["mild", "harsh"])
         self.failure_probability = checks.number("failure_probability", failure_probability, 0, 1)
         if self.failure_probability == 1:
             raise ValueError("failure_probability must be below 1, or the car could never move")
         self.max_speed = checks.integer("max_speed", max_speed, 1, 1_000_000)
-        self.track = load_track(track)
+        self.track = load_track(track, legend)
         mdp = racetrack_mdp(self.track, crash == "harsh", self.failure_probability, self.max_speed)
         super().__init__(mdp, render_mode)
 

@@ -106,7 +106,7 @@ def test_a_broken_track_is_refused_with_its_file_line_and_cause(saved, content, 
         ("missing/oval.txt", "Cannot read the track missing.oval.txt"),
         (".", "Cannot read the track"),
         (7, "track must be a path or a list of rows"),
-        ([[0, 1]], "track must be a path or a list of rows"),
+        ([[0, 1]], "Give a legend"),
     ],
 )
 def test_what_is_no_track_is_refused(track, message):
@@ -124,7 +124,8 @@ def test_random_grids_survive_random_spelling(saved):
         header = rng.choice(
             [None, f"{height},{width}", f"dim: {height} {width}", f"{width}\n{height}"]
         )
-        spellings = {"#": "#xX", ".": ". " if header else ".", "S": "Ss", "F": "FfGg"}
+        choices = {"#": ["#", "xX"], ".": ". " if header else ".", "S": ["Ss"], "F": ["Ff", "Gg"]}
+        spellings = {cell: rng.choice(each) for cell, each in choices.items()}
         lines = [f"A title\n{header}"] if header else []
         for row in rows:
             line = "".join(rng.choice(spellings[cell]) for cell in row)

@@ -9,9 +9,11 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 from gym_rlsuite import checks, exact
 from gym_rlsuite.grids.grid import Grid
+from gym_rlsuite.grids.reader import read_lake
 from gym_rlsuite.racetrack.layout import BUILT_IN
 
 COMPILED_GYMNASIUM_IDS = (
@@ -22,7 +24,7 @@ COMPILED_GYMNASIUM_IDS = (
     "MountainCar-v0",
 )
 
-_GRID_ARGUMENTS = ("track", "map")
+_GRID_ARGUMENTS = ("track", "map", "desc")
 _HARMLESS_PACKAGES = (
     "gym_rlsuite.",
     "gymnasium.envs.box2d.",
@@ -36,9 +38,14 @@ def make_env(env_id: str, env_args: Mapping[str, Any], render_mode: str | None =
     if ":" not in (name := env_id.removeprefix("gym_rlsuite:")):
         if name not in gym.registry and Path(name).is_file():
             raise ValueError(
-                f"{name} is no env id. For a track file: Racetrack-v0 --env-arg track={name}"
+                f"{name} is a file, not an env id. For a track file: Racetrack-v0 --env-arg "
+                f"track={name}. A cliff takes map=, and FrozenLake-v1 desc=. For an MDP in any "
+                "format, load it in Python, and give exact.solve the result of "
+                "FiniteMDP.from_arrays(P, R) or FiniteMDP.from_transitions(transitions)"
             )
         _check_arguments(checks.choice("env", name, gym.registry), env_args)
+        if "desc" in argument_names(name) and env_args.keys() & {"desc", "legend"}:
+            env_args = _with_lake_read(env_args)
     elif (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # a user's own module is most likely there
     if "render_mode" in env_args:
@@ -51,12 +58,22 @@ def make_env(env_id: str, env_args: Mapping[str, Any], render_mode: str | None =
         raise ValueError(f"Cannot make {env_id}{given}: {type(error).__name__}: {error}") from error
 
 
+def _with_lake_read(env_args: Mapping[str, Any]) -> dict[str, Any]:
+    """FrozenLake itself reads no file, and takes any unknown symbol for ice."""
+    arguments = dict(env_args)
+    legend = arguments.pop("legend", None)
+    if arguments.get("desc") is not None:
+        arguments["desc"] = read_lake(arguments["desc"], legend)
+    return arguments
+
+
 def argument_names(env_id: str) -> set[str]:
     """What `--env-arg` may set. Empty for an env that is neither ours nor a basic one."""
     if not _is_harmless(env_id):
         return set()
     creator = load_env_creator(str(gym.spec(env_id.removeprefix("gym_rlsuite:")).entry_point))
-    return {*inspect.signature(creator).parameters, "max_episode_steps"} - {"render_mode"}
+    ours = ["max_episode_steps", "legend"] if creator is FrozenLakeEnv else ["max_episode_steps"]
+    return {*inspect.signature(creator).parameters, *ours} - {"render_mode"}
 
 
 def _check_arguments(env_id: str, env_args: Mapping[str, Any]) -> None:
@@ -84,6 +101,11 @@ def with_files_embedded(env: gym.Env, env_args: Mapping[str, Any]) -> dict[str, 
         grid = getattr(env.unwrapped, key, None)
         if isinstance(grid, Grid) and not _is_built_in(key, value):
             embedded[key] = list(grid.rows)
+        elif key == "desc" and value is not None and isinstance(env.unwrapped, FrozenLakeEnv):
+            embedded[key] = [b"".join(row).decode() for row in env.unwrapped.desc]
+        else:
+            continue
+        embedded.pop("legend", None)  # the rows are symbols already
     return embedded
 
 
