@@ -152,7 +152,7 @@ def test_a_class_gets_one_table_in_which_broken_files_have_their_causes():
     shutil.copy("hw/ada/q.npy", "hw/=SUM(1,2) é.npy")
     train(f"{CLIFF} --algo value-iteration --env-arg slip=0.2", out="hw/easier")
     np.save("hw/pickled.npy", np.array([Trap()]))
-    np.save("hw/shape.npy", np.zeros((4, 48)))
+    np.save("hw/shape.npy", np.zeros((5, 48)))
     DQN("MlpPolicy", CLIFF, buffer_size=1).save("hw/stock")
     Path("hw/cut.zip").write_bytes(Path("hw/easier/model.zip").read_bytes()[:500])
     Path("hw/agent.py").write_text("open('code-ran', 'w')")
@@ -165,7 +165,7 @@ def test_a_class_gets_one_table_in_which_broken_files_have_their_causes():
     assert rows.pop("ada/q.npy")["regret"] == rows.pop("'=SUM(1,2) é.npy")["regret"] == "4.0"
     assert rows.pop("easier/")["optimal_return"] == "38.0"  # not that of its own env
     causes = {"3-1/": "neither", "agent.py": "Only", "cut.zip": "truncated", "link.npy": "link"}
-    causes |= {"pickled.npy": "pickled", "shape.npy": "(48, 4)", "stock.zip": "pickles"}
+    causes |= {"pickled.npy": "Pickled", "shape.npy": "(48, 4)", "stock.zip": "pickles"}
     assert rows.keys() == causes.keys()
     assert all(causes[name] in row["error"] and not row["regret"] for name, row in rows.items())
     assert not Path("code-ran").exists()
@@ -214,3 +214,42 @@ def test_the_grade_table_is_not_itself_graded():
 def test_bad_input_gets_one_message(line, cause):
     np.save("top.npy", along_the_top())
     assert cause in rlsuite(f"evaluate {line}", exit_code=1)
+
+
+def test_q_values_are_played_without_the_mask_unless_it_is_asked_for():
+    q_values = exact.solve(gym.make("Taxi-v4")).q_values
+    np.save("q.npy", np.where(np.isfinite(q_values), q_values, 100))
+    plain = graded("q.npy --env Taxi-v4")
+    assert plain["return"] == pytest.approx(-488)
+    assert "7.930000: see --masked" in plain["note"]
+    assert graded("q.npy --env Taxi-v4 --masked")["return"] == pytest.approx(7.93)
+
+
+def test_a_table_with_x_and_y_swapped_is_told_so():
+    np.save("swapped.npy", along_the_top().T.ravel())
+    assert "swapped it would score 34.0" in graded(f"swapped.npy --env {CLIFF}")["note"]
+
+
+def test_a_value_function_is_graded_by_its_error():
+    values = exact.solve(gym.make(CLIFF), 0.9).values
+    values[0] += 0.5
+    np.savetxt("v.txt", values.reshape(4, 12))
+    grade = graded(f"v.txt --env {CLIFF}")
+    assert (grade["value_gamma"], grade["value_max_error"]) == pytest.approx((0.9, 0.5))
+    assert "Largest error" in rlsuite(f"evaluate v.txt --env {CLIFF}")
+    assert "Largest error" in rlsuite(f"evaluate . --env {CLIFF}")
+
+
+def test_an_edited_grade_table_is_kept():
+    Path("hw").mkdir()
+    np.save("hw/top.npy", along_the_top())
+    graded(f"hw --env {CLIFF}")
+    edited = Path("hw_grades.csv").read_bytes().replace(b"4.0", b"3.0")
+    Path("hw_grades.csv").write_bytes(edited)
+    assert "was edited" in rlsuite(f"evaluate hw --env {CLIFF}", exit_code=1)
+    assert Path("hw_grades.csv").read_bytes() == edited
+
+
+def test_a_pickle_is_told_how_to_save_the_table():
+    Path("q.pkl").touch()
+    assert "np.save" in rlsuite(f"evaluate q.pkl --env {CLIFF}", exit_code=1)

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from pathlib import Path
 
 import gymnasium as gym
@@ -6,7 +7,9 @@ import pandas as pd
 import pytest
 
 from gym_rlsuite import exact
-from rlsuite_train.grading.tables import layout_of, read_table
+from gym_rlsuite.rows import RowIndex
+from rlsuite_train.grading.layout import layout_of
+from rlsuite_train.grading.tables import read_table
 
 LAKE = layout_of(gym.make("FrozenLake-v1"))
 ENDS = [5, 7, 11, 12, 15]
@@ -39,7 +42,7 @@ def numpy_text(array, **options):
 def test_whatever_pandas_writes_gives_the_same_policy(separator, index, header):
     for frame in (FRAME, NAMED, UNVISITED, pd.Series(BEST), pd.DataFrame(BEST.reshape(4, 4))):
         text = frame.to_csv(sep=separator, index=index, header=header)
-        assert from_text(text).policy.tolist() == BEST.tolist(), text
+        assert from_text(text).policy().tolist() == BEST.tolist(), text
 
 
 FORMS = {
@@ -65,24 +68,30 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_files_as_people_save_them_give_the_same_policy(form):
-    assert from_text(FORMS[form]()).policy.tolist() == BEST.tolist()
+    assert from_text(FORMS[form]()).policy().tolist() == BEST.tolist()
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         (FRAME[:15].to_csv(index=False), "may be data, or a header"),
-        (FRAME[:15].to_csv(), r"shape \(15, 5\).*needs \(16, 4\)"),
-        (NAMED[:15].to_csv(index=False), r"under the header 'Left.*shape \(15, 4\)"),
-        (FRAME[[0, 1, 2]].to_csv(header=False), r"shape \(16, 3\)"),  # an index is no Q-value
+        (FRAME[:12].to_csv(), "cut short"),
+        (NAMED.to_csv().replace("Right", "Rigth"), "'Rigth' names no state and no action"),
+        (FRAME.set_axis(list("ABCD"), axis=1).to_csv(), "'B', 'C', 'D' names no"),
+        (NAMED.to_csv().replace("\n0,0.1257302210933933", "\n0,n/a"), "Line 2.*n/a"),
+        ("# Order: up, down, left, right\n" + FRAME.to_csv(), "orders the actions"),
+        (np.array2string(Q, threshold=9), "cut short by"),
+        ((FRAME * np.nan).to_csv(), "only NaN"),
+        ("0\n" * 14 + "7\n0\n", "Line 15 is not an action"),
+        (NAMED[:15].to_csv(index=False), r"shape \(15, 4\)"),
+        (FRAME[[0, 1, 2]].to_csv(header=False), "no value for action 3"),  # an index is no Q-value
         (NAMED.to_csv().replace("\n9,", "\n9,#DIV/0!"), "Line 11.*#DIV/0!"),
         (NAMED.to_csv().replace("\n9,", "\n"), "Line 11 has 4 cells"),
-        (NAMED.mask(Q[3, 1] == Q).to_csv(), "Row 3.*NaN or an empty cell"),
+        (NAMED.mask(Q[3, 1] == Q).to_csv(), "Line 5 has a NaN"),
         (NAMED.to_csv().encode("utf-16"), "not UTF-8"),
         ("-1,250\t-999\t-3\t-4\n" * 16, "decimals or thousands"),
-        (pd.Series(Q.max(axis=1)).to_csv(), "not an action from 0 to 3"),
-        ("", "no line of numbers"),
-        ("1,2,3,4\n" * 200_000, "over the limit"),
+        ("", "is empty"),
+        ("1,2,3,4\n" * 200_000, "over this env's limit"),
     ],
     ids=lambda value: ascii(value[:20]),
 )
@@ -99,7 +108,7 @@ def test_a_racetrack_table_may_come_by_rows_in_its_natural_shape_or_beside_its_o
     shuffled = pd.DataFrame(solution.q_values, axes).sample(frac=1, random_state=0)
     arrays = [solution.q_values, natural, np.asfortranarray(natural), natural.argmax(axis=4)]
     tables = [from_array(each, layout) for each in arrays] + [from_text(shuffled.to_csv(), layout)]
-    assert [exact.evaluate(env, each.policy).regret for each in tables] == [0] * 5
+    assert [exact.evaluate(env, each.policy()).regret for each in tables] == [0] * 5
     with pytest.raises(ValueError, match=r"\(72, 9\).*\(x, y, vx \+ 1, vy \+ 1\).*\(4, 2, 3, 3\)"):
         from_array(natural.swapaxes(0, 1), layout)
 
@@ -112,7 +121,11 @@ def visited_on_the_bend():
     """The optimal Q-values of every second state, by observation and by row."""
     layout = layout_of(BEND)
     rows = np.flatnonzero(layout.is_used)[::2]
-    return layout.row_index.observations(rows), rows, exact.solve(BEND).q_values[rows]
+    return (
+        RowIndex(BEND.observation_space).observations(rows),
+        rows,
+        exact.solve(BEND).q_values[rows],
+    )
 
 
 def beside(keys, values):
@@ -137,29 +150,29 @@ def test_a_list_of_visited_states_is_a_table_with_zeros_for_the_rest(form):
     layout, expected = layout_of(BEND), np.zeros(400)
     expected[rows] = q_values.argmax(axis=1)
     table = from_text(LISTS[form](observations, rows, q_values), layout)
-    assert table.policy.tolist() == expected.tolist()
+    assert table.policy().tolist() == expected.tolist()
     assert f"lacks {layout.is_used.sum() - len(rows)} of" in table.note
 
 
 def test_a_whole_table_with_signed_velocities_needs_no_note():
     layout, q_values = layout_of(BEND), exact.solve(BEND).q_values
-    signed = layout.row_index.observations(np.arange(400)) - [0, 0, 2, 2]
+    signed = RowIndex(BEND.observation_space).observations(np.arange(400)) - [0, 0, 2, 2]
     table = from_text(beside(signed, q_values).to_csv(index=False), layout)
-    assert (exact.evaluate(BEND, table.policy).regret, table.note) == (0, "")
+    assert (exact.evaluate(BEND, table.policy()).regret, table.note) == (0, "")
 
 
 def test_unlisted_states_of_a_table_of_probabilities_act_at_random():
-    policy = from_text(pd.DataFrame([[0.5, 0.5, 0, 0]] * 3, [0, 4, 8]).to_csv()).policy
+    policy = from_text(pd.DataFrame([[0.5, 0.5, 0, 0]] * 3, [0, 4, 8]).to_csv()).policy()
     assert policy[[4, 1]].tolist() == [[0.5, 0.5, 0, 0], [0.25] * 4]
 
 
 @pytest.mark.parametrize(
     ("states", "cause"),
     [
-        (["(0, 0, 2, 2)", "(0, 0, 2, 2)"], r"\(0, 0, 2, 2\) is listed more than once"),
-        (["(0, 0, 2, 2)", "(0, 3, 2, 2)"], r"\(0, 3, 2, 2\).*another env"),  # a wall
-        (["(0, 0, 2, 2)", "(7, 0, 2, 2)"], r"\(7, 0, 2, 2\).*another env"),
-        (["(0, 0)", "(1, 0)"], r"'\(0, 0\)' is not a number"),
+        (["(0, 0, 2, 2)", "(0, 0, 2, 2)"], r"\(0, 0, 2, 2, 0\) is listed again"),
+        (["(0, 0, 2, 2)", "(0, 3, 2, 2)"], r"\(0, 3, 2, 2, 0\).*another env"),  # a wall
+        (["(0, 0, 2, 2)", "(7, 0, 2, 2)"], r"\(7, 0, 2, 2, 0\).*another env"),
+        (["(0, 0)", "(1, 0)"], "Line 2.*no place"),
     ],
 )
 def test_a_list_of_states_that_does_not_fit_the_env_gets_its_cause(states, cause):
@@ -170,13 +183,13 @@ def test_a_list_of_states_that_does_not_fit_the_env_gets_its_cause(states, cause
 def test_rows_that_sum_to_1_are_probabilities_even_when_rounded():
     thirds = np.tile([0.33, 0.33, 0.33, 0], (16, 1))
     thirds[ENDS] = 0
-    assert np.allclose(from_array(thirds).policy[0], [1 / 3, 1 / 3, 1 / 3, 0])
-    assert from_array(thirds, kind="q-values").policy.tolist() == [0] * 16
+    assert np.allclose(from_array(thirds).policy()[0], [1 / 3, 1 / 3, 1 / 3, 0])
+    assert from_array(thirds, kind="q-values").policy().tolist() == [0] * 16
 
 
 def test_q_values_between_0_and_1_are_not_taken_for_probabilities():
     q_values = exact.solve(gym.make("FrozenLake-v1"), 0.99).q_values
-    assert from_array(q_values).reading.startswith("Q-values")
+    assert from_array(q_values).kind == "q-values"
     with pytest.raises(ValueError, match=r"Row 0.*not probabilities"):
         from_array(q_values, kind="probabilities")
 
@@ -186,14 +199,55 @@ def test_a_table_that_is_mostly_probabilities_is_not_guessed_at():
     table[14] = [0.1, 0.2, 0.9, 0.3]
     with pytest.raises(ValueError, match=r"row 14 does not.*--kind"):
         from_array(table)
-    assert from_array(table, kind="q-values").policy[14] == 2
+    assert from_array(table, kind="q-values").policy()[14] == 2
 
 
-def test_a_masked_action_is_never_the_best():
-    env = gym.make("Taxi-v4")
-    q_values = exact.solve(env).q_values
-    table = from_array(np.where(np.isfinite(q_values), q_values, 100), layout_of(env))
-    assert exact.policy_return(env, table.policy) == pytest.approx(7.93)
+def saved_forms(q):
+    """The texts in which students save the Q-table `q` of the lake, or its policy."""
+    frame, best = pd.DataFrame(q), q.argmax(axis=1)
+    named = frame.set_axis(NAMED.columns, axis=1)[["Up", "Left", "Right", "Down"]]
+    long = named.rename_axis(index="state", columns="action").stack().rename("q").reset_index()
+    arrows = np.array(list("←↓→↑"))[best].reshape(4, 4)
+    orients = ("columns", "index", "records", "split", "table")
+    return [
+        *(each.to_json(orient=orient) for each in (frame, named, long) for orient in orients),
+        *(each.to_csv(index=i) for each in (long, long.iloc[::-1, ::-1]) for i in (True, False)),
+        *(str(each) for each in (q, q.T, q.reshape(4, 4, 4), best, arrows, best.tolist(), named)),
+        repr(q.astype(np.float32)),
+        repr(defaultdict(lambda: 0, enumerate(q))),
+        str({(s, a): q[s, a] for s in np.arange(16) for a in range(4)}),
+        str({divmod(s, 4): list(q[s]) for s in range(16)}),
+        str({"gamma": 0.9, "q_table": q.tolist(), "rewards": [0] * 99}),
+        "\n".join(f"State {s}: {row}" for s, row in enumerate(q)),
+        "\n".join(map("".join, arrows)),
+        named.T.to_csv(),
+        frame.T.to_csv(index=False),
+        named.add_prefix("Q_").assign(visits=7).to_csv(sep=";", decimal=","),
+        named.rename(columns=lambda name: name[0]).to_csv(),
+        frame.add_prefix("a").to_csv(),
+        pd.DataFrame({"x": np.arange(16) % 4, "y": np.arange(16) // 4, "action": best}).to_csv(),
+        numpy_text(best + 1),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_layout_of_a_random_table_gives_its_policy(seed):
+    q = np.random.default_rng(seed).normal(size=(16, 4))
+    q[:4] += 9 * np.eye(4)[::-1]  # every action is taken somewhere
+    for text in saved_forms(q):
+        assert (from_text(text).policy() == q.argmax(axis=1))[LAKE.is_used].all(), text
+
+
+def test_a_workbook_and_an_archive_give_the_part_named_q():
+    with pd.ExcelWriter("t.xlsx") as book:
+        pd.Series(range(99)).to_excel(book, sheet_name="rewards")
+        NAMED.iloc[::-1, ::-1].to_excel(book, sheet_name="Q")
+    np.savez("t.npz", visits=-Q, q=Q)
+    for name in ("t.xlsx", "t.npz"):
+        assert read_table(Path(name), LAKE).policy().tolist() == BEST.tolist()
+    np.savez("t.npz", Q, -Q)
+    with pytest.raises(ValueError, match="may be the table"):
+        read_table(Path("t.npz"), LAKE)
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".csv"])
@@ -211,7 +265,7 @@ def test_randomly_damaged_files_are_read_or_refused_but_never_crash(suffix):
         junk = bytes(rng.choice(list(b'0,;"\n-e. ()\xff'), rng.integers(4)).tolist())
         path.write_bytes(whole[:cut] + junk + whole[cut + rng.integers(30) :])
         try:
-            assert read_table(path, LAKE).policy.shape == (16,)
+            assert read_table(path, LAKE).policy().shape == (16,)
         except ValueError:
             refusals += 1
     assert refusals > 50

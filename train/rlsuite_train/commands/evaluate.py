@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 def evaluate(
     path: Annotated[
         Path,
-        typer.Argument(
-            metavar="PATH", help="A run, a model file, a .npy or CSV table, or a folder of these."
-        ),
+        typer.Argument(metavar="PATH", help="A run, a model file, a table, or a folder of these."),
     ],
     env: Annotated[
         str | None, typer.Option(metavar="ID", help="Grade on this env, whatever the file says.")
@@ -28,8 +26,13 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     kind: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="What a table holds: q-values or probabilities."),
+        typer.Option(
+            metavar="NAME", help="What a table holds: q-values, probabilities, actions or values."
+        ),
     ] = None,
+    masked: Annotated[
+        bool, typer.Option("--masked", help="Play Q-values within the env's action mask.")
+    ] = False,
     episodes: Annotated[int, count_option("To sample, where there is no exact model.")] = 100,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The regret map, or a folder's grade table.")
@@ -44,26 +47,28 @@ def evaluate(
     from rlsuite_train.runs.folder import is_run
 
     if kind is not None:
-        checks.choice("--kind", kind, ["q-values", "probabilities"])
+        checks.choice("--kind", kind, ["q-values", "probabilities", "actions", "values"])
     checks.integer("--episodes", episodes, 2)
     arguments = parse_pairs(env_args, "--env-arg")
     # With --json, all that is meant for people goes to standard error.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         assignment = Assignment(env, arguments) if env else None
         if path.is_dir() and not is_run(path):
-            grades = _grade_folder(path, assignment, kind, episodes, out)
+            grades = _grade_folder(path, assignment, kind, masked, episodes, out)
         else:
-            submission = _open(path, assignment, arguments, kind)
+            submission = _open(path, assignment, arguments, kind, masked)
             grades = _grade_one(path, submission, episodes, out, as_json)
     if as_json:
         print(json.dumps(strict(grades), allow_nan=False))
 
 
-def _open(path: Path, assignment: "Assignment | None", env_args: dict, kind: Any) -> "Submission":
+def _open(
+    path: Path, assignment: "Assignment | None", env_args: dict, kind: Any, masked: bool
+) -> "Submission":
     from rlsuite_train.grading.submissions import open_submission
 
     try:
-        return open_submission(path, assignment, env_args, kind)
+        return open_submission(path, assignment, env_args, kind, masked)
     except ValueError as error:
         raise ValueError(error if str(path) in str(error) else f"{path}: {error}") from None
 
@@ -93,12 +98,21 @@ def _grade_one(
         title = f"{path.resolve().name} on {assignment.env_id}: regret {grade['regret']:,.4g}"
         draw_regret_map(blame, title, out)
         console.print(f"\nSaved {out}")
-    where = {"env": assignment.env_id, "env_args": assignment.env_args, "exact": bool(blame)}
+    where = {
+        "env": assignment.env_id,
+        "env_args": assignment.env_args,
+        "exact": "return_low" not in grade,
+    }
     return where | grade | (blame.as_json() if blame else {})
 
 
 def _grade_folder(
-    folder: Path, assignment: "Assignment | None", kind: Any, episodes: int, out: Path | None
+    folder: Path,
+    assignment: "Assignment | None",
+    kind: Any,
+    masked: bool,
+    episodes: int,
+    out: Path | None,
 ) -> dict[str, Any]:
     from gym_rlsuite import checks
     from rlsuite_train.grading import display, gradebook
@@ -108,6 +122,7 @@ def _grade_folder(
         raise ValueError(f"{folder} is no run. To grade the submissions in it, give --env ID")
     out = out or Path(f"{folder.resolve().name}_grades.csv")
     checks.choice("grade table format", out.suffix.lower(), [".csv"])
+    gradebook.check_replaceable(out)
     paths = [each for each in gradebook.submissions_in(folder) if each.resolve() != out.resolve()]
     if not paths:
         raise ValueError(f"{folder} holds no submissions")
@@ -116,7 +131,7 @@ def _grade_folder(
         rows = [
             gradebook.attachment_row(each, folder, attachments[each])
             if each in attachments
-            else gradebook.grade_row(each, folder, assignment, kind, episodes)
+            else gradebook.grade_row(each, folder, assignment, kind, masked, episodes)
             for each in bar.track(paths, description="Grading")
         ]
     gradebook.write_grades(rows, out)

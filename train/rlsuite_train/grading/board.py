@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.toy_text import TaxiEnv
+from gymnasium.envs.toy_text import BlackjackEnv, TaxiEnv
 
 from gym_rlsuite import exact
 from gym_rlsuite.cliff import model as cliff
@@ -60,6 +60,8 @@ def names_of_actions(env: gym.Env) -> list[str]:
             return [_NAME_OF[across, -up] for across, up in maze.MOVES]
         case TaxiEnv():
             return ["down", "up", "right", "left", "pick up", "drop off"]
+        case BlackjackEnv():
+            return ["stick", "hit"]
     return action_names(env) or [""] * env.action_space.n  # type: ignore[attr-defined]
 
 

@@ -8,6 +8,7 @@ from rlsuite_train.grading.gradebook import NOT_GRADED, printable
 from rlsuite_train.terminal import console, print_table
 
 _LABELS = dict(zip(FIGURES, ["Return", "Optimum", "Regret", "Probability of success"], strict=True))
+_LABELS |= {"value_rms_error": "RMS error", "value_max_error": "Largest error"}
 
 
 def print_grade(grade: dict[str, Any], episodes: int) -> None:
@@ -19,7 +20,7 @@ def print_grade(grade: dict[str, Any], episodes: int) -> None:
     print_table(
         (label, f"{grade[key]:,.6f}", how * (key == "return"))
         for key, label in _LABELS.items()
-        if grade[key] is not None
+        if grade.get(key) is not None
     )
 
 
@@ -45,10 +46,13 @@ def print_grades(rows: list[dict[str, Any]]) -> None:
     attachments = [printable(row["file"]) for row in rows if row["note"] == NOT_GRADED]
     rows = [row for row in rows if row["note"] != NOT_GRADED]
     graded = [row for row in rows if not row["error"]]
-    keys = [key for key in _LABELS if any(row[key] is not None for row in graded)]
+    keys = [key for key in _LABELS if any(row.get(key) is not None for row in graded)]
     if graded:
         lines = (
-            [printable(row["file"]), *("" if row[k] is None else f"{row[k]:,.4f}" for k in keys)]
+            [
+                printable(row["file"]),
+                *("" if row.get(k) is None else f"{row[k]:,.4f}" for k in keys),
+            ]
             for row in graded
         )
         print_table(lines, ["File", *map(_LABELS.__getitem__, keys)])

@@ -9,7 +9,7 @@ from scipy import stats
 from gym_rlsuite import exact
 from rlsuite_train.grading.board import Board, board_of
 from rlsuite_train.grading.submissions import Submission
-from rlsuite_train.grading.tables import TablePlayer
+from rlsuite_train.grading.table_grade import TablePlayer, policy_notes, value_grade
 from rlsuite_train.scoring import score
 
 FIGURES = ("return", "optimal_return", "regret", "success_probability")
@@ -40,7 +40,11 @@ class Blame(NamedTuple):
 
 def grade_of(submission: Submission, episodes: int) -> dict[str, Any]:
     """Under the names that JSON and the grade table use."""
-    policy, env = submission.policy, submission.assignment.env
+    policy, reading, assignment, note, table = submission
+    env = assignment.env
+    if table is not None and table.kind == "values":
+        errors = value_grade(table, assignment.optimal_values, assignment.layout)
+        return dict.fromkeys(FIGURES) | {"read_as": reading} | errors
     if isinstance(policy, np.ndarray) and not exact.has_model(env):
         policy = TablePlayer(policy, env)
     *figures, returns = score(env, policy, episodes)
@@ -48,12 +52,15 @@ def grade_of(submission: Submission, episodes: int) -> dict[str, Any]:
     if returns is not None:
         reach = stats.t.ppf((1 + CONFIDENCE) / 2, episodes - 1) * stats.sem(returns)
         grade |= {"return_low": grade["return"] - reach, "return_high": grade["return"] + reach}
-    return grade | {"read_as": submission.reading, "note": submission.note}
+    elif table is not None:
+        notes = policy_notes(table, env, assignment.layout, exact.Evaluation(*figures))  # type: ignore[arg-type]
+        note = " ".join([note, *notes]).strip()
+    return grade | {"read_as": reading, "note": note}
 
 
 def blame_of(submission: Submission) -> Blame | None:
-    """None without an exact model."""
-    if not exact.has_model(env := submission.assignment.env):
+    """None without an exact model, or for a value function."""
+    if submission.policy is None or not exact.has_model(env := submission.assignment.env):
         return None
     rows, found = exact.model_of(env).mdp.rows, exact.diagnose(env, submission.policy)
     by_row = found.blame, found.visits, found.action, found.best_action

@@ -1,6 +1,7 @@
 """A folder of submissions as one table."""
 
 import csv
+import hashlib
 import io
 import os
 from collections.abc import Iterator
@@ -8,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from rlsuite_agents.files.archive import atomic_file
+from rlsuite_train.grading.formats import SUFFIXES
 from rlsuite_train.grading.grade import FIGURES, grade_of
-from rlsuite_train.grading.submissions import WHAT_IS_GRADED, Assignment, open_submission
-from rlsuite_train.grading.tables import SUFFIXES, Kind
+from rlsuite_train.grading.submissions import Assignment, open_submission, why_not_graded
+from rlsuite_train.grading.tables import Kind
 from rlsuite_train.runs.folder import is_run
 from rlsuite_train.spreadsheets import inert
 
@@ -52,7 +54,9 @@ def _is_attachment(path: Path) -> bool:
 def attachment_row(path: Path, folder: Path, has_company: bool) -> dict[str, Any]:
     if has_company:
         return _blank_row(path, folder) | {"note": NOT_GRADED}
-    return _blank_row(path, folder) | {"error": f"Nothing to grade came with it. {WHAT_IS_GRADED}"}
+    return _blank_row(path, folder) | {
+        "error": f"Nothing to grade came with it. {why_not_graded(path)}"
+    }
 
 
 def _blank_row(path: Path, folder: Path) -> dict[str, Any]:
@@ -61,14 +65,14 @@ def _blank_row(path: Path, folder: Path) -> dict[str, Any]:
 
 
 def grade_row(
-    path: Path, folder: Path, assignment: Assignment, kind: Kind | None, episodes: int
+    path: Path, folder: Path, assignment: Assignment, kind: Kind | None, masked: bool, episodes: int
 ) -> dict[str, Any]:
     row = _blank_row(path, folder)
     try:
         row["file"] += "/" * path.is_dir()  # so that a spreadsheet takes no folder 3-1 for a date
         if path.is_symlink() or (is_run(path) and any(map(Path.is_symlink, path.iterdir()))):
             raise ValueError("A link could lead to any file, so it is not followed")
-        submission = open_submission(path, assignment, assignment.env_args, kind)
+        submission = open_submission(path, assignment, assignment.env_args, kind, masked)
         return row | grade_of(submission, episodes)
     except Exception as error:  # whatever is wrong with one file, the others get their grades
         return row | {"error": str(error)[:800] or repr(error)}
@@ -76,12 +80,35 @@ def grade_row(
 
 def write_grades(rows: list[dict[str, Any]], path: Path) -> None:
     text = io.StringIO()
-    fullest = max(rows, key=len)
-    writer = csv.DictWriter(text, list(fullest), quoting=csv.QUOTE_NONNUMERIC)
+    columns = dict.fromkeys(key for row in rows for key in row)
+    writer = csv.DictWriter(text, list(columns), quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
-    with atomic_file(path) as file:
-        file.write(text.getvalue().encode("utf-8-sig"))  # without the mark Excel garbles names
+    contents = text.getvalue().encode("utf-8-sig")  # without the mark Excel garbles names
+    check_replaceable(path)
+    for target, data in ((path, contents), (_checksum_file(path), _checksum(contents))):
+        with atomic_file(target) as file:
+            file.write(data)
+
+
+def check_replaceable(path: Path) -> None:
+    """Only a grade table that is still as `write_grades` left it may be written over."""
+    record = _checksum_file(path)
+    if path.exists() and not (
+        record.exists() and record.read_bytes() == _checksum(path.read_bytes())
+    ):
+        raise ValueError(
+            f"{path} was edited, or is not from this command, so it is not replaced. Move it, or "
+            "name another file with --out"
+        )
+
+
+def _checksum_file(path: Path) -> Path:
+    return path.with_name(f".{path.name}.sha256")
+
+
+def _checksum(contents: bytes) -> bytes:
+    return hashlib.sha256(contents).hexdigest().encode()
 
 
 def printable(text: str) -> str:

@@ -5,16 +5,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import rlsuite_agents
 from rlsuite_agents.files import model_file
 from rlsuite_agents.loops.copies import EnvCopy
 from rlsuite_train.environments import chosen_env, make_env, with_files_embedded
-from rlsuite_train.grading import tables
+from rlsuite_train.grading import table_grade
+from rlsuite_train.grading.formats import PICKLE_ADVICE, SUFFIXES
+from rlsuite_train.grading.layout import Layout, layout_of
+from rlsuite_train.grading.tables import Kind, Table, read_table
 from rlsuite_train.runs.folder import MODEL, check_spaces, is_run, open_run, read_experiment
 
-WHAT_IS_GRADED = (
-    f"Only runs, model files (.zip) and tables ({', '.join(tables.SUFFIXES)}) are graded"
-)
+_WHAT_IS_GRADED = f"Only runs, model files (.zip) and tables ({', '.join(SUFFIXES)}) are graded"
 _OTHER = "It was trained on another env, or with other arguments."
 _UNSURE = "The file does not show its env's arguments, so the defaults are used. See --env-arg."
 
@@ -27,8 +30,12 @@ class Assignment:
         self.env = make_env(env_id, env_args)
 
     @functools.cached_property
-    def layout(self) -> tables.Layout:
-        return tables.layout_of(self.env, self.full_name)
+    def layout(self) -> Layout:
+        return layout_of(self.env, self.full_name)
+
+    @functools.cached_property
+    def optimal_values(self) -> dict[float, np.ndarray]:
+        return table_grade.optimal_values(self.env)
 
     @property
     def full_name(self) -> str:
@@ -46,17 +53,19 @@ class Assignment:
 
 
 class Submission(NamedTuple):
-    policy: Any  # a model, or an array by row
+    policy: Any  # a model or an array by row; None for a value function
     reading: str  # what the file was taken for
     assignment: Assignment
     note: str = ""
+    table: Table | None = None
 
 
 def open_submission(
     path: Path,
     assignment: Assignment | None,
     env_args: Mapping[str, Any],
-    kind: tables.Kind | None = None,
+    kind: Kind | None = None,
+    masked: bool = False,
 ) -> Submission:
     """An `assignment` decides the env alone. Without one the file does, under `env_args`."""
     if is_run(path):
@@ -67,12 +76,24 @@ def open_submission(
         return _open_run(path.parent, assignment, env_args)
     if path.suffix.lower() == ".zip":
         return _open_model(path, assignment, env_args)
-    if path.suffix.lower() not in tables.SUFFIXES:
-        raise ValueError(WHAT_IS_GRADED)
+    if path.suffix.lower() not in SUFFIXES:
+        raise ValueError(why_not_graded(path))
     if assignment is None:
         raise ValueError("A table does not say what env it is for: give --env ID")
-    policy, reading, note = tables.read_table(path, assignment.layout, kind)
-    return Submission(policy, reading, assignment, note)
+    table = read_table(path, assignment.layout, kind)
+    if table.kind == "values":
+        return Submission(None, "state values", assignment, table.note, table)
+    allowed = table_grade.allowed_actions(assignment.env) if masked else None
+    played = "first best" if allowed is None else "first best allowed one"
+    reading = (
+        f"Q-values, of which the {played} is played" if table.kind == "q-values" else table.kind
+    )
+    return Submission(table.policy(allowed), reading, assignment, table.note, table)
+
+
+def why_not_graded(path: Path) -> str:
+    is_pickle = path.suffix.lower() in (".pkl", ".pickle", ".p", ".joblib", ".pt", ".pth")
+    return PICKLE_ADVICE if is_pickle else _WHAT_IS_GRADED
 
 
 def _open_run(

@@ -1,0 +1,71 @@
+"""What an env asks of a table."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from gym_rlsuite import exact
+from gym_rlsuite.rows import RowIndex
+from rlsuite_train.grading.board import names_of_actions, observation_parts, symbols_of
+
+
+class Layout(NamedTuple):
+    name: str  # of the env, with its arguments
+    natural: tuple[int, ...]  # the rows as an axis for each part of a state
+    starts: tuple[int, ...]  # the lowest value of each part of the observation
+    parts: dict[str, int]  # see `observation_parts`
+    action_names: Sequence[str]
+    is_used: np.ndarray  # by row: whether the agent ever has to act there
+    is_possible: np.ndarray  # by row: whether the env's model has that state
+    is_start: np.ndarray
+
+    @property
+    def n_rows(self) -> int:
+        return math.prod(self.natural)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_names)
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The shapes that a table without labels may have."""
+        rows, actions, natural = self.n_rows, self.n_actions, self.natural
+        by_action = [(rows, actions), (*natural, actions), (actions, rows), (actions, *natural)]
+        return [*by_action, natural, (rows,), (rows, 1), (1, rows)]
+
+    def shape_error(self, shape: tuple[int, ...]) -> ValueError:
+        entries = [f"{part} + {added}" if added else part for part, added in self.parts.items()]
+        state = f"({', '.join(entries)})" if entries else "an observation"
+        order = (
+            f" The row of {state} is np.ravel_multi_index of it in {self.natural}, so the last "
+            f"part changes fastest. An array of shape {(*self.natural, self.n_actions)} works too."
+        )
+        return ValueError(
+            f"The table has shape {shape}. {self.name} needs {(self.n_rows, self.n_actions)} for "
+            f"Q-values or probabilities, or ({self.n_rows},) for actions or state values."
+            + (order if len(self.natural) > 1 else "")
+        )
+
+
+def layout_of(env: gym.Env, name: str = "This env") -> Layout:
+    space = env.observation_space
+    mdp = exact.model_of(env).mdp if exact.has_model(env) else None
+    is_discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.Tuple)
+    if not (isinstance(env.action_space, spaces.Discrete) and (is_discrete or mdp)):
+        raise ValueError("This env is continuous, so no table describes a policy: grade a model")
+    index = RowIndex(spaces.Discrete(mdp.n_rows) if mdp and not is_discrete else space)
+    natural, parts = index.sizes, observation_parts(env)
+    if isinstance(space, spaces.Discrete) and (symbols := symbols_of(env)) is not None:
+        natural, parts = symbols.shape, {"y": 0, "x": 0}
+    is_used, is_possible, is_start = np.full((3, index.n_rows), mdp is None)
+    if mdp is not None:
+        is_possible[mdp.rows] = is_start[mdp.rows[mdp.start > 0]] = True
+        reached = mdp.next_state[~mdp.terminated & (mdp.next_state != exact.RESTART)]
+        is_used[mdp.rows[reached]] = is_used[is_start] = True
+    actions = names_of_actions(env)
+    return Layout(name, natural, index.starts, parts, actions, is_used, is_possible, is_start)

@@ -1,0 +1,98 @@
+"""What only a table's grade needs: action masks, swapped axes and value functions."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gym_rlsuite import exact
+from gym_rlsuite.rows import RowIndex
+from rlsuite_train.grading.layout import Layout
+from rlsuite_train.grading.tables import Table
+
+USUAL_GAMMAS = (1.0, 0.999, 0.99, 0.98, 0.95, 0.9, 0.8, 0.5)
+_FAR_BETTER = 3  # times less regret, or less error
+
+
+class TablePlayer:
+    """Plays a table's policy in a vector env, for the envs that have no exact model."""
+
+    def __init__(self, policy: np.ndarray, env: gym.Env) -> None:
+        self.policy, self.index = policy, RowIndex(env.observation_space)
+        self.first_action = env.action_space.start  # type: ignore[attr-defined]
+        self.generator = np.random.default_rng(0)
+
+    def predict(self, observations: Any, deterministic: bool) -> tuple[np.ndarray, None]:
+        batch = np.column_stack(observations) if isinstance(observations, tuple) else observations
+        answers = self.policy[self.index.rows(batch)]
+        if answers.ndim == 2:
+            answers = self.generator.multinomial(1, answers).argmax(axis=1)
+        return answers + self.first_action, None
+
+
+def allowed_actions(env: gym.Env) -> np.ndarray | None:
+    """By row and action, or None if the env has no action mask."""
+    if not exact.has_model(env) or (mdp := exact.model_of(env).mdp).action_mask is None:
+        return None
+    allowed = np.ones((mdp.n_rows, mdp.n_actions), bool)
+    allowed[mdp.rows] = mdp.action_mask
+    return allowed
+
+
+def policy_notes(
+    table: Table, env: gym.Env, layout: Layout, played: exact.Evaluation
+) -> Iterator[str]:
+    """Other ways to play the table that its owner may have meant."""
+    if table.kind == "q-values" and (allowed := allowed_actions(env)) is not None:
+        masked = exact.policy_return(env, table.policy(allowed))
+        if not np.isclose(masked, played.expected_return):
+            yield f"With the env's action mask it would score {masked:,.6f}: see --masked."
+    if played.regret > 0.1 * abs(played.optimal_return):
+        others = (exact.evaluate(env, policy) for policy in _swapped(table.policy(), layout))
+        best = min(others, key=lambda other: other.regret, default=played)
+        if best.regret * _FAR_BETTER < played.regret:
+            yield f"With x and y swapped it would score {best.expected_return:,.6f}."
+
+
+def optimal_values(env: gym.Env) -> dict[float, np.ndarray]:
+    """By gamma, for each usual one at which the env has an optimum."""
+    exact.model_of(env)
+    optima = {}
+    for gamma in USUAL_GAMMAS:
+        with contextlib.suppress(ValueError):
+            optima[gamma] = exact.solve(env, gamma).values
+    return optima
+
+
+def value_grade(table: Table, optima: dict[float, np.ndarray], layout: Layout) -> dict[str, Any]:
+    """The errors of a value function, against the optimum that it is nearest to."""
+
+    def nearest(values: np.ndarray) -> tuple[float, float, float]:
+        errors = {g: abs(values[layout.is_used] - v[layout.is_used]) for g, v in optima.items()}
+        gamma = min(errors, key=lambda each: np.mean(errors[each] ** 2))
+        return float(np.mean(errors[gamma] ** 2) ** 0.5), float(errors[gamma].max()), gamma
+
+    values = np.nan_to_num(table.numbers[:, 0], posinf=np.inf, neginf=-np.inf)
+    rms, largest, gamma = nearest(values)
+    note = f"Compared with the optimal values at gamma {gamma:g}, the usual gamma that fits best."
+    swapped = min((nearest(other)[0] for other in _swapped(values, layout)), default=rms)
+    if swapped * _FAR_BETTER < rms:
+        note += f" With x and y swapped its RMS error would be {swapped:,.6f}."
+    note = f"{table.note} {note}".strip()
+    return {"value_rms_error": rms, "value_max_error": largest, "value_gamma": gamma, "note": note}
+
+
+def _swapped(by_row: np.ndarray, layout: Layout) -> Iterator[np.ndarray]:
+    """The array as its owner meant it, if they ordered the rows with x and y the other way."""
+    if not layout.parts:
+        return
+    first, second, *rest = layout.natural
+    turned = by_row.reshape(second, first, *rest, *by_row.shape[1:]).swapaxes(0, 1)
+    yield turned.reshape(by_row.shape)
+    if rest:  # a Racetrack, whose velocities and accelerations may be swapped too
+        turned = turned.swapaxes(2, 3).reshape(by_row.shape)
+        yield turned
+        if by_row.dtype.kind == "i":
+            yield turned % 3 * 3 + turned // 3
