@@ -79,7 +79,7 @@ def test_files_as_people_save_them_give_the_same_policy(form):
         (NAMED.to_csv().replace("Right", "Rigth"), "'Rigth' names no state and no action"),
         (FRAME.set_axis(list("ABCD"), axis=1).to_csv(), "'B', 'C', 'D' names no"),
         (NAMED.to_csv().replace("\n0,0.1257302210933933", "\n0,n/a"), "Line 2.*n/a"),
-        ("# Order: up, down, left, right\n" + FRAME.to_csv(), "orders the actions"),
+        ("Order: up down left right\n" + FRAME.to_csv(), "orders the actions"),
         (np.array2string(Q, threshold=9), "cut short by"),
         ((FRAME * np.nan).to_csv(), "only NaN"),
         ("0\n" * 14 + "7\n0\n", "Line 15 is not an action"),

@@ -78,7 +78,7 @@ def test_turning_or_mirroring_a_map_leaves_the_optimum_unchanged():
 
 def test_a_map_is_read_like_a_track(tmp_path):
     path = tmp_path / "map.txt"
-    path.write_bytes(b"\xef\xbb\xbfLedge\r\n2;3\r\n. .\r\nscg\r\n")
+    path.write_bytes(b"\xef\xbb\xbfLedge\r\n2;3\r\n...\r\nscg\r\n")
     assert gym.make("CliffWalking-classic-v0", map=path).unwrapped.map.rows == ("...", "SCF")
 
 

@@ -94,7 +94,7 @@ def _from_text(text: str, notes: list[str]) -> np.ndarray | Rows:
     text = re.sub(r"(?m)^(```.*|[ |:+]*[-=]{3}[-=|:+ ]*)$", "", text)  # fences and rules
     start = re.search(r"[\[{]", text)
     is_nested = "{" in text or re.search(r"\[\s*[\[(]", text) or text.count("[") == 1
-    if not (start and is_nested and re.search(r"[\]}]", text.rstrip().rpartition("\n")[2])):
+    if not (start and is_nested and re.search(r"[\]}]|dtype=", text.rstrip().rpartition("\n")[2])):
         return _from_csv(text)
     title, text = text[: start.start()], text[start.start() : max(map(text.rfind, "]}")) + 1]
     try:
@@ -135,6 +135,8 @@ def _from_nested(data: Any, notes: list[str]) -> np.ndarray | Rows:
             return _from_frame(pd.DataFrame(values, map(str, index), data.get("columns")))
         case {"data": records, "schema": _}:
             return _from_nested(records, notes)
+        case {"0": {"state": _}}:
+            return _from_nested(list(data.values()), notes)
         case [dict(), *_]:
             return _from_frame(pd.DataFrame(data))
         case [*_] if np.array(data, object).ndim > 2:

@@ -118,7 +118,7 @@ def _number_in(label: str) -> str | None:
 
 
 def _axis(role: str, labels: Any, lines: list[str], layout: Layout) -> Axis:
-    named = actions_named(labels, layout.action_names) if role in ("", "index", "action") else {}
+    named = actions_named(labels, layout.action_names)
     numbers = []
     for line, label in zip(lines, labels, strict=True):
         number = named.get(label, _number_in(label) if isinstance(label, str) else label)
