@@ -191,7 +191,7 @@ def _check_spellings(rows: list[Line], alphabet: dict[str, Symbol]) -> None:
     for spellings, meaning in alphabet.values():
         firsts = [next((n for n, text in rows if each in text.upper()), 0) for each in spellings]
         if len(firsts) > 1 and all(firsts):
-            one, other = spellings
+            one, other = spellings[0], spellings[1]
             raise LineError(
                 max(firsts),
                 f"the grid has both {one!r} and {other!r}, which would be the same: {meaning}. Use "

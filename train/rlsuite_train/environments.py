@@ -102,7 +102,7 @@ def with_files_embedded(env: gym.Env, env_args: Mapping[str, Any]) -> dict[str, 
         if isinstance(grid, Grid) and not _is_built_in(key, value):
             embedded[key] = list(grid.rows)
         elif key == "desc" and value is not None and isinstance(env.unwrapped, FrozenLakeEnv):
-            embedded[key] = [b"".join(row).decode() for row in env.unwrapped.desc]
+            embedded[key] = read_lake(env.unwrapped.desc)
         else:
             continue
         embedded.pop("legend", None)  # the rows are symbols already

@@ -41,7 +41,9 @@ def actions_named(labels: Iterable[Cell], action_names: Sequence[str]) -> dict[C
     for spellings in _SPELLINGS:
         patterns = dict(zip(ACTION_WORDS, spellings.split(), strict=False))
         names = {label: _name_in(str(label), patterns) for label in distinct}
-        found = {label: numbers[name] for label, name in names.items() if name in numbers}
+        found: dict[Cell, int] = {
+            label: numbers[name] for label, name in names.items() if name in numbers
+        }
         # One letter alone is more likely a mark, such as S for the start.
         if len(found) > max(len(best), spellings != _SPELLINGS[0]):
             best = found

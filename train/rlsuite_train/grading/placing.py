@@ -165,7 +165,7 @@ def _table(cells: np.ndarray, axes: list[Axis], lines: np.ndarray, layout: Layou
     if is_cut or not (layout.is_start & is_listed).any():
         raise ValueError(
             f"The table lists only {is_listed.sum():,} states, from row {rows.min()} to row "
-            f"{rows.max()}. Is it cut short, or for another env than {layout.name.rstrip(',')}?"
+            f"{rows.max()}. Is it cut short, or for another env, or are x and y swapped?"
         )
     return table
 
