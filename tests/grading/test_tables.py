@@ -91,6 +91,7 @@ def test_files_as_people_save_them_give_the_same_policy(form):
         (NAMED.to_csv().encode("utf-16"), "not UTF-8"),
         ("-1,250\t-999\t-3\t-4\n" * 16, "decimals or thousands"),
         ("", "is empty"),
+        (NAMED[:0].to_csv(), "is empty"),
         ("1,2,3,4\n" * 200_000, "over this env's limit"),
     ],
     ids=lambda value: ascii(value[:20]),

@@ -31,7 +31,8 @@ def sheet_of(rows: Rows, layout: Layout) -> Sheet:
     width = Counter(map(len, lower)).most_common(1)[0][0] if lower else 0
     usual = [max(_wordiness(row[at]) for row in lower if len(row) == width) for at in range(width)]
     first = next((line for line in written if not _is_text(rows[line], usual)), None)
-    if first is None:
+    is_header_alone = len(written) == 1 and width < layout.n_rows and any(usual)
+    if first is None or is_header_alone:
         raise ValueError(ONLY_NAN)
     titles, header = written[: written.index(first)], None
     lines = lines[lines.index(titles[-1]) + 1 :] if titles else lines
