@@ -83,18 +83,18 @@ def test_n_step_returns_match_a_naive_twin(n_steps):
 
 def test_only_the_active_traces_are_kept():
     model = SARSA("TabularPolicy", "Racetrack-R-mild-v0", trace_decay=0.5, seed=0).learn(5000)
-    assert 0 < model._episode_memory["trace_counts"][0] <= np.log(FAINTEST) / np.log(0.5 * 0.99)
+    assert 0 < model.run_state.memory["trace_counts"][0] <= np.log(FAINTEST) / np.log(0.5 * 0.99)
 
 
 class ZeroTraces(SARSA):
     def _credit(self):
         shape = (1, *self.q_table.shape)
-        return Eligibility(Traces.create(self._episode_memory, "trace", shape, 0.0, True))
+        return Eligibility(Traces.create(self.run_state.memory, "trace", shape, 0.0, True))
 
 
 class OneStepReturns(QLearning):
     def _credit(self):
-        return NStep(1, self._episode_memory.array("waiting", (1,), np.int64))
+        return NStep(1, self.run_state.memory.array("waiting", (1,), np.int64))
 
 
 def test_no_trace_decay_one_step_returns_and_no_planning_each_equal_the_plain_rule():

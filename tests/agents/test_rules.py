@@ -86,7 +86,7 @@ def test_sarsa_plays_the_action_in_its_target_in_each_env_and_across_calls():
     env = make_vec_env("FrozenLake-v1", 3, env_kwargs={"max_episode_steps": -1})
     model = table(SARSA, env, learning_rate=0.3, initial_q=0.5, **constant_epsilon(0.5))
     steps = recorded(model, [30] * 20)
-    q, pending = np.full((16, 4), 0.5), model._pending_actions
+    q, pending = np.full((16, 4), 0.5), model.run_state.next_actions(3)
     for time, (env, state, action, reward, after, terminated, _) in enumerate(steps):
         played_next = steps[time + 3][2] if time + 3 < len(steps) else pending[env]
         target = reward + (0 if terminated else 0.99 * q[after, played_next])

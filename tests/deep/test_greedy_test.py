@@ -35,7 +35,7 @@ def test_each_failed_test_lowers_our_learning_rate():
     )
     assert test.n_tests == model._episode_num > 2
     assert test.solved_at is None
-    assert model._clock().learning_rate() == 1e-3 * 0.5**test.n_tests
+    assert model._schedules.clock.learning_rate() == 1e-3 * 0.5**test.n_tests
 
 
 def test_each_failed_test_lowers_a_stock_agents_learning_rate():

@@ -11,7 +11,6 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 
 from rlsuite_agents import Rainbow
-from rlsuite_agents.deep.dense.adam import GRADIENT
 from rlsuite_agents.deep.targets import duel, project
 
 BOTH = pytest.mark.parametrize("backend", ["dense", "torch"])
@@ -169,7 +168,8 @@ def test_dense_gradients_are_autograds(seed):
         model.train(1, model.batch_size)
     expected = torch.cat([each.grad.flatten() for each in eager.q_net.parameters()])
     assert expected.any()
-    np.testing.assert_allclose(dense._adam.vectors[GRADIENT, : len(expected)], expected, atol=1e-5)
+    found = torch.cat([each.grad.flatten() for each in dense.q_net.parameters()])
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
