@@ -4,7 +4,16 @@ from gym_rlsuite.dynamics import RESTART
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.exact.envs import Task, has_model, model_of
 from gym_rlsuite.exact.optimum import Solution, optimal_return, solve
-from gym_rlsuite.exact.regret import Diagnosis, Evaluation, diagnose, evaluate, policy_return
+from gym_rlsuite.exact.regret import (
+    Diagnosis,
+    Evaluation,
+    action_values,
+    diagnose,
+    evaluate,
+    policy_return,
+    scoring_gamma,
+    state_values,
+)
 from gym_rlsuite.mdp import FiniteMDP
 
 __all__ = [
@@ -15,11 +24,14 @@ __all__ = [
     "FiniteMDP",
     "Solution",
     "Task",
+    "action_values",
     "diagnose",
     "evaluate",
     "has_model",
     "model_of",
     "optimal_return",
     "policy_return",
+    "scoring_gamma",
     "solve",
+    "state_values",
 ]

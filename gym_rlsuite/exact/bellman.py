@@ -9,6 +9,8 @@ from gym_rlsuite.dynamics import RESTART
 from gym_rlsuite.jit import compiled, kernel
 from gym_rlsuite.mdp import FiniteMDP
 
+EPSILON = float(np.finfo(float).eps)
+
 START, END = -2, -1
 """A vector of values has an entry per state, then these: the start distribution's, and zero."""
 
@@ -53,9 +55,24 @@ def table_of(mdp: FiniteMDP) -> BackupTable:
     return _TABLES[mdp]
 
 
-def mean_rewards(mdp: FiniteMDP) -> np.ndarray:
-    by_pair = np.add.reduceat(mdp.probability * mdp.reward, mdp.offsets[:-1])
-    return by_pair.reshape(mdp.n_states, mdp.n_actions)
+def mean_rewards(mdp: FiniteMDP, reward: np.ndarray | None = None) -> np.ndarray:
+    """By state and action, the mean of `reward`, which is by outcome, or else of the model's."""
+    means = np.empty(mdp.n_states * mdp.n_actions)
+    _mean_rewards(mdp.offsets, mdp.probability, mdp.reward if reward is None else reward, means)
+    return means.reshape(mdp.n_states, mdp.n_actions)
+
+
+@compiled
+def _mean_rewards(
+    offsets: np.ndarray, probability: np.ndarray, reward: np.ndarray, means: np.ndarray
+) -> None:
+    for pair in range(len(means)):
+        mean, size = 0.0, 0.0
+        for outcome in range(offsets[pair], offsets[pair + 1]):
+            mean += probability[outcome] * reward[outcome]
+            size += probability[outcome] * abs(reward[outcome])
+        # A fair bet must pay exactly nothing, or repeating it for ever would pay without limit.
+        means[pair] = mean if abs(mean) > 2 * EPSILON * size else 0.0
 
 
 @kernel
@@ -134,7 +151,8 @@ def live_states(table: BackupTable) -> np.ndarray:
 
 
 def largest_size(values: np.ndarray) -> float:
-    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
+    size = max(values.max(initial=0), -values.min(initial=0))
+    return float(size if size < np.inf else largest_size(values[np.isfinite(values)]))
 
 
 def error_bound(change: float, gamma: float, cost: float, values: np.ndarray) -> float:
@@ -143,6 +161,8 @@ def error_bound(change: float, gamma: float, cost: float, values: np.ndarray) ->
     A discount bounds the steps over which that error adds up, and so does a least `cost` per
     step: a policy worth V takes at most |V| / cost of them. With neither, nothing is known.
     """
+    size = largest_size(values)
+    change += EPSILON * size  # a smaller change is lost in rounding
     by_discount = change * gamma / (1 - gamma) if gamma < 1 else np.inf
-    by_cost = change * largest_size(values) / (cost - change) if cost > change else np.inf
+    by_cost = change * size / (cost - change) if cost > change else np.inf
     return min(by_discount, by_cost)

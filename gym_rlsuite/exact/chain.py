@@ -1,4 +1,4 @@
-"""The Markov chain that a policy makes of an MDP."""
+"""The Markov chain that a policy makes of an MDP, laid out for stepping it forward."""
 
 from typing import NamedTuple
 

@@ -8,7 +8,8 @@ import numpy as np
 from gym_rlsuite import checks
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.envs import model_of
-from gym_rlsuite.exact.planner import TOLERANCE, Planner
+from gym_rlsuite.exact.planner import Planner
+from gym_rlsuite.exact.solver import TOLERANCE
 from gym_rlsuite.exact.timed import timed_values
 from gym_rlsuite.mdp import FiniteMDP
 
@@ -28,17 +29,16 @@ class Solution(NamedTuple):
 def solve(env: Any, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> Solution:
     """Optimal values, action values and a policy, without the time limit.
 
-    No value is further than `tolerance` from the truth, as far as floats allow.
+    No value is further from the truth than `tolerance`, plus 1e-11 of its size, and the policy
+    earns the values. Where that cannot be proved, a `ValueError` gives the bounds that can.
     """
     mdp = model_of(env, False).mdp
     check_table_size(mdp)
-    planner = Planner(table_of(mdp), checked_gamma(gamma))
-    values = planner.optimal_values(checks.number("tolerance", tolerance, 0))
-    q_values = planner.action_values(values)
+    planner = Planner(table_of(mdp), checked_gamma(gamma), checks.number("tolerance", tolerance, 0))
     return Solution(
-        by_row(mdp, values[:START], np.nan),
-        by_row(mdp, q_values, np.nan),
-        by_row(mdp, planner.greedy_policy(q_values), 0),
+        by_row(mdp, planner.optimum[:START], np.nan),
+        by_row(mdp, planner.action_values(planner.optimum), np.nan),
+        by_row(mdp, planner.optimal_policy, 0),
     )
 
 
@@ -52,8 +52,8 @@ def best_return(mdp: FiniteMDP, gamma: float, time_limit: int | None) -> float:
     known = _RETURNS.setdefault(mdp, {})
     if (gamma, time_limit) not in known:
         planner = Planner(table_of(mdp), gamma)
-        values = timed_values(planner, time_limit) if time_limit else planner.optimum
-        known[gamma, time_limit] = float(values[START])
+        best = timed_values(planner, time_limit)[START] if time_limit else planner.start_value()
+        known[gamma, time_limit] = float(best)
     return known[gamma, time_limit]
 
 

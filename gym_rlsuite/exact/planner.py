@@ -1,12 +1,12 @@
-"""Value iteration and policy iteration on one table, right at every discount up to 1."""
+"""The optimum of one table at one discount, and the steps that the planning agents take to it."""
 
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
+from gym_rlsuite.exact import graph
 from gym_rlsuite.exact.bellman import (
+    EPSILON,
     START,
     BackupTable,
     action_values,
@@ -16,24 +16,32 @@ from gym_rlsuite.exact.bellman import (
     live_states,
     sweep,
 )
-from gym_rlsuite.exact.endings import STOP, Endings, always_ends, endings_of, finishing_policy
+from gym_rlsuite.exact.endless import chain_values, policy_chain
+from gym_rlsuite.exact.problem import Problem, problem_of
+from gym_rlsuite.exact.solver import (
+    RELATIVE_TOLERANCE,
+    TOLERANCE,
+    Optimum,
+    optimum_of,
+    quickest_pairs,
+)
 
-TOLERANCE = 1e-10
-_ROUNDING = 1e-12  # values this close, for their size, are equal
-_WORST_ROUNDING = 1e-8
 _MOST_ROUNDS = 200  # of sweeps, before linear algebra takes over
 _POLICY_SWEEPS = 4  # in each round; all of them cost about what one full sweep does
+_TIE = 1e-13
 
 
 class Planner:
     """Values are vectors as `bellman` lays them out; policies have an action per state."""
 
-    def __init__(self, table: BackupTable, gamma: float) -> None:
+    def __init__(self, table: BackupTable, gamma: float, tolerance: float = TOLERANCE) -> None:
         self.table = table
         self.gamma = gamma
-        self.n_states = len(table.reward)
+        self.tolerance = tolerance
+        self.n_states, self.n_actions = table.reward.shape
         self.is_live = live_states(table)
-        self.cost = -float(table.reward[self.is_live].max())  # the least that a step costs
+        # The least that a step costs.
+        self.cost = -float(table.reward.max(initial=-np.inf, where=self.is_live[:, None]))
 
     @property
     def sweeps_bound_error(self) -> bool:
@@ -41,24 +49,45 @@ class Planner:
         return self.gamma < 1 or self.cost > 0
 
     @cached_property
-    def endings(self) -> Endings:
-        return endings_of(self.table)
+    def optimum(self) -> np.ndarray:
+        """The optimal values, proved to be within the tolerance."""
+        return self._swept if self._swept is not None else np.append(self._solved.values, 0)
+
+    def start_value(self) -> float:
+        """The optimum at the start, on which states that cannot be reached have no bearing."""
+        if self._swept is not None:
+            return float(self._swept[START])
+        return float(optimum_of(self._problem, self.tolerance, self.n_states).values[-1])
 
     @cached_property
-    def optimum(self) -> np.ndarray:
-        return self.optimal_values()
+    def optimal_policy(self) -> np.ndarray:
+        """A policy that earns `optimum`. Of equally good actions, those that finish soonest."""
+        q_values = self.action_values(self.optimum)
+        if self._swept is not None:  # the sweeps' bound holds for the greedy policy's values too
+            return self._greedy(q_values)
+        _, proved, resting = self._solved
+        fallback = self._with_pairs(self._greedy(q_values), resting)
+        tied = np.flatnonzero(self._ties(q_values))
+        # Actions that only seem to tie may be quicker, but their small losses can add up.
+        for origins in (np.append(proved, tied), proved) if self.gamma == 1 else (proved,):
+            policy = self._with_pairs(fallback, self._quickest(origins, resting))
+            values = self.evaluate(policy)
+            if self._is_optimal(values):
+                return policy
+        raise ValueError(
+            f"No exact answer: the best policy found earns {values[START]}, and the optimum is "
+            f"{self.optimum[START]}. Use a gamma below 1, or a time limit"
+        )
 
-    def initial_values(self, value: float) -> np.ndarray:
-        """`value` everywhere, but for what sweeps cannot find out without a discount."""
-        if self.gamma < 1:
-            return self.table.values(value)
-        known = [self.endings.is_doomed, self.endings.can_rest]
-        return self.table.values(np.select(known, [-np.inf, 0], value))
+    def error(self, values: np.ndarray) -> float:
+        """The furthest that any of `values` is from the optimum."""
+        differs = values != self.optimum
+        return float(np.abs(values[differs] - self.optimum[differs]).max(initial=0))
 
     def pessimistic_values(self) -> np.ndarray:
         """A quick start for sweeps: the first way that is found to the goal is believed at once."""
         worst = self.table.reward.min(initial=0, where=self.table.reward > -np.inf)
-        return self.initial_values(worst / max(1 - self.gamma, 1 / self.n_states))
+        return self.table.values(worst / max(1 - self.gamma, 1 / self.n_states))
 
     def sweep(self, values: np.ndarray, policy: np.ndarray) -> tuple[float, float]:
         """One sweep of value iteration, in place: the largest change, and the error's bound."""
@@ -68,110 +97,107 @@ class Planner:
     def action_values(self, values: np.ndarray) -> np.ndarray:
         return action_values(self.table, self.gamma, values)
 
-    def optimal_values(self, tolerance: float = TOLERANCE) -> np.ndarray:
-        """Modified policy iteration (Puterman and Shin, 1978), or where that is slow, Howard's."""
-        values, policy = self.pessimistic_values(), np.empty(self.n_states, np.int64)
-        for _ in range(_MOST_ROUNDS):
-            change, error = self.sweep(values, policy)
-            if error <= tolerance:
-                return values
-            if change <= np.spacing(largest_size(values)) * 4:
-                if self.sweeps_bound_error:
-                    return values  # floats hold no more
-                break
-            for _ in range(_POLICY_SWEEPS):
-                follow(self.table, self.gamma, values, policy)
-        return self._iterate(self.first_policy(values))
-
-    def first_policy(self, values: np.ndarray) -> np.ndarray:
-        """A policy to improve on: greedy, as far as its values stay finite. It may `STOP`."""
-        q_values = self.action_values(values)
-        if self.gamma < 1:
-            return q_values.argmax(axis=1)
-        self._refuse_endless_gain_when_doomed()
-        return self._finishing_policy(q_values)
-
-    def evaluate(self, policy: np.ndarray) -> np.ndarray:
-        """The values of a policy that ends or `STOP`s: the solution of V = r + gamma P V."""
-        table, size = self.table, self.n_states + 2
-        moving = np.flatnonzero(policy != STOP)
-        pairs = moving * table.reward.shape[1] + policy[moving]
-        by_pair = sparse.csr_array(
-            (table.probability, table.target, table.offsets), (table.reward.size, size)
-        )
-        steps = by_pair[pairs].tocoo()
-        rows = np.append(moving[steps.row], np.full(len(table.start_states), self.n_states))
-        columns = np.append(steps.col, table.start_states)
-        weights = np.append(self.gamma * steps.data, table.start_probability)
-        system = sparse.eye_array(size) - sparse.coo_array((weights, (rows, columns)), (size, size))
-        rewards = np.zeros(size)
-        rewards[moving] = table.reward.ravel()[pairs]
-        values = spsolve(system.tocsc(), rewards)[:START]
-        if self.gamma == 1:
-            values[self.endings.is_doomed] = -np.inf
-        return table.values(values)
+    def evaluate(self, policy: np.ndarray, *, slow: bool = True) -> np.ndarray:
+        """A policy's values. Without `slow`, `IllConditioned` where floats cannot prove them."""
+        chain = policy_chain(self.table, self.gamma, policy[:, None], np.ones((self.n_states, 1)))
+        return np.append(chain_values(chain, slow=slow, unsettled=-np.inf), 0)
 
     def improve(self, policy: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Switch to each action that is strictly better than `policy`, which is worth `values`."""
+        """Switch to each action that is clearly better than `policy`, which is worth `values`."""
         q_values = self.action_values(values)
-        best, greedy = q_values.max(axis=1), q_values.argmax(axis=1)
-        # Strict improvements can close a loop only if it pays, or if rounding made them seem so.
-        for margin in (_ROUNDING, _WORST_ROUNDING):
-            better = values[:START] + margin * largest_size(values)
-            improved = np.where(best > better, greedy, policy)
-            if self.gamma < 1:
-                return improved
-            improved[self.endings.can_rest & (better < 0)] = STOP
-            if always_ends(self.table, improved):
-                return improved
-        raise ValueError(
-            "The best return is infinite, because a loop that never ends keeps paying. "
-            "Use a gamma below 1, or a time limit"
-        )
+        is_kept = self.losses(values, q_values)[np.arange(self.n_states), policy] <= 0
+        return np.where(is_kept, policy, q_values.argmax(axis=1))
+
+    def losses(self, values: np.ndarray, q_values: np.ndarray) -> np.ndarray:
+        """How much worse than the best each of `q_values` is. Within rounding, exactly zero."""
+        best = self.action_values(values).max(axis=1, keepdims=True)
+        with np.errstate(invalid="ignore"):
+            loss = best - q_values
+        is_real = np.abs(loss) > RELATIVE_TOLERANCE * self._sizes(values)[:, None]
+        return np.where(is_real & (best > -np.inf), loss, 0.0)
+
+    def first_policy(self, values: np.ndarray) -> np.ndarray:
+        """A policy to improve on: greedy, except where that could never finish."""
+        greedy = self._greedy(self.action_values(values))
+        if self.gamma < 1:
+            return greedy
+        problem = self._problem
+        safe = graph.safe_pairs(problem, graph.every_pair(problem))
+        is_greedy = problem.origin % self.n_actions == np.append(greedy, 0)[problem.owner]
+        finishing, _ = graph.lead_to(problem, safe & is_greedy, graph.the_end(problem))
+        _, pairs = graph.lead_to(problem, safe, finishing)
+        return self._with_pairs(greedy, problem.origin[pairs[pairs != graph.NO_PAIR]])
 
     def greedy_policy(self, q_values: np.ndarray) -> np.ndarray:
         """The best actions. Where ties could make it wander, those that finish soonest."""
-        greedy = q_values.argmax(axis=1)
-        if self.gamma == 1:  # where all is lost, still keep to the mask
-            doomed = self.endings.is_doomed
-            greedy[doomed] = self.table.reward[doomed].argmax(axis=1)
+        greedy = self._greedy(q_values)
         if self.sweeps_bound_error:
             return greedy
-        policy = self._finishing_policy(q_values)
-        stopping = np.where(self.endings.can_rest, self.endings.resting.argmax(axis=1), greedy)
-        policy = np.where(policy == STOP, stopping, policy)
-        tied = (losses(q_values) == 0) & self.endings.safe
-        hurried = Planner(self.table._replace(reward=np.where(tied, -1.0, -np.inf)), 1.0)
-        steps = hurried.action_values(hurried.optimal_values(1e-3))
-        return np.where(steps.max(axis=1) > -np.inf, steps.argmax(axis=1), policy)
+        tied = np.flatnonzero(self._ties(q_values))
+        return self._with_pairs(greedy, self._quickest(tied, np.empty(0, int)))
 
-    def _finishing_policy(self, q_values: np.ndarray) -> np.ndarray:
-        best = q_values.max(axis=1)
-        has_more_to_gain = best > _ROUNDING * largest_size(best)
-        return finishing_policy(self.table, self.endings, losses(q_values) == 0, has_more_to_gain)
+    @cached_property
+    def _problem(self) -> Problem:
+        return problem_of(self.table, self.gamma)
 
-    def _iterate(self, policy: np.ndarray) -> np.ndarray:
-        tried = set()  # rounding can make two equal policies each look better than the other
-        while (fingerprint := hash(policy.tobytes())) not in tried:
-            tried.add(fingerprint)
-            values = self.evaluate(policy)
-            policy = self.improve(policy, values)
-        return values
+    @cached_property
+    def _solved(self) -> Optimum:
+        return optimum_of(self._problem, self.tolerance)
 
-    def _refuse_endless_gain_when_doomed(self) -> None:
-        """Raise if a state with no way out is worth plus infinity, rather than minus."""
-        doomed = self.endings.is_doomed
-        if (self.table.reward[doomed] > 0).any():
-            free = Planner(self.table.only(doomed[:, None]), 1.0)
-            anywhere = np.ones_like(self.endings.safe)
-            free.endings = Endings(resting=anywhere, safe=anywhere)
-            free._iterate(np.full(self.n_states, STOP))
+    @cached_property
+    def _swept(self) -> np.ndarray | None:
+        """Modified policy iteration (Puterman and Shin, 1978), if it soon proves its answer."""
+        if not self.sweeps_bound_error:
+            return None
+        values, policy = self.pessimistic_values(), np.empty(self.n_states, np.int64)
+        loosest = max(self.tolerance, TOLERANCE)
+        for _ in range(_MOST_ROUNDS):
+            before = values.copy()
+            change, error = self.sweep(values, policy)
+            size = largest_size(values)
+            if error <= self.tolerance or change <= 4 * EPSILON * size:
+                # By a least cost, each value's error is in proportion to that value.
+                is_relative = self.gamma == 1 and error <= RELATIVE_TOLERANCE * size
+                if error > loosest and not is_relative:
+                    return None
+                # A value far below the tolerance must settle too, or its action would be arbitrary.
+                if (np.abs(values - before) <= loosest * np.abs(values)).all():
+                    return values
+            for _ in range(_POLICY_SWEEPS):
+                follow(self.table, self.gamma, values, policy)
+        return None
 
+    def _sizes(self, values: np.ndarray) -> np.ndarray:
+        """By state, the size of the terms of its best backup: the scale of its rounding error."""
+        magnitudes = self.table._replace(reward=np.abs(self.table.reward))
+        terms = action_values(magnitudes, self.gamma, np.abs(values))
+        return terms[np.arange(self.n_states), self.action_values(values).argmax(axis=1)]
 
-def losses(q_values: np.ndarray, best: np.ndarray | None = None) -> np.ndarray:
-    """How much worse than the best each action is. Within the solver's error, exactly zero."""
-    best = q_values.max(axis=1) if best is None else best
-    with np.errstate(invalid="ignore"):
-        loss = best[:, None] - q_values
-    is_real = (np.abs(loss) > 10 * _ROUNDING * largest_size(best)) & (best[:, None] > -np.inf)
-    return np.where(is_real, loss, 0.0)
+    def _is_optimal(self, values: np.ndarray) -> bool:
+        best, sizes = self.optimum[:START], self._sizes(self.optimum)
+        allowed = self.tolerance * np.minimum(sizes, 1) + RELATIVE_TOLERANCE * sizes
+        return bool((values[:START] >= best - 2 * allowed - 1e-13).all())
+
+    def _greedy(self, q_values: np.ndarray) -> np.ndarray:
+        """Where all is lost, it still keeps to the mask."""
+        greedy = q_values.argmax(axis=1)
+        is_lost = q_values[np.arange(self.n_states), greedy] == -np.inf
+        greedy[is_lost] = self.table.reward[is_lost].argmax(axis=1)
+        return greedy
+
+    def _ties(self, q_values: np.ndarray) -> np.ndarray:
+        best = q_values.max(axis=1, keepdims=True)
+        return (q_values >= best - _TIE * np.abs(best)) & (q_values > -np.inf)
+
+    def _quickest(self, origins: np.ndarray, resting: np.ndarray) -> np.ndarray:
+        problem = self._problem
+        pairs = np.isin(problem.origin, np.append(origins, self.table.reward.size))
+        may_rest = graph.owners(problem, np.isin(problem.origin, resting))
+        return quickest_pairs(problem, pairs, may_rest)
+
+    def _with_pairs(self, policy: np.ndarray, origins: np.ndarray) -> np.ndarray:
+        """`policy`, but for the actions of those pairs. The start's own pair is no action."""
+        states, actions = np.divmod(origins[origins < self.table.reward.size], self.n_actions)
+        policy = policy.copy()
+        policy[states] = actions
+        return policy

@@ -4,23 +4,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_rlsuite.exact.bellman import action_values, mean_rewards, table_of
-from gym_rlsuite.exact.chain import chain_of, discounted
-from gym_rlsuite.exact.endless import endless_visits
-from gym_rlsuite.exact.envs import Task, model_of
+from gym_rlsuite.exact.bellman import START, table_of
+from gym_rlsuite.exact.bellman import action_values as backups
+from gym_rlsuite.exact.envs import model_of
 from gym_rlsuite.exact.optimum import best_return, by_row, check_table_size, checked_gamma
-from gym_rlsuite.exact.planner import Planner, losses
-from gym_rlsuite.exact.policies import Choices, choices_of
-from gym_rlsuite.exact.visits import timed_visits
+from gym_rlsuite.exact.planner import Planner
+from gym_rlsuite.exact.play import Play, never_ends
+from gym_rlsuite.exact.policies import choices_of
 
 
-class Evaluation(NamedTuple):
-    """Undiscounted, from the start distribution, within the time limit."""
-
+class _Figures(NamedTuple):
     expected_return: float
     optimal_return: float
     regret: float
     success_probability: float
+
+
+class Evaluation(_Figures):
+    """From the start distribution, within the time limit. It unpacks as its four figures.
+
+    `gamma` is the discount of the returns and the regret. The probability is never discounted.
+    """
+
+    gamma: float = 1.0
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, gamma={self.gamma})"
 
 
 class Diagnosis(NamedTuple):
@@ -35,6 +44,7 @@ class Diagnosis(NamedTuple):
     blame: np.ndarray  # visits times the loss of the action taken, judged without the limit
     action: np.ndarray  # of a stochastic policy, the action that adds most to the blame
     best_action: np.ndarray  # the action taken, if none is better
+    gamma: float  # the discount of the returns, the visits and the blame
 
     def worst_rows(self, count: int = 10) -> np.ndarray:
         """Up to `count` rows that are to blame, the costliest first."""
@@ -42,17 +52,22 @@ class Diagnosis(NamedTuple):
         return blamed[np.argsort(-self.blame[blamed], kind="stable")[:count]]
 
 
-class _Play(NamedTuple):
-    expected_return: float
-    success_probability: float
-    states: np.ndarray
-    visits: np.ndarray
+def scoring_gamma(
+    env: Any, policy: Any, gamma: float | None = None, time_limit: bool | int = True
+) -> float:
+    """The discount at which `policy` is scored: `gamma` if that is given, and usually 1 if not.
+
+    An env that never ends and has no time limit is scored at the model's own `gamma`.
+    """
+    if gamma is None and hasattr(policy, "gamma") and never_ends(model_of(env, time_limit)):
+        gamma = policy.gamma
+    return 1.0 if gamma is None else checked_gamma(gamma)
 
 
 def policy_return(
     env: Any,
     policy: Any,
-    gamma: float = 1.0,
+    gamma: float | None = None,
     time_limit: bool | int = True,
     *,
     deterministic: bool = True,
@@ -61,38 +76,60 @@ def policy_return(
 
     `policy` is anything with SB3's `predict`, a function of one observation, or an array of
     actions or probabilities by row. `deterministic` has the meaning that it has in `predict`.
+    For the default discount, see `scoring_gamma`.
     """
-    task, gamma = model_of(env, time_limit), checked_gamma(gamma)
-    return _play(task, choices_of(policy, task.mdp, deterministic), gamma).expected_return
+    return _play(env, policy, gamma, time_limit, deterministic).expected_return()
+
+
+def state_values(
+    env: Any, policy: Any, gamma: float = 1.0, *, deterministic: bool = True
+) -> np.ndarray:
+    """The policy's expected return from each row, without the time limit. NaN for no state."""
+    play = _play(env, policy, gamma, False, deterministic)
+    check_table_size(play.mdp)
+    return by_row(play.mdp, play.values()[:START], np.nan)
+
+
+def action_values(
+    env: Any, policy: Any, gamma: float = 1.0, *, deterministic: bool = True
+) -> np.ndarray:
+    """By row and action, the expected return of taking that action and then following `policy`.
+
+    The time limit plays no part. A masked action has minus infinity, unless the policy takes it.
+    """
+    play = _play(env, policy, gamma, False, deterministic)
+    check_table_size(play.mdp)
+    return by_row(play.mdp, backups(play.table, play.gamma, play.values()), np.nan)
 
 
 def evaluate(
-    env: Any, policy: Any, *, deterministic: bool = True, time_limit: bool | int = True
+    env: Any,
+    policy: Any,
+    *,
+    gamma: float | None = None,
+    deterministic: bool = True,
+    time_limit: bool | int = True,
 ) -> Evaluation:
     """A policy's return beside the optimum, which is worked out once for each model."""
-    task = model_of(env, time_limit)
-    return _evaluation(task, _play(task, choices_of(policy, task.mdp, deterministic), 1.0))
+    return _evaluation(_play(env, policy, gamma, time_limit, deterministic))
 
 
 def diagnose(
-    env: Any, policy: Any, *, deterministic: bool = True, time_limit: bool | int = True
+    env: Any,
+    policy: Any,
+    *,
+    gamma: float | None = None,
+    deterministic: bool = True,
+    time_limit: bool | int = True,
 ) -> Diagnosis:
     """`evaluate`, and each state's share of the regret."""
-    task = model_of(env, time_limit)
-    mdp = task.mdp
-    check_table_size(mdp)
-    choices = choices_of(policy, mdp, deterministic)
-    play = _play(task, choices, 1.0)
-    evaluation = _evaluation(task, play)
-    visits = np.zeros(mdp.n_states)
-    visits[play.states] = play.visits
+    check_table_size(model_of(env, time_limit).mdp)
+    play = _play(env, policy, gamma, time_limit, deterministic)
+    mdp, choices, evaluation, visits = play.mdp, play.choices, _evaluation(play), play.visits()
 
-    planner = Planner(table_of(mdp), 1.0)
-    values = planner.optimal_values(0)
-    q_values = planner.action_values(values)
-    unmasked = action_values(planner.table._replace(reward=mean_rewards(mdp)), 1.0, values)
-    loss = np.take_along_axis(losses(unmasked, q_values.max(axis=1)), choices.actions, axis=1)
-    shares = _product(choices.weights, loss)
+    planner = Planner(table_of(mdp), play.gamma, tolerance=0)
+    losses = planner.losses(planner.optimum, backups(play.table, play.gamma, planner.optimum))
+    shares = _product(choices.weights, np.take_along_axis(losses, choices.actions, axis=1))
     is_blamed = shares.max(axis=1) > 0
     column = np.where(is_blamed, shares.argmax(axis=1), choices.weights.argmax(axis=1))
     action = choices.actions[np.arange(mdp.n_states), column]
@@ -103,25 +140,24 @@ def diagnose(
         by_row(mdp, visits, 0),
         by_row(mdp, blame, 0),
         by_row(mdp, action, 0),
-        by_row(mdp, np.where(is_blamed, planner.greedy_policy(q_values), action), 0),
+        by_row(mdp, np.where(is_blamed, planner.optimal_policy, action), 0),
+        play.gamma,
     )
 
 
-def _play(task: Task, choices: Choices, gamma: float) -> _Play:
-    chain = chain_of(task.mdp, choices)
-    if task.time_limit is None:
-        visits, total = endless_visits(chain, gamma)
-        success = _product(visits, chain.success).sum()
-    else:
-        visits = timed_visits(discounted(chain, gamma), task.time_limit)
-        total, success = float(visits @ chain.reward), visits @ chain.success
-    return _Play(total, min(float(success), 1.0), chain.state, visits)
+def _play(
+    env: Any, policy: Any, gamma: float | None, time_limit: bool | int, deterministic: bool
+) -> Play:
+    mdp, limit = model_of(env, time_limit)
+    gamma = scoring_gamma(mdp, policy, gamma, limit or False)
+    return Play(mdp, limit, choices_of(policy, mdp, deterministic), gamma)
 
 
-def _evaluation(task: Task, play: _Play) -> Evaluation:
-    best = best_return(task.mdp, 1.0, task.time_limit)
-    regret = _difference(best, play.expected_return)
-    return Evaluation(play.expected_return, best, regret, play.success_probability)
+def _evaluation(play: Play) -> Evaluation:
+    best, earned = best_return(play.mdp, play.gamma, play.time_limit), play.expected_return()
+    evaluation = Evaluation(earned, best, _difference(best, earned), play.success_probability())
+    evaluation.gamma = play.gamma
+    return evaluation
 
 
 def _difference(one: float, other: float) -> float:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gym_rlsuite.exact.bellman import START, sweep
-from gym_rlsuite.exact.planner import TOLERANCE, Planner
+from gym_rlsuite.exact.planner import Planner
+from gym_rlsuite.exact.solver import TOLERANCE
 
 _SWEEPS_PER_PROOF = 32
 

@@ -6,7 +6,7 @@ from gym_rlsuite.exact.chain import PolicyChain
 from gym_rlsuite.jit import compiled, kernel_with
 
 _BLOCK = 24  # steps between looks at the remainder; loops whose length divides it look steady
-_NEGLIGIBLE = 1e-10  # share of all visits
+_NEGLIGIBLE = 1e-10  # share of all visits, and of all that they earn
 
 _summing_kernel = kernel_with(fastmath={"reassoc"})  # sums in any order can be vectorised
 
@@ -38,10 +38,21 @@ def _count_visits(
         for node in range(len(block)):
             visits[node] += block[node]
         left = n_blocks - 1 - index
-        if _sum(now) * left * _BLOCK <= _NEGLIGIBLE * _sum(visits):
+        share = _negligible_share(chain, visits)
+        if _sum(now) * left * _BLOCK <= share * _sum(visits):
             return
-        if index > 2 and _add_steady_rest(earlier, previous, block, left, visits):
+        if index > 2 and _add_steady_rest(earlier, previous, block, left, share, visits):
             return
+
+
+@_summing_kernel
+def _negligible_share(chain: PolicyChain, visits: np.ndarray) -> float:
+    """Less where some reward is far above the usual, since a rare visit may then still count."""
+    earned, largest = 1.0, 0.0
+    for node in range(len(visits)):
+        earned += visits[node] * abs(chain.reward[node])
+        largest = max(largest, abs(chain.reward[node]))
+    return _NEGLIGIBLE * earned / max(largest * _sum(visits), earned)
 
 
 @_summing_kernel
@@ -68,7 +79,12 @@ def _step(chain: PolicyChain, now: np.ndarray, following: np.ndarray, visits: np
 
 @_summing_kernel
 def _add_steady_rest(
-    earlier: np.ndarray, previous: np.ndarray, block: np.ndarray, left: int, visits: np.ndarray
+    earlier: np.ndarray,
+    previous: np.ndarray,
+    block: np.ndarray,
+    left: int,
+    share: float,
+    visits: np.ndarray,
 ) -> bool:
     """Add the `left` blocks to come, if from block to block the change only shrinks by a factor.
 
@@ -84,9 +100,7 @@ def _add_steady_rest(
     for node in range(len(block)):
         misfit += abs(block[node] - previous[node] - factor * (previous[node] - earlier[node]))
     reach = min(left, 1 / (1 - factor))
-    if misfit * reach * left * (left + 1.0) / 2 > _NEGLIGIBLE * (
-        _sum(visits) + _sum(block) * reach
-    ):
+    if misfit * reach * left * (left + 1.0) / 2 > share * (_sum(visits) + _sum(block) * reach):
         return False
     drift, all_drift = 0.0, 0.0
     for _ in range(left):

@@ -1,0 +1,124 @@
+"""Cutting a problem down by its graph, until every loop that is left loses."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from gym_rlsuite.exact import decimals, graph, iteration
+from gym_rlsuite.exact.bellman import EPSILON
+from gym_rlsuite.exact.linear import IllConditioned, Values, advantages
+from gym_rlsuite.exact.problem import EndlessGain, Problem, renumbered
+
+_BALANCED = 1e-13  # a loop whose gains and losses agree this closely pays nothing
+
+
+class Reduction:
+    """A smaller `problem`, in which the value of the old node `i` is `offset[i] + V[node[i]]`.
+
+    Given `start`, only the nodes that can be reached from it keep their values.
+    """
+
+    def __init__(self, problem: Problem, start: int | None = None) -> None:
+        self.problem = problem
+        self.node = np.arange(problem.n_nodes + 1)
+        self.offset = np.zeros(problem.n_nodes + 1)
+        self.free: list[np.ndarray] = []  # origins of the pairs that are known to lose nothing
+        if start is not None:
+            unreached = ~graph.reachable(problem, start)
+            self.offset[unreached] = np.nan
+            self.problem = problem.only(~unreached[problem.owner])
+        self._merge_idle_loops()
+        self._merge_balanced_loops()
+        self._settle_extremes()
+        self._drop_doomed()
+
+    def values(self, reduced: np.ndarray) -> np.ndarray:
+        return (self.offset + np.append(reduced, 0)[self.node])[:-1]
+
+    def _merge(self, group: np.ndarray, ended: np.ndarray | bool = False) -> None:
+        node = renumbered(group, ended)
+        self.problem, self.node = self.problem.merged(node), node[self.node]
+
+    def _merge_idle_loops(self) -> None:
+        """Within a loop that pays nothing, all nodes are worth the same, and staying is worth 0."""
+        problem = self.problem
+        idle, self.loop = graph.end_components(problem, problem.reward == 0)
+        self.idle = problem.origin[idle]
+        self.free.append(self.idle)
+        if idle.any():
+            members = np.flatnonzero(graph.owners(problem, idle))
+            self.problem = problem.with_stops(members[_one_of_each(self.loop[members])])
+        self._merge(self.loop, np.isnan(self.offset))
+
+    def _merge_balanced_loops(self) -> None:
+        """Refuse a loop that gains. Shape the rewards of one that breaks even to zero."""
+        problem = self.problem
+        if not ((problem.reward > 0) & ~problem.may_enter(graph.the_end(problem))).any():
+            return
+        if (problem.reward[graph.end_components(problem, problem.reward >= 0)[0]] > 0).any():
+            raise EndlessGain
+        looping, label = graph.end_components(problem, graph.every_pair(problem))
+        if not (problem.reward[looping] > 0).any():
+            return
+        potential = _most_to_gain(problem.only(looping))
+        largest = np.zeros(len(label))
+        np.maximum.at(largest, label, potential.high)
+        scale = np.abs(problem.reward) + problem.leaving * largest[label[problem.owner]]
+        is_even = advantages(problem, potential)[0] >= -_BALANCED * scale
+        balanced, label = graph.end_components(problem, looping & is_even)
+        paid = label[problem.owner[balanced & (problem.reward > 0)]]
+        is_member = np.isin(label, paid)
+        potential = Values(*(part * is_member for part in potential))
+        balanced &= is_member[problem.owner]
+        self.free.append(problem.origin[balanced])
+        self.offset += potential.high[self.node]
+        self.problem = problem.paying(advantages(problem, potential)[0]).only(~balanced)
+        self._merge(np.where(is_member, label, len(label) + np.arange(len(label))))
+
+    def _settle_extremes(self) -> None:
+        """Find the nodes that are worth exactly 0, and those worth the most that an end pays."""
+        problem, gains = self.problem, self.problem.reward > 0
+        may_gain, _ = graph.lead_to(
+            problem, graph.every_pair(problem), graph.owners(problem, gains)
+        )
+        harmless = graph.closed(problem, (problem.reward == 0) & ~may_gain[problem.owner])
+        self.free.append(problem.origin[harmless])
+        settled, ending = np.zeros_like(may_gain), problem.moves @ (1.0 * graph.the_end(problem))
+        if gains.any() and ending[gains].all():
+            prize = (problem.reward[gains] / ending[gains]).max()
+            perfect = graph.closed(problem, problem.reward >= (1 - 4 * EPSILON) * prize * ending)
+            self.free.append(problem.origin[perfect])
+            settled = graph.owners(problem, perfect)
+            self.offset += prize * settled[self.node]
+            self.problem = problem.paying(
+                problem.reward + prize * (problem.moves @ (1.0 * settled))
+            )
+        if (settled := settled | graph.owners(problem, harmless)).any():
+            self._merge(np.arange(len(settled)), settled)
+
+    def _drop_doomed(self) -> None:
+        """A node that cannot make sure of an end, or of rest, is worth minus infinity."""
+        safe = graph.safe_pairs(self.problem, graph.every_pair(self.problem))
+        is_doomed = ~(graph.owners(self.problem, safe) | graph.the_end(self.problem))
+        if is_doomed.any():
+            self.offset[is_doomed[self.node]] = -np.inf
+            self.problem = self.problem.only(safe)
+            self._merge(np.arange(len(is_doomed)), is_doomed)
+
+
+def _one_of_each(labels: np.ndarray) -> np.ndarray:
+    return np.unique(labels, return_index=True)[1]
+
+
+def _most_to_gain(loops: Problem) -> Values:
+    """The best values if the agent may stop anywhere. `EndlessGain` if it never would."""
+    problem = loops.with_stops(np.arange(loops.n_nodes))
+    stop = problem.first_pair[1:] - 1
+    with suppress(IllConditioned):
+        *_, best = iteration.steps(problem, stop, -_BALANCED / 100)
+        bounds = iteration.policy_bounds(best.system)
+        return Values.of((bounds.lower + bounds.upper) / 2)
+    for digits in decimals.DIGITS:
+        with suppress(IllConditioned):
+            return Values.of(decimals.best_policy(problem, stop, digits, -1)[0][:-1].astype(float))
+    raise ValueError("No answer: it is too close to tell whether a loop that never ends gains")
