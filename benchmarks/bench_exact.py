@@ -1,4 +1,4 @@
-"""The solver beside QuantEcon, and exact evaluation beside sampling.
+"""The solver beside QuantEcon and Storm, and exact evaluation beside sampling.
 
 Set RLSUITE_TRACKS to a folder that holds R-track.txt and ring-5.track to time those too.
 """
@@ -12,12 +12,16 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import storm_peer
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from harness import Row, rate
 from scipy import sparse
 
 from gym_rlsuite import exact
 
 GAMMA, ERROR = 0.99, 1e-6
+STORM_SECONDS = 10  # its time-out
+LAKES = [(30, 0.9, 11), (50, 0.8, 0), (100, 0.7, 0), (100, 0.8, 0), (100, 0.9, 0), (100, 0.98, 0)]
 
 
 def ring(size: int = 60, width: int = 10) -> list[str]:
@@ -63,6 +67,24 @@ def solver_row(name: str, track: object) -> Row:
     return Row(work, "solves/s", ours, f"QuantEcon's best ({best})", theirs, 2)
 
 
+def storm_row(name: str, mdp: exact.FiniteMDP, gamma: float) -> Row:
+    """Both give the optimum at the start. There is a target where Storm takes over 10 ms."""
+    unseen = [copy.copy(mdp) for _ in range(5)]
+    ours = rate(lambda: exact.optimal_return(unseen.pop(), gamma), 1, 4)
+    work = f"The optimum of {name}, gamma {gamma:g}"
+    if not storm_peer.IS_INSTALLED:
+        return Row(work, "solves/s", ours, "Storm", None, 2)
+    storm = storm_peer.storm_answer(mdp, gamma, STORM_SECONDS)
+    if storm is None:
+        peer = f"Storm, stopped after {STORM_SECONDS} s"
+        return Row(work, "solves/s", ours, peer, 1 / STORM_SECONDS, 2)
+    if storm.seconds < 1:
+        storm = storm_peer.storm_answer(mdp, gamma, STORM_SECONDS, repeats=4)
+    assert abs(storm.value - exact.optimal_return(mdp, gamma)) <= storm.error + 1e-10
+    target = 2 if storm.seconds > 0.01 else None
+    return Row(work, "solves/s", ours, "Storm, sound", 1 / storm.seconds, target)
+
+
 def evaluation_row(steps: int) -> Row:
     from stable_baselines3.common.evaluation import evaluate_policy
     from stable_baselines3.common.monitor import Monitor
@@ -92,4 +114,10 @@ def rows() -> Iterator[Row]:
         tracks |= {name: Path(folder, name) for name in ("R-track.txt", "ring-5.track")}
     for name, track in tracks.items():
         yield solver_row(name, track)
+        mdp = gym.make("Racetrack-v0", track=track, crash="harsh").unwrapped.mdp
+        yield storm_row(f"{name}, harsh", mdp, 1)
+    for size, frozen, seed in LAKES:
+        lake = gym.make("FrozenLake-v1", desc=generate_random_map(size, frozen, seed))
+        name, mdp = f"a {size} x {size} lake, {frozen:.0%} frozen", exact.model_of(lake).mdp
+        yield from (storm_row(name, mdp, gamma) for gamma in (1, GAMMA))
     yield from map(evaluation_row, (3_000_000, 30_000_000))

@@ -54,7 +54,8 @@ def track_rows(folder: Path) -> Iterator[Row]:
     _, small, large = (track_costs(side, folder) for side in (20, 95, 300))
     for work, (seconds, peak) in large.items():
         name = f"{work}, 300 x 300 corridor"
-        yield Row(name, "states/s", 1 / seconds, "95 x 95", 1 / small[work][0])
+        target = None if work.startswith("Saving") else round(1 / 1.3, 2)
+        yield Row(name, "states/s", 1 / seconds, "95 x 95", 1 / small[work][0], target)
         yield Row(f"{name}: memory per state over 95 x 95's", "x", peak / small[work][1])
 
 

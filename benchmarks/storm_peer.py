@@ -61,25 +61,26 @@ def _check(mdp: FiniteMDP, gamma: float, repeats: int, sender) -> None:
     moves = sparse.vstack([moves, np.array(last_rows)], "csr")
     moves.sum_duplicates()
     moves.eliminate_zeros()
-    builder = stormpy.SparseMatrixBuilder(force_dimensions=False, has_custom_row_grouping=True)
+    builder = stormpy.datastructures.SparseMatrixBuilder(force_dimensions=False, has_custom_row_grouping=True)
     groups = [*range(0, shape[0], mdp.n_actions), *range(shape[0], shape[0] + 3)]
     builder.add_next_values(*(each.tolist() for each in (*moves.tocoo().coords, moves.data)), groups)
-    labels = stormpy.storage.StateLabeling(goal + 1)
+    labels = stormpy.models.StateLabeling(goal + 1)
     for label, state in [("init", start), ("end", end), ("goal", goal)]:
         labels.add_label(label)
         labels.add_label_to_state(label, state)
     cost = [*np.maximum(prize * ending - reward, 0), 0, 0, 0]
-    costs = {"cost": stormpy.SparseRewardModel(optional_state_action_reward_vector=cost)}
-    model = stormpy.storage.SparseMdp(stormpy.SparseModelComponents(builder.build(), labels, costs))
+    costs = {"cost": stormpy.models.SparseRewardModel(optional_state_action_reward_vector=cost)}
+    model = stormpy.models.SparseMdp(stormpy.models.SparseModelComponents(builder.build(), labels, costs))
     query = 'Pmax=? [F "goal"]' if is_probability else 'Rmin=? [F "end"]'
     [formula] = stormpy.parse_properties(query)
-    environment = stormpy.Environment()
-    environment.solver_environment.set_force_sound()
+    environment = stormpy.environments.sound()
     sender.send(True)
     times = []
     for _ in range(repeats):
         began = time.process_time()
-        result = stormpy.model_checking(model, formula, True, environment=environment).at(start)
+        result = stormpy.model_checking(
+            model, formula, only_initial_states=True, environment=environment
+        ).get_value(start)
         times.append(time.process_time() - began)
     value, scale = (prize * result, prize * result) if is_probability else (prize - result, result)
     sender.send(Answer(value, PRECISION * scale, min(times)))

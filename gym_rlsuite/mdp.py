@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_rlsuite.dynamics import RESTART, TableDynamics
+from gym_rlsuite.mdp_forms import Names, array_fields, describe, transition_fields
 from gym_rlsuite.rows import RowIndex
 
 _DTYPES = {
@@ -21,6 +22,8 @@ _DTYPES = {
     "start": np.float64,
     "action_mask": np.bool_,
 }
+_BLOCK = 1 << 16  # outcomes to check at once, so that temporary arrays stay in the cache
+_SUM_TOLERANCE = 1e-6  # float32 probabilities are within this
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +34,7 @@ class FiniteMDP:
     `k = s * n_actions + a`, of `probability`, `next_state`, `reward`, `terminated` and `success`.
     A next state may be `RESTART`. `start`, `observations` and `action_mask` have a row per state.
     The arrays are read-only, because environments share them. To write a small MDP by hand, use
-    `from_transitions`.
+    `from_transitions` or `from_arrays`.
     """
 
     offsets: np.ndarray
@@ -44,55 +47,51 @@ class FiniteMDP:
     observations: np.ndarray
     observation_space: spaces.Space
     action_mask: np.ndarray | None = None
+    state_names: Names = None  # by number, if they were given names
+    action_names: Names = None
 
     def __post_init__(self) -> None:
+        next_state = np.asarray(self.next_state)  # as given: casting it would hide a fault
         for name, dtype in (_DTYPES | {"observations": self.observation_space.dtype}).items():
             if getattr(self, name) is not None:
-                array = np.ascontiguousarray(getattr(self, name), dtype=dtype).view()
-                array.flags.writeable = False
-                object.__setattr__(self, name, array)
+                with np.errstate(invalid="ignore"):
+                    self._store(name, np.ascontiguousarray(getattr(self, name), dtype=dtype))
         self._check_shapes()
-        self._check_values()
+        self._check_outcomes(next_state)
+        self._normalize()
 
     @classmethod
     def from_transitions(
         cls,
-        transitions: Mapping[int, Any] | Sequence[Any],
-        start: int | Sequence[float] | np.ndarray = 0,
+        transitions: Mapping[Any, Any] | Sequence[Any],
+        start: Any = None,
         action_mask: Any = None,
     ) -> "FiniteMDP":
         """Build from `transitions[state][action] = [(probability, next, reward, terminated), ...]`.
 
-        That is the format of Gymnasium's `P`. An outcome may add a fifth entry, whether it is a
-        success; otherwise an ending is one if it pays a positive reward, or as much as any ending.
-        `start` is a state or a distribution. The observation is the state's number.
+        That is the format of Gymnasium's `P`. States and actions are numbers from 0, or any
+        hashable names, which are numbered in the order given. The observation is the state's
+        number. An action that a state's dict lacks is masked, and a state with no outcomes is
+        terminal.
+
+        An outcome may add a fifth entry, whether it is a success; otherwise an ending is one if
+        it pays a positive reward, or as much as any ending. `start` is a state (by default the
+        first), or probabilities in a sequence or a dict.
         """
-        n_states = len(transitions)
-        if n_states == 0 or len({len(transitions[state]) for state in range(n_states)}) != 1:
-            raise ValueError("transitions needs at least one state, and the same actions in each")
-        lists = [transitions[s][a] for s in range(n_states) for a in range(len(transitions[0]))]
-        outcomes = [outcome for each in lists for outcome in each]
-        if not outcomes or any(len(outcome) not in (4, 5) for outcome in outcomes):
-            raise ValueError("Each outcome must be (probability, next state, reward, terminated)")
-        table = np.array([(*outcome, np.nan)[:5] for outcome in outcomes], dtype=float)
-        probability, next_state, reward, terminated, success = table.T
-        offsets = np.cumsum([0, *map(len, lists)])
-        states = np.repeat(np.arange(len(lists)) // len(transitions[0]), np.diff(offsets))
-        arrives = (terminated != 0) & (next_state != states)  # not a terminal state's own loop
-        pays_well = (reward > 0) | (reward >= reward.max(initial=-np.inf, where=arrives))
-        success = np.where(np.isnan(success), (terminated != 0) & pays_well, success)
-        return cls(
-            offsets=offsets,
-            probability=probability,
-            next_state=next_state,
-            reward=reward,
-            terminated=terminated,
-            success=success,
-            start=np.arange(n_states) == start if np.ndim(start) == 0 else np.asarray(start),
-            observations=np.arange(n_states),
-            observation_space=spaces.Discrete(n_states),
-            action_mask=action_mask,
-        )
+        return cls(**transition_fields(transitions, start, action_mask))
+
+    @classmethod
+    def from_arrays(
+        cls, P: Any, R: Any, order: str | None = None, *, start: Any = None
+    ) -> "FiniteMDP":
+        """Build from probabilities `P` and rewards `R`: dense, sparse, or lists of sparse matrices.
+
+        `order` is "action-state" for `P[action, state, next]`, or "state-action" for
+        `P[state, action, next]`. It is needed only where the shape fits both. `R` is by state and
+        action, by state, or shaped like `P`, and minus infinity masks an action. A state that is
+        never left and pays nothing is terminal.
+        """
+        return cls(**array_fields(P, R, order, start))
 
     @property
     def n_states(self) -> int:
@@ -161,25 +160,52 @@ class FiniteMDP:
             if getattr(self, name).shape != shape:
                 raise ValueError(f"{name} must have shape {shape}, not {getattr(self, name).shape}")
 
-    def _check_values(self) -> None:
-        self._require(np.diff(self.offsets) > 0, "has no outcome")
-        firsts = self.offsets[:-1]
-        totals = np.add.reduceat(self.probability, firsts)
-        self._require(abs(totals - 1) < 1e-9, "has probabilities that do not sum to 1")
-        for is_valid, fault in [
-            (self.probability >= 0, "has a negative probability"),
-            (np.isfinite(self.reward), "has a reward that is not finite"),
-            ((self.next_state >= RESTART) & (self.next_state < self.n_states), "leads to no state"),
+    def _check_outcomes(self, next_state: np.ndarray) -> None:
+        if (is_empty := self.offsets[1:] <= self.offsets[:-1]).any():
+            raise self._fault(int(is_empty.argmax()), "has no outcome")
+        for values, is_valid, fault in [
+            (self.probability, lambda p: ~(p < 0), "has a negative probability"),
+            (self.reward, np.isfinite, "has a reward that is not finite"),
+            (next_state, self._is_next_state, "leads to no state"),
         ]:
-            if not is_valid.all():
-                self._require(np.logical_and.reduceat(is_valid, firsts), fault)
-        if not (self.start.min() >= 0 and abs(self.start.sum() - 1) < 1e-9):
-            raise ValueError(f"start must be a state below {self.n_states}, or sum to 1")
+            for first in range(0, len(values), _BLOCK):
+                if not (valid := is_valid(values[first : first + _BLOCK])).all():
+                    state, action = self.pair_of(outcome := first + int(valid.argmin()))
+                    pair = state * self.n_actions + action
+                    raise self._fault(pair, f"{fault}: {values[outcome]}")
         if self.action_mask is not None and not self.action_mask.any(axis=1).all():
-            state = self.action_mask.any(axis=1).argmin()
+            state = int(self.action_mask.any(axis=1).argmin())
             raise ValueError(f"action_mask allows no action in state {state}")
 
-    def _require(self, holds_by_pair: np.ndarray, fault: str) -> None:
-        if not holds_by_pair.all():
-            state, action = divmod(int(holds_by_pair.argmin()), self.n_actions)
-            raise ValueError(f"Action {action} in state {state} {fault}")
+    def _is_next_state(self, values: np.ndarray) -> np.ndarray:
+        return (values >= RESTART) & (values < self.n_states) & (values == values.round())
+
+    def _normalize(self) -> None:
+        """Make probabilities that sum to 1 only roughly, as float32 ones do, sum to 1."""
+        totals = np.add.reduceat(self.probability, self.offsets[:-1])
+        if not 1 - 1e-15 <= totals.min() <= totals.max() <= 1 + 1e-15:
+            if not (is_near := abs(totals - 1) < _SUM_TOLERANCE).all():
+                pair = int(is_near.argmin())
+                fault = f"has probabilities that do not sum to 1, but to {totals[pair]:.9g}"
+                raise self._fault(pair, fault)
+            totals[abs(totals - 1) < 1e-14] = 1  # so that a copy has the same bits
+            self._store("probability", self.probability / np.repeat(totals, np.diff(self.offsets)))
+        total = self.start.sum()
+        if not (self.start.min() >= 0 and abs(total - 1) < _SUM_TOLERANCE):
+            raise ValueError(
+                f"start must be a state below {self.n_states}, or sum to 1 with no negative "
+                f"entry. Its sum is {total:.9g}"
+            )
+        if abs(total - 1) > 1e-14:
+            self._store("start", self.start / total)
+
+    def _store(self, name: str, array: np.ndarray) -> None:
+        array = array.view()
+        array.flags.writeable = False
+        object.__setattr__(self, name, array)
+
+    def _fault(self, pair: int, fault: str) -> ValueError:
+        state, action = divmod(pair, self.n_actions)
+        states = self.state_names or range(self.n_states)
+        actions = self.action_names or range(self.n_actions)
+        return ValueError(f"{describe(states[state], actions[action])} {fault}")

@@ -14,10 +14,13 @@ def random_mdp(seed, rewards="mixed"):
     rng = np.random.default_rng(seed)
     n_states, n_actions = rng.integers(1, 5), rng.integers(1, 4)
 
+    def next_state():
+        return [RESTART, *range(n_states)][rng.integers(n_states + 1)]
+
     def outcomes():
         splits = [[1], [1], [0.5, 0.5], [0.25, 0.75], [0, 1]]
         return [
-            (p, rng.integers(RESTART, n_states), rng.choice(REWARDS[rewards]), rng.random() < 0.2)
+            (p, next_state(), rng.choice(REWARDS[rewards]), rng.random() < 0.2)
             for p in splits[rng.integers(len(splits))]
         ]
 

@@ -1,6 +1,5 @@
 """Exact answers for finite environments: the optimum, and any policy's return and regret."""
 
-from gym_rlsuite.dynamics import RESTART
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.exact.envs import Task, has_model, model_of
 from gym_rlsuite.exact.optimum import Solution, optimal_return, solve
@@ -15,6 +14,7 @@ from gym_rlsuite.exact.regret import (
     state_values,
 )
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.mdp_forms import RESTART
 
 __all__ = [
     "RESTART",

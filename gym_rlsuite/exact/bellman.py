@@ -122,12 +122,41 @@ def sweep(
     return change
 
 
+def room_for_policy(table: BackupTable) -> BackupTable:
+    """An empty table of one action, for `follow`. Memory that is never written costs nothing."""
+    n_states = len(table.reward)
+    return table._replace(
+        offsets=np.zeros(n_states + 1, np.uint64),
+        probability=np.empty_like(table.probability),
+        target=np.empty_like(table.target),
+        reward=np.empty((n_states, 1)),
+    )
+
+
 @compiled
-def follow(table: BackupTable, gamma: float, values: np.ndarray, policy: np.ndarray) -> None:
-    """A sweep that backs up the actions of `policy` alone."""
-    for state in range(len(policy) - 1, -1, -1):
-        values[state] = backup(table, gamma, values, state, policy[state])
-    _update_start(table, values)
+def follow(
+    table: BackupTable,
+    gamma: float,
+    values: np.ndarray,
+    policy: np.ndarray,
+    n_sweeps: int,
+    room: BackupTable,
+) -> None:
+    """Sweeps that back up the actions of `policy` alone.
+
+    Their outcomes are first copied side by side, since in a large table each is a cache miss.
+    """
+    count = 0
+    for state in range(len(policy)):
+        for outcome in outcomes(table, state, policy[state]):
+            room.probability[count] = table.probability[outcome]
+            room.target[count] = table.target[outcome]
+            count += 1
+        room.offsets[state + 1], room.reward[state, 0] = count, table.reward[state, policy[state]]
+    for _ in range(n_sweeps):
+        for state in range(len(policy) - 1, -1, -1):
+            values[state] = backup(room, gamma, values, state, 0)
+        _update_start(room, values)
 
 
 @compiled

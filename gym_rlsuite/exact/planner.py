@@ -14,6 +14,7 @@ from gym_rlsuite.exact.bellman import (
     follow,
     largest_size,
     live_states,
+    room_for_policy,
     sweep,
 )
 from gym_rlsuite.exact.endless import chain_values, policy_chain
@@ -27,7 +28,7 @@ from gym_rlsuite.exact.solver import (
 )
 
 _MOST_ROUNDS = 200  # of sweeps, before linear algebra takes over
-_POLICY_SWEEPS = 4  # in each round; all of them cost about what one full sweep does
+_POLICY_SWEEPS = 8  # in each round; all of them cost about what two full sweeps do
 _TIE = 1e-13
 
 
@@ -150,7 +151,7 @@ class Planner:
         if not self.sweeps_bound_error:
             return None
         values, policy = self.pessimistic_values(), np.empty(self.n_states, np.int64)
-        loosest = max(self.tolerance, TOLERANCE)
+        loosest, room = max(self.tolerance, TOLERANCE), room_for_policy(self.table)
         for _ in range(_MOST_ROUNDS):
             before = values.copy()
             change, error = self.sweep(values, policy)
@@ -163,8 +164,7 @@ class Planner:
                 # A value far below the tolerance must settle too, or its action would be arbitrary.
                 if (np.abs(values - before) <= loosest * np.abs(values)).all():
                     return values
-            for _ in range(_POLICY_SWEEPS):
-                follow(self.table, self.gamma, values, policy)
+            follow(self.table, self.gamma, values, policy, _POLICY_SWEEPS, room)
         return None
 
     def _sizes(self, values: np.ndarray) -> np.ndarray:

@@ -57,17 +57,12 @@ def racetrack_mdp(track: Grid, is_harsh: bool, failure: float, max_speed: int) -
     track.require_route(from_every_start=not is_harsh)
     cars, successors = _reachable(track, is_harsh, max_speed)
     is_finished = track.cells[cars[:, 1], cars[:, 0]] == FINISH
-    offsets, probability, next_state = _outcomes(successors, failure)
-    terminated = is_finished[next_state] & (next_state != RESTART)
+    outcomes = _outcomes(successors, is_finished, failure)
     is_start = np.arange(len(cars)) < np.count_nonzero(track.cells == START)
     n_speeds = 2 * max_speed + 1
     return FiniteMDP(
-        offsets=offsets,
-        probability=probability,
-        next_state=next_state,
-        reward=np.repeat(is_finished - 1.0, np.diff(offsets[::N_ACTIONS])),
-        terminated=terminated,
-        success=terminated,
+        **outcomes._asdict(),
+        success=outcomes.terminated,
         start=is_start / is_start.sum(),
         observations=cars + np.array([0, 0, max_speed, max_speed]),
         observation_space=_observation_space(track.width, track.height, n_speeds, n_speeds),
@@ -121,18 +116,44 @@ def _explore(
     return numbers.total[0]
 
 
-def _outcomes(successors: np.ndarray, failure: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Offsets, probabilities and next states. A failure is an outcome only where it matters."""
-    coasted = successors[:, COAST]
-    can_fail = (successors != coasted[:, None]).ravel() & (failure > 0)
-    offsets = np.zeros(successors.size + 1, np.int64)
-    np.cumsum(can_fail + np.int8(1), out=offsets[1:])
-    works = offsets[:-1]
-    next_state = np.repeat(coasted, np.diff(offsets[::N_ACTIONS]))
-    next_state[works] = successors.ravel()
-    probability = np.full(len(next_state), failure)
-    probability[works] = np.where(can_fail, 1 - failure, 1.0)
-    return offsets, probability, next_state
+class _Outcomes(NamedTuple):
+    """Fields of a `FiniteMDP`."""
+
+    offsets: np.ndarray
+    probability: np.ndarray
+    next_state: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+
+
+def _outcomes(successors: np.ndarray, is_finished: np.ndarray, failure: float) -> _Outcomes:
+    """A failure is an outcome only where it matters."""
+    n_failures = np.count_nonzero(successors != successors[:, [COAST]]) if failure > 0 else 0
+    by_outcome = (np.empty(successors.size + n_failures, t) for t in (float, np.int32, float, bool))
+    outcomes = _Outcomes(np.zeros(successors.size + 1, np.int64), *by_outcome)
+    _list_outcomes(successors, is_finished, float(failure), outcomes)
+    return outcomes
+
+
+@compiled
+def _list_outcomes(
+    successors: np.ndarray, is_finished: np.ndarray, failure: float, out: _Outcomes
+) -> None:
+    count = 0
+    for state in range(len(successors)):
+        coasted = successors[state, COAST]
+        for action in range(N_ACTIONS):
+            moved = successors[state, action]
+            can_fail = failure > 0 and moved != coasted
+            out.next_state[count], out.probability[count] = moved, 1 - failure if can_fail else 1.0
+            if can_fail:
+                out.next_state[count + 1], out.probability[count + 1] = coasted, failure
+            for _ in range(2 if can_fail else 1):
+                following = out.next_state[count]
+                out.terminated[count] = following != RESTART and is_finished[following]
+                out.reward[count] = 0.0 if is_finished[state] else -1.0
+                count += 1
+            out.offsets[state * N_ACTIONS + action + 1] = count
 
 
 class _Sizes(np.ndarray):
