@@ -61,16 +61,22 @@ def _check(mdp: FiniteMDP, gamma: float, repeats: int, sender) -> None:
     moves = sparse.vstack([moves, np.array(last_rows)], "csr")
     moves.sum_duplicates()
     moves.eliminate_zeros()
-    builder = stormpy.datastructures.SparseMatrixBuilder(force_dimensions=False, has_custom_row_grouping=True)
+    builder = stormpy.datastructures.SparseMatrixBuilder(
+        force_dimensions=False, has_custom_row_grouping=True
+    )
     groups = [*range(0, shape[0], mdp.n_actions), *range(shape[0], shape[0] + 3)]
-    builder.add_next_values(*(each.tolist() for each in (*moves.tocoo().coords, moves.data)), groups)
+    builder.add_next_values(
+        *(each.tolist() for each in (*moves.tocoo().coords, moves.data)), groups
+    )
     labels = stormpy.models.StateLabeling(goal + 1)
     for label, state in [("init", start), ("end", end), ("goal", goal)]:
         labels.add_label(label)
         labels.add_label_to_state(label, state)
     cost = [*np.maximum(prize * ending - reward, 0), 0, 0, 0]
     costs = {"cost": stormpy.models.SparseRewardModel(optional_state_action_reward_vector=cost)}
-    model = stormpy.models.SparseMdp(stormpy.models.SparseModelComponents(builder.build(), labels, costs))
+    model = stormpy.models.SparseMdp(
+        stormpy.models.SparseModelComponents(builder.build(), labels, costs)
+    )
     query = 'Pmax=? [F "goal"]' if is_probability else 'Rmin=? [F "end"]'
     [formula] = stormpy.parse_properties(query)
     environment = stormpy.environments.sound()

@@ -55,7 +55,7 @@ class FiniteMDP:
         for name, dtype in (_DTYPES | {"observations": self.observation_space.dtype}).items():
             if getattr(self, name) is not None:
                 with np.errstate(invalid="ignore"):
-                    self._store(name, np.ascontiguousarray(getattr(self, name), dtype=dtype))
+                    self._store(name, np.ascontiguousarray(np.asarray(getattr(self, name)), dtype))
         self._check_shapes()
         self._check_outcomes(next_state)
         self._normalize()

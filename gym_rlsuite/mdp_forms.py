@@ -42,7 +42,10 @@ def transition_fields(transitions: Any, start: Any, action_mask: Any) -> dict[st
     states = _numbered(by_state)
     actions = _numbered(action for each in by_state.values() for action in each)
     listed = [transitions[state] for state in by_state]
-    if not actions or len({len(each) for each in listed if not isinstance(each, Mapping)} - {0}) > 1:
+    if (
+        not actions
+        or len({len(each) for each in listed if not isinstance(each, Mapping)} - {0}) > 1
+    ):
         raise ValueError(
             "transitions needs at least one state, and the same actions in each. Where they "
             "differ, give each state a dict of its actions"
@@ -58,7 +61,12 @@ def transition_fields(transitions: Any, start: Any, action_mask: Any) -> dict[st
                         f"{describe(state, action)} has {outcome!r}"
                     )
                 probability, target, reward, terminated, *success = outcome
-                if is_named and terminated and isinstance(target, Hashable) and target is not RESTART:
+                if (
+                    is_named
+                    and terminated
+                    and isinstance(target, Hashable)
+                    and target is not RESTART
+                ):
                     states.setdefault(target, len(states))  # an end needs no entry of its own
                 if (number := _number_of(target, states)) is None:
                     hint = ". For a restart, use exact.RESTART" if str(target) == "-1" else ""
@@ -88,7 +96,7 @@ def array_fields(P: Any, R: Any, order: str | None, start: Any) -> dict[str, Any
     rewards, given = _matrix(R)
     if given == (n_states, n_actions) or given == (n_states,):
         by_pair = np.broadcast_to(rewards.toarray().reshape(n_states, -1), (n_states, n_actions))
-    elif given == shape[:-1] or given == (n_actions, n_states) and order == "action-state":
+    elif given == shape[:-1] or (given == (n_actions, n_states) and order == "action-state"):
         by_pair = rewards.toarray().ravel()[row]
     elif given == shape:
         by_pair = rewards[row].min(axis=1).toarray()
@@ -111,7 +119,7 @@ def array_fields(P: Any, R: Any, order: str | None, start: Any) -> dict[str, Any
 def _fields(
     outcomes: Outcomes, mask: np.ndarray, start: np.ndarray, *, keeps_mask: bool
 ) -> dict[str, Any]:
-    """A state with no outcomes is terminal. A masked action with none stays put, at the worst pay."""
+    """A state with no outcomes is terminal. A masked action with none stays put, at a loss."""
     n_states, n_actions = mask.shape
     pair, next_state = outcomes.pair.astype(int), outcomes.next_state.astype(int)
     is_empty = np.bincount(pair, minlength=mask.size).reshape(mask.shape) == 0
@@ -185,7 +193,10 @@ def _matrix(array: Any) -> tuple[sparse.csr_array, tuple[int, ...]]:
     """All axes but the last as rows, and the shape. It may be a list of sparse matrices."""
     is_list = isinstance(array, list | tuple) or getattr(array, "dtype", None) == np.dtype(object)
     if is_list and len(array) and sparse.issparse(array[0]):
-        return sparse.csr_array(sparse.vstack(list(array)), dtype=float), (len(array), *array[0].shape)
+        return sparse.csr_array(sparse.vstack(list(array)), dtype=float), (
+            len(array),
+            *array[0].shape,
+        )
     array = array if sparse.issparse(array) else np.atleast_1d(np.asarray(array, float))
     return sparse.csr_array(array.reshape(-1, array.shape[-1]), dtype=float), array.shape
 
@@ -204,7 +215,9 @@ def _order(shape: tuple[int, ...], order: str | None) -> str:
         'order="state-action" for P[state, action, next state], as in QuantEcon'
     )
     if not possible:
-        raise ValueError(f"P has shape {shape}, which does not fit {' or '.join(wanted)}: {choices}")
+        raise ValueError(
+            f"P has shape {shape}, which does not fit {' or '.join(wanted)}: {choices}"
+        )
     if len(possible) > 1 and np.prod(shape[:-1]) > n_states:
         raise ValueError(f"P has shape {shape}, which fits both orders. Pass {choices}")
     return possible[0]

@@ -29,12 +29,14 @@ def random_lake(seed, largest=100):
 
 
 def check_lake(env, gamma, sweeps=1000):
-    """Plain backups on Gymnasium's `P` must leave the answer alone, and never pass it from below."""
+    """Plain backups on Gymnasium's `P` must leave the answer alone, and close in on it."""
     table = env.unwrapped.P
     rows = [(4 * s + a, *outcome) for s in table for a in range(4) for outcome in table[s][a]]
     pair, p, target, reward, ended = np.array(rows, float).T
     pair, target = pair.astype(int), target.astype(int)
-    moves = sparse.csr_array((gamma * p * (1 - ended), (pair, target)), (4 * len(table), len(table)))
+    moves = sparse.csr_array(
+        (gamma * p * (1 - ended), (pair, target)), (4 * len(table), len(table))
+    )
     rewards = np.bincount(pair, p * reward)
 
     def backup(values):
@@ -90,7 +92,7 @@ def solve_fractions(moves, rewards, states):
 
 
 def fraction_values(table, gamma, actions):
-    """A policy's values: plus infinity near a loop that gains, and minus near any other that pays."""
+    """A policy's values: infinite near a loop with rewards, and negative unless it gains."""
     states = range(len(table))
     moves, rewards = [[Fraction(0) for _ in states] for _ in states], [Fraction(0) for _ in states]
     for s in states:

@@ -5,6 +5,7 @@ astronomically many. So the lower bound is what a policy earns, and the upper bo
 values on which, rounding included, no action gains at all.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from gym_rlsuite.exact.problem import Bounds, EndlessGain, Problem, renumbered
 from gym_rlsuite.jit import compiled, unsigned
 
 _MOST_STEPS = 200
-_SWEEPS = 30  # between linear solves, which cost about as much
+_SWEEPS = 12  # between linear solves
 _LEAST_SHARE = 1e-24  # of a value: well above what two floats lose to rounding
 _CLEARLY = 1e-10  # so that rounding cannot make a loop seem to gain
 
@@ -27,28 +28,28 @@ class Step(NamedTuple):
     policy: np.ndarray
     system: LinearSystem
     values: Values  # with the bonus
-    is_stable: bool
 
 
-def steps(problem: Problem, policy: np.ndarray, share: float) -> Iterator[Step]:
+def steps(
+    problem: Problem, policy: np.ndarray, share: float, system: LinearSystem | None = None
+) -> Iterator[Step]:
     """Policy iteration with a bonus for each move, of `share` of the values' size.
 
     A negative bonus keeps policies from taking astronomically long. With a positive one, the
-    values of a stable policy are an upper bound on the optimum.
+    values of a stable policy are an upper bound on the optimum. `system` is that of `policy`.
     """
     for _ in range(_MOST_STEPS):
-        system = LinearSystem(problem.only(policy))
+        system = system or LinearSystem(problem.only(policy))
         bonus = np.sign(share) * system.slack(problem, abs(share))
         values = system.solve(bonus[policy])
         advantage, rounding = advantages(problem, values)
         gain = advantage + rounding if share > 0 else advantage + 2 * bonus
-        is_stable = bool((gain <= 0).all())
-        yield Step(policy, system, values, is_stable)
-        if is_stable:
+        yield Step(policy, system, values)
+        if (gain <= 0).all():
             return
         clear_gain = advantage + bonus - np.abs(bonus) / 4
         clear_gain[policy] = 0
-        policy, last = _looking_ahead(problem, policy, clear_gain), policy
+        policy, last, system = _looking_ahead(problem, policy, clear_gain), policy, None
         if np.array_equal(policy, last):
             break
         if not graph.always_ends(problem, policy):
@@ -56,11 +57,18 @@ def steps(problem: Problem, policy: np.ndarray, share: float) -> Iterator[Step]:
     raise IllConditioned
 
 
+def last_of(taken: Iterator[Step]) -> Step:
+    return deque(taken, maxlen=1)[0]
+
+
 def first_policy(problem: Problem) -> np.ndarray:
     """A policy that ends, and soon: one that merely may get nearer can take astronomically long."""
     the_end = graph.the_end(problem)
     _, policy = graph.lead_to(problem, graph.every_pair(problem), the_end)
-    return _looking_ahead(problem, policy, problem.moves @ the_end.astype(float), 0.98)
+    prize = problem.moves @ the_end.astype(float)
+    if problem.reward.min() >= 0:  # every policy ends, so it may as well head for the rewards
+        prize = problem.reward
+    return _looking_ahead(problem, policy, prize, 0.98)
 
 
 def _looking_ahead(
@@ -102,7 +110,8 @@ def optimum_bounds(problem: Problem, found: Step, flatness: float) -> Bounds:
     slack = found.system.slack(found.system.chain, _LEAST_SHARE)
     lower = found.system.solve(-slack)
     node, relaxed, policy = _levelled(problem, found, lower, flatness)
-    *_, best = steps(relaxed, policy, max(flatness / 1e4, _LEAST_SHARE))
+    known = found.system if relaxed is problem else None
+    best = last_of(steps(relaxed, policy, max(flatness / 1e4, _LEAST_SHARE), known))
     size = np.maximum(found.system.size, best.system.size[node[:-1]])
     return Bounds(lower.high[:-1], best.values.high[node[:-1]], size)
 

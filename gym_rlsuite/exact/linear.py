@@ -72,9 +72,13 @@ class LinearSystem:
     def __init__(self, chain: Problem) -> None:
         self.chain = chain
         matrix = sparse.diags_array(chain.leaving) - chain.moves[:, :-1]
+        # Minimum degree is the better order, but is slow to find if some node has many neighbours.
+        most_moves = max(np.bincount(matrix.indices).max(), np.diff(matrix.indptr).max())
+        order = "MMD_AT_PLUS_A" if most_moves < 100 else "COLAMD"
         try:
             # Pivots on the diagonal keep the signs apart, so small values keep their digits.
-            self._factors = splu(matrix.T.tocsc(), diag_pivot_thresh=0, panel_size=1, relax=1)
+            options = {"DiagPivotThresh": 0, "SymmetricMode": True, "Equil": False}
+            self._factors = splu(matrix.T.tocsc(), order, panel_size=1, relax=1, options=options)
         except RuntimeError:
             raise IllConditioned from None
         self.estimate = Values.of(self.totals(chain.reward))

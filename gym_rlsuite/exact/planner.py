@@ -27,8 +27,9 @@ from gym_rlsuite.exact.solver import (
     quickest_pairs,
 )
 
-_MOST_ROUNDS = 200  # of sweeps, before linear algebra takes over
-_POLICY_SWEEPS = 8  # in each round; all of them cost about what two full sweeps do
+_MOST_ROUNDS = 100  # of sweeps, before linear algebra takes over
+_POLICY_SWEEPS = 8, 32  # in a round: few while the policy still changes much, then more
+_SETTLED = 1e-6  # of a value
 _TIE = 1e-13
 
 
@@ -152,7 +153,8 @@ class Planner:
             return None
         values, policy = self.pessimistic_values(), np.empty(self.n_states, np.int64)
         loosest, room = max(self.tolerance, TOLERANCE), room_for_policy(self.table)
-        for _ in range(_MOST_ROUNDS):
+        fewest, most = _POLICY_SWEEPS
+        for done in range(_MOST_ROUNDS):
             before = values.copy()
             change, error = self.sweep(values, policy)
             size = largest_size(values)
@@ -162,9 +164,9 @@ class Planner:
                 if error > loosest and not is_relative:
                     return None
                 # A value far below the tolerance must settle too, or its action would be arbitrary.
-                if (np.abs(values - before) <= loosest * np.abs(values)).all():
+                if (np.abs(values - before) <= _SETTLED * np.abs(values)).all():
                     return values
-            follow(self.table, self.gamma, values, policy, _POLICY_SWEEPS, room)
+            follow(self.table, self.gamma, values, policy, min(max(done, fewest), most), room)
         return None
 
     def _sizes(self, values: np.ndarray) -> np.ndarray:

@@ -115,7 +115,7 @@ def _most_to_gain(loops: Problem) -> Values:
     problem = loops.with_stops(np.arange(loops.n_nodes))
     stop = problem.first_pair[1:] - 1
     with suppress(IllConditioned):
-        *_, best = iteration.steps(problem, stop, -_BALANCED / 100)
+        best = iteration.last_of(iteration.steps(problem, stop, -_BALANCED / 100))
         bounds = iteration.policy_bounds(best.system)
         return Values.of((bounds.lower + bounds.upper) / 2)
     for digits in decimals.DIGITS:

@@ -129,7 +129,7 @@ def test_the_error_bound_holds_after_every_sweep(gamma):
     planner = Planner(table_of(exact.model_of(gym.make("Racetrack-L-harsh-v0")).mdp), gamma)
     policy = np.empty(planner.n_states, np.int64)
     truth = planner.evaluate(planner.first_policy(planner.optimum))
-    for values in (planner.initial_values(0), planner.pessimistic_values()):
+    for values in (planner.table.values(0), planner.pessimistic_values()):
         for _ in range(40):
             _, bound = planner.sweep(values, policy)
             assert abs(values - truth).max() <= bound + 1e-11

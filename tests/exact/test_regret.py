@@ -83,10 +83,27 @@ def test_a_return_that_never_settles_is_refused():
         exact.policy_return(mdp, [0, 0])
 
 
-def test_a_policy_too_slow_for_floats_is_refused():
-    ladder = [[[(0.01, min(s + 1, 11), -1, s == 11), (0.99, 0, -1, False)]] for s in range(12)]
-    with pytest.raises(ValueError, match="too rarely"):
-        exact.policy_return(FiniteMDP.from_transitions(ladder), np.zeros(12))
+@pytest.mark.parametrize("rungs", [2, 6, 12, 100])
+def test_a_policy_that_takes_astronomically_long_has_its_steps_counted(rungs):
+    top = rungs - 1
+    ladder = [[[(0.01, min(s + 1, top), -1, s == top), (0.99, 0, -1, False)]] for s in range(rungs)]
+    found = exact.diagnose(FiniteMDP.from_transitions(ladder), np.zeros(rungs))
+    visits = 100.0 ** np.arange(rungs, 0, -1)
+    assert found.visits == pytest.approx(visits, rel=1e-9)
+    assert found.expected_return == pytest.approx(-visits.sum(), rel=1e-9)
+    assert (found.regret, found.success_probability) == (0, 1)
+
+
+def test_a_rare_visit_to_a_huge_reward_counts_within_a_limit():
+    route = [[[(0.25, s + 1, 0, False), (0.75, s, 0, True)]] for s in range(30)]
+    mdp = FiniteMDP.from_transitions([*route, [[(1, 30, 4.0**30, True)]]])
+    assert exact.policy_return(mdp, np.zeros(31), time_limit=100) == pytest.approx(1)
+
+
+def test_a_huge_reward_elsewhere_hides_no_blame():
+    choice = [[(1, 0, 0, True)], [(1, 0, -1e-3, True)]]
+    mdp = FiniteMDP.from_transitions([choice, [[(1, 1, -1e9, True)]] * 2])
+    assert exact.diagnose(mdp, [1, 0]).blame.tolist() == [1e-3, 0]
 
 
 @pytest.mark.parametrize("env_id", ["Racetrack-L-harsh-v0", "Taxi-v4", "CliffWalking-v1"])

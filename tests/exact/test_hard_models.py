@@ -1,0 +1,100 @@
+"""Models on which plain policy iteration goes wrong. `benchmarks/check_exact.py` runs many more."""
+
+import hard_mdps
+import numpy as np
+import pytest
+
+from gym_rlsuite import exact
+from gym_rlsuite.exact import FiniteMDP, decimals
+from rlsuite_agents.planning import PolicyIteration, ValueIteration
+
+ONCE_WRONG = [(30, 0.9, 11), (20, 0.95, 16), (30, 0.9, 8)]
+
+
+def ladder(rungs, prize=0.9, elsewhere=1.0):
+    """Take 0.5 on any rung, or climb: one try in ten works, and the others fall to the bottom."""
+    climbs = [[(0.1, s + 1, 0, False), (0.9, 0, 0, False)] for s in range(rungs)]
+    table = [[[(1, 0, 0.5, True)], climb] for climb in climbs]
+    ends = [[[(1, 0, reward, True)]] * 2 for reward in (prize, elsewhere)]
+    return FiniteMDP.from_transitions(table + ends)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_lakes_agree_with_plain_backups(seed):
+    hard_mdps.check_lake(*hard_mdps.random_lake(seed, largest=40))
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_random_mdps_agree_with_fractions(seed):
+    hard_mdps.check_against_fractions(*hard_mdps.hard_transitions(seed))
+
+
+@pytest.mark.parametrize("arguments", ONCE_WRONG)
+def test_lakes_with_few_holes_are_crossed_for_certain(arguments):
+    env = hard_mdps.lake(*arguments)
+    assert hard_mdps.check_lake(env, 1) == pytest.approx(1, abs=1e-10)
+    assert exact.diagnose(env, exact.solve(env).policy).regret == 0
+    for planner in (ValueIteration, PolicyIteration):
+        model = planner("TabularPolicy", env, gamma=1).learn(50_000)
+        assert model.converged
+        assert exact.policy_return(env, model) == pytest.approx(1, abs=1e-9)
+
+
+@pytest.mark.parametrize("rungs", [3, 12, 17, 30, 120])
+def test_a_gain_too_small_to_see_in_one_step_is_found(rungs):
+    mdp = ladder(rungs)
+    values, _, policy = exact.solve(mdp)
+    assert values[:rungs] == pytest.approx(0.9, abs=1e-10)
+    assert policy[:rungs].all()
+
+
+@pytest.mark.parametrize("planner", [ValueIteration, PolicyIteration])
+def test_the_planners_find_that_gain_too(planner):
+    model = planner("TabularPolicy", exact.FiniteEnv(ladder(30)), gamma=1).learn(1000)
+    assert model.q_table[:30].argmax(axis=1).all()
+
+
+def test_what_cannot_be_proved_is_refused_with_its_bounds(monkeypatch):
+    monkeypatch.setattr(decimals, "DIGITS", (30,))
+    with pytest.raises(ValueError, match=r"No exact answer.*state 0 is between 0\.[45]"):
+        exact.solve(ladder(40))
+
+
+def test_two_astronomically_rare_ends_share_the_return_by_their_odds():
+    def arm(first, reward, step):
+        rungs = range(first, first + 200)
+        climbs = [[[(step, s + 1, 0, False), (1 - step, 0, 0, False)]] for s in rungs]
+        return [*climbs, [[(1, 0, reward, True)]]]
+
+    fork = [[(0.25, 1, 0, False), (0.75, 202, 0, False)]]
+    mdp = FiniteMDP.from_transitions([fork, *arm(1, 8, 0.01), *arm(202, -4, 0.01)])  # 1e-400 each
+    assert exact.policy_return(mdp, np.zeros(403)) == pytest.approx(0.25 * 8 - 0.75 * 4)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1])
+@pytest.mark.parametrize("far", [[(1, 1, -1e9, True)], [(1, 1, -1e9, False)], [(1, 1, 1, False)]])
+def test_a_state_that_cannot_be_reached_does_not_move_the_optimum(far, gamma):
+    leave, wait = [(1, 0, -1e-4, True)], [(1, 0, 0, False)]
+    mdp = FiniteMDP.from_transitions([[leave, wait], [far, far]])
+    assert exact.optimal_return(mdp, gamma) == 0
+
+
+def test_shaped_rewards_that_cancel_around_loops_shift_the_values_by_their_potential():
+    env = hard_mdps.lake(8, 0.85, 0)
+    table, potential = env.unwrapped.P, np.random.default_rng(0).random(64)
+
+    def shaped(state, p, target, reward, ended):
+        return p, target, reward + potential[target] * (not ended) - potential[state], ended
+
+    mdp = FiniteMDP.from_transitions(
+        [[[shaped(s, *each) for each in table[s][a]] for a in range(4)] for s in range(64)]
+    )
+    expected = exact.solve(env).values - potential
+    assert exact.solve(mdp).values == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_value_far_below_the_tolerance_still_gets_its_best_action():
+    route = [[[(1, s, 0, True)], [(1, max(s - 1, 0), s == 0, s == 0)]] for s in range(300)]
+    values, _, policy = exact.solve(FiniteMDP.from_transitions(route), 0.5)
+    assert values == pytest.approx(0.5 ** np.arange(300), rel=1e-6, abs=0)
+    assert policy.all()
