@@ -1,6 +1,6 @@
 """A finite Markov decision process as sparse arrays of outcomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -163,11 +163,12 @@ class FiniteMDP:
     def _check_outcomes(self, next_state: np.ndarray) -> None:
         if (is_empty := self.offsets[1:] <= self.offsets[:-1]).any():
             raise self._fault(int(is_empty.argmax()), "has no outcome")
-        for values, is_valid, fault in [
+        rules: list[tuple[np.ndarray, Callable[[np.ndarray], np.ndarray], str]] = [
             (self.probability, lambda p: ~(p < 0), "has a negative probability"),
             (self.reward, np.isfinite, "has a reward that is not finite"),
             (next_state, self._is_next_state, "leads to no state"),
-        ]:
+        ]
+        for values, is_valid, fault in rules:
             for first in range(0, len(values), _BLOCK):
                 if not (valid := is_valid(values[first : first + _BLOCK])).all():
                     state, action = self.pair_of(outcome := first + int(valid.argmin()))

@@ -20,7 +20,8 @@ def policy_chain(
     state, column = np.nonzero(weights)
     origins = np.append(state * table.reward.shape[1] + actions[state, column], table.reward.size)
     pairs = np.searchsorted(problem.origin, origins)
-    entries = np.append(weights[state, column], 1), np.int32([np.append(state, nodes[-1]), pairs])
+    places = np.array([np.append(state, nodes[-1]), pairs], np.int32)
+    entries = np.append(weights[state, column], 1), places
     mix = sparse.csr_array(entries, (len(nodes), len(problem.owner)))
     reward = mix @ problem.reward
     reward[np.abs(reward) <= 2 * np.spacing(mix @ np.abs(problem.reward))] = 0  # a fair bet

@@ -20,6 +20,7 @@ from gym_rlsuite.exact.bellman import (
 from gym_rlsuite.exact.endless import chain_values, policy_chain
 from gym_rlsuite.exact.problem import Problem, problem_of
 from gym_rlsuite.exact.solver import (
+    NEGLIGIBLE,
     RELATIVE_TOLERANCE,
     TOLERANCE,
     Optimum,
@@ -59,27 +60,17 @@ class Planner:
         """The optimum at the start, on which states that cannot be reached have no bearing."""
         if self._swept is not None:
             return float(self._swept[START])
-        return float(optimum_of(self._problem, self.tolerance, self.n_states).values[-1])
+        solved = optimum_of(self._problem, self.tolerance, self.n_states)
+        if solved.is_shaped:
+            self._checked_policy(solved)
+        return float(solved.values[-1])
 
     @cached_property
     def optimal_policy(self) -> np.ndarray:
         """A policy that earns `optimum`. Of equally good actions, those that finish soonest."""
-        q_values = self.action_values(self.optimum)
         if self._swept is not None:  # the sweeps' bound holds for the greedy policy's values too
-            return self._greedy(q_values)
-        _, proved, resting = self._solved
-        fallback = self._with_pairs(self._greedy(q_values), resting)
-        tied = np.flatnonzero(self._ties(q_values))
-        # Actions that only seem to tie may be quicker, but their small losses can add up.
-        for origins in (np.append(proved, tied), proved) if self.gamma == 1 else (proved,):
-            policy = self._with_pairs(fallback, self._quickest(origins, resting))
-            values = self.evaluate(policy)
-            if self._is_optimal(values):
-                return policy
-        raise ValueError(
-            f"No exact answer: the best policy found earns {values[START]}, and the optimum is "
-            f"{self.optimum[START]}. Use a gamma below 1, or a time limit"
-        )
+            return self._greedy(self.action_values(self._swept))
+        return self._checked_policy(self._solved)
 
     def error(self, values: np.ndarray) -> float:
         """The furthest that any of `values` is from the optimum."""
@@ -175,10 +166,25 @@ class Planner:
         terms = action_values(magnitudes, self.gamma, np.abs(values))
         return terms[np.arange(self.n_states), self.action_values(values).argmax(axis=1)]
 
-    def _is_optimal(self, values: np.ndarray) -> bool:
-        best, sizes = self.optimum[:START], self._sizes(self.optimum)
+    def _checked_policy(self, solved: Optimum) -> np.ndarray:
+        best = np.append(np.where(np.isnan(solved.values), -np.inf, solved.values), 0)
+        q_values, sizes = self.action_values(best), self._sizes(best)
         allowed = self.tolerance * np.minimum(sizes, 1) + RELATIVE_TOLERANCE * sizes
-        return bool((values[:START] >= best - 2 * allowed - 1e-13).all())
+        least = best[:START] - 2 * allowed - solved.is_shaped * TOLERANCE - NEGLIGIBLE
+        fallback = self._with_pairs(self._greedy(q_values), solved.resting)
+        candidates = [solved.pairs]
+        if self.gamma == 1:  # actions that only seem to tie may be quicker, but losses can add up
+            candidates.insert(0, np.append(solved.pairs, np.flatnonzero(self._ties(q_values))))
+        for origins in candidates:
+            policy = self._with_pairs(fallback, self._quickest(origins, solved.resting))
+            earned = self.evaluate(policy)[:START]
+            if (earned >= least).all():
+                return policy
+        state = (earned < least).argmax()
+        raise ValueError(
+            f"No exact answer: the value of state {state} is between {earned[state]} and "
+            f"{best[state]}. Use a gamma below 1, or a time limit"
+        )
 
     def _greedy(self, q_values: np.ndarray) -> np.ndarray:
         """Where all is lost, it still keeps to the mask."""

@@ -120,8 +120,9 @@ def problem_of(table: BackupTable, gamma: float) -> Problem:
         (n_pairs + 1, n_states + 2),
     )
     if gamma < 1:
-        ends = np.full(n_pairs, 1 - gamma), np.int32([np.arange(n_pairs), [n_states + 1] * n_pairs])
-        moves += sparse.csr_array(ends, moves.shape)
+        ends = np.full(n_pairs, 1 - gamma), np.full(n_pairs, n_states + 1, np.int32)
+        offsets = np.minimum(np.arange(n_pairs + 2, dtype=np.int32), n_pairs)  # none for the start
+        moves += sparse.csr_array((*ends, offsets), moves.shape)
     moves.eliminate_zeros()
     pairs, reward = np.arange(n_pairs + 1), np.append(table.reward, 0)
     problem, is_allowed = Problem(pairs // n_actions, moves, reward, pairs), reward > -np.inf

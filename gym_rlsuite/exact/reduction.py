@@ -23,6 +23,7 @@ class Reduction:
         self.node = np.arange(problem.n_nodes + 1)
         self.offset = np.zeros(problem.n_nodes + 1)
         self.free: list[np.ndarray] = []  # origins of the pairs that are known to lose nothing
+        self.is_shaped = False  # whether a loop was taken to break even, as far as floats tell
         if start is not None:
             unreached = ~graph.reachable(problem, start)
             self.offset[unreached] = np.nan
@@ -57,22 +58,24 @@ class Reduction:
             return
         if (problem.reward[graph.end_components(problem, problem.reward >= 0)[0]] > 0).any():
             raise EndlessGain
-        looping, label = graph.end_components(problem, graph.every_pair(problem))
-        if not (problem.reward[looping] > 0).any():
-            return
-        potential = _most_to_gain(problem.only(looping))
-        largest = np.zeros(len(label))
-        np.maximum.at(largest, label, potential.high)
-        scale = np.abs(problem.reward) + problem.leaving * largest[label[problem.owner]]
-        is_even = advantages(problem, potential)[0] >= -_BALANCED * scale
-        balanced, label = graph.end_components(problem, looping & is_even)
-        paid = label[problem.owner[balanced & (problem.reward > 0)]]
-        is_member = np.isin(label, paid)
-        potential = Values(*(part * is_member for part in potential))
-        balanced &= is_member[problem.owner]
+        balanced, label = _loops_with_gains(problem, graph.every_pair(problem))
+        while balanced.any():  # narrow down to the pairs that lose nothing, by their own rewards
+            potential = _most_to_gain(problem.only(balanced))
+            largest = np.zeros(len(label))
+            np.maximum.at(largest, label[problem.owner], balanced * np.abs(problem.reward))
+            rounding = _BALANCED * largest[label[problem.owner]]
+            is_even = advantages(problem, potential)[0] >= -rounding
+            if is_even[balanced].all():
+                self._merge_shaped(balanced, label, potential)
+                return
+            balanced, label = _loops_with_gains(problem, balanced & is_even)
+
+    def _merge_shaped(self, balanced: np.ndarray, label: np.ndarray, potential: Values) -> None:
+        problem, self.is_shaped = self.problem, True
         self.free.append(problem.origin[balanced])
         self.offset += potential.high[self.node]
         self.problem = problem.paying(advantages(problem, potential)[0]).only(~balanced)
+        is_member = graph.owners(problem, balanced)
         self._merge(np.where(is_member, label, len(label) + np.arange(len(label))))
 
     def _settle_extremes(self) -> None:
@@ -110,14 +113,20 @@ def _one_of_each(labels: np.ndarray) -> np.ndarray:
     return np.unique(labels, return_index=True)[1]
 
 
+def _loops_with_gains(problem: Problem, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`graph.end_components`, but only those in which some reward is positive."""
+    looping, label = graph.end_components(problem, pairs)
+    loop = label[problem.owner]
+    return looping & np.isin(loop, loop[looping & (problem.reward > 0)]), label
+
+
 def _most_to_gain(loops: Problem) -> Values:
     """The best values if the agent may stop anywhere. `EndlessGain` if it never would."""
     problem = loops.with_stops(np.arange(loops.n_nodes))
     stop = problem.first_pair[1:] - 1
     with suppress(IllConditioned):
-        best = iteration.last_of(iteration.steps(problem, stop, -_BALANCED / 100))
-        bounds = iteration.policy_bounds(best.system)
-        return Values.of((bounds.lower + bounds.upper) / 2)
+        system = iteration.last_of(iteration.steps(problem, stop, -EPSILON)).system
+        return system.estimate.plus(system.totals(advantages(system.chain, system.estimate)[0]))
     for digits in decimals.DIGITS:
         with suppress(IllConditioned):
             return Values.of(decimals.best_policy(problem, stop, digits, -1)[0][:-1].astype(float))

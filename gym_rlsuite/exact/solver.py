@@ -13,13 +13,14 @@ from gym_rlsuite.exact.reduction import Reduction
 
 TOLERANCE = 1e-10
 RELATIVE_TOLERANCE = 1e-11
-_NEGLIGIBLE = 1e-200
+NEGLIGIBLE = 1e-200
 
 
 class Optimum(NamedTuple):
     values: np.ndarray  # by node, without the end
     pairs: np.ndarray  # origins. A policy of these pairs is optimal if it ends or comes to rest
     resting: np.ndarray  # origins of the pairs that stay in an idle loop, where that is optimal
+    is_shaped: bool  # if so, only evaluating a policy proves that the values can be earned
 
 
 def optimum_of(
@@ -32,13 +33,14 @@ def optimum_of(
     stopping = ~pairs[pairs < 0]
     idle_nodes = problem.owner[np.searchsorted(problem.origin, reduction.idle)]
     is_resting = np.isin(reduction.loop[idle_nodes], reduction.loop[stopping])
-    return Optimum(reduction.values(values), pairs[pairs >= 0], reduction.idle[is_resting])
+    resting = reduction.idle[is_resting]
+    return Optimum(reduction.values(values), pairs[pairs >= 0], resting, reduction.is_shaped)
 
 
-def allowed_error(chain: Problem, values: np.ndarray, unit: np.ndarray | float) -> np.ndarray:
+def _allowed_error(chain: Problem, values: np.ndarray, unit: np.ndarray | float) -> np.ndarray:
     """`unit`, plus a share of the terms that add up to each value, since they may cancel."""
     terms = np.abs(chain.reward) + chain.moves @ np.append(np.abs(values), 0)
-    return unit + RELATIVE_TOLERANCE * terms / chain.leaving + _NEGLIGIBLE
+    return unit + RELATIVE_TOLERANCE * terms / chain.leaving + NEGLIGIBLE
 
 
 def _solve(reduction: Reduction, tolerance: float, slow: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +50,7 @@ def _solve(reduction: Reduction, tolerance: float, slow: bool) -> tuple[np.ndarr
     known = "No bounds were found"
     for (lower, upper, size), policy in _attempts(problem, tolerance, slow):
         with np.errstate(invalid="ignore", over="ignore"):  # values can be beyond any float
-            allowed = allowed_error(problem.only(policy), lower, tolerance * np.minimum(size, 1))
+            allowed = _allowed_error(problem.only(policy), lower, tolerance * np.minimum(size, 1))
             excess = np.where(lower == upper, 0, upper - lower - allowed)
         if (excess <= 0).all():
             return _simplest_between(lower, upper), policy

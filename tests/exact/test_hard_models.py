@@ -24,7 +24,7 @@ def test_random_lakes_agree_with_plain_backups(seed):
     hard_mdps.check_lake(*hard_mdps.random_lake(seed, largest=40))
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", [*range(120), 550])  # the last has a losing loop beside 4e13
 def test_random_mdps_agree_with_fractions(seed):
     hard_mdps.check_against_fractions(*hard_mdps.hard_transitions(seed))
 
@@ -98,3 +98,15 @@ def test_a_value_far_below_the_tolerance_still_gets_its_best_action():
     values, _, policy = exact.solve(FiniteMDP.from_transitions(route), 0.5)
     assert values == pytest.approx(0.5 ** np.arange(300), rel=1e-6, abs=0)
     assert policy.all()
+
+
+def test_the_gambler_does_not_stake_nothing_for_ever():
+    def bet(capital, stake):
+        ends = [(0.4, capital + stake), (0.6, capital - stake)]
+        return [(p, after, after == 100, False) for p, after in ends]
+
+    table = {c: {stake: bet(c, stake) for stake in range(min(c, 100 - c) + 1)} for c in range(100)}
+    mdp = FiniteMDP.from_transitions(table | {0: {}, 100: {}})
+    values, _, policy = exact.solve(mdp)
+    assert values[[25, 50, 75]] == pytest.approx([0.16, 0.4, 0.64])
+    assert policy[1:100].all()
