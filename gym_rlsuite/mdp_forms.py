@@ -84,36 +84,43 @@ def transition_fields(transitions: Any, start: Any, action_mask: Any) -> dict[st
 
 def array_fields(P: Any, R: Any, order: str | None, start: Any) -> dict[str, Any]:
     moves, shape = _matrix(P)
-    order = _order(shape, order)
-    n_states = shape[-1]
-    n_actions = moves.shape[0] // n_states
-    row = np.arange(moves.shape[0])  # of P, for each state and action
+    order, n_states = _order(shape, order), shape[-1]
+    row = np.arange(moves.shape[0]).reshape(n_states, -1)  # of P, by state and action
     if order == "action-state":
-        row = row.reshape(n_actions, n_states).T.ravel()
-    pair, target, probability = sparse.find(moves[row])
-    state = pair // n_actions
+        row = row.reshape(-1, n_states).T
+    pair, target, probability = sparse.find(moves[row.ravel()])
+    state = pair // row.shape[1]
+    by_pair, by_move = _rewards(R, shape, row)
+    reward = by_pair.ravel()[pair] if by_move is None else by_move[row.ravel()[pair], target]
 
-    rewards, given = _matrix(R)
-    if given == (n_states, n_actions) or given == (n_states,):
-        by_pair = np.broadcast_to(rewards.toarray().reshape(n_states, -1), (n_states, n_actions))
-    elif given == shape[:-1] or (given == (n_actions, n_states) and order == "action-state"):
-        by_pair = rewards.toarray().ravel()[row]
-    elif given == shape:
-        by_pair = rewards[row].min(axis=1).toarray()
-    else:
-        raise ValueError(
-            f"R must have shape {(n_states, n_actions)}, {(n_states,)} or {shape}, not {given}"
-        )
-    is_by_move = given == shape != (n_states, n_actions)
-    reward = rewards[row[pair], target] if is_by_move else by_pair.ravel()[pair]
-    mask = by_pair.reshape(n_states, n_actions) != -np.inf
-    # Arrays cannot say that an episode ends, except by a state that holds and pays nothing.
+    mask, has_moves = by_pair != -np.inf, np.bincount(state, minlength=n_states) > 0
+    if (is_stuck := has_moves & ~mask.any(axis=1)).any():
+        raise ValueError(f"R is minus infinity for every action in state {is_stuck.argmax()}")
+    # Arrays say that an episode ends by a state that holds and pays nothing, or has no moves.
     is_kept = mask.ravel()[pair]
     is_active = is_kept & ((target != state) | (reward != 0) | (np.abs(probability - 1) > 1e-6))
     is_kept &= np.isin(state, state[is_active])
-    columns = pair, probability, target, reward, 0 * pair, np.full(len(pair), np.nan)
-    outcomes = Outcomes(*(column[is_kept] for column in columns))
+    pays_last = ~has_moves & (mask & (by_pair != 0)).any(axis=1) & (by_move is None)
+    last = np.flatnonzero(mask & pays_last[:, None])
+    moving = np.array([pair, probability, target, reward, 0 * pair])[:, is_kept]
+    ending = np.broadcast_arrays(last, 1, last // row.shape[1], by_pair.ravel()[last], 1)
+    columns = np.hstack([moving, np.array(ending)])
+    outcomes = Outcomes._make([*columns, np.full(columns.shape[1], np.nan)])
     return _fields(outcomes, mask, _start(start, _numbered(range(n_states))), keeps_mask=False)
+
+
+def _rewards(
+    R: Any, shape: tuple[int, ...], row: np.ndarray
+) -> tuple[np.ndarray, sparse.csr_array | None]:
+    """By state and action, the lowest reward; and all of them if `R` has the `shape` of `P`."""
+    rewards, given = _matrix(R)
+    if given in (row.shape, row.shape[:1]):
+        return np.broadcast_to(rewards.toarray().reshape(len(row), -1), row.shape), None
+    if given == shape[:-1]:
+        return rewards.toarray().ravel()[row], None
+    if given == shape:
+        return rewards.min(axis=1).toarray()[row], rewards
+    raise ValueError(f"R must have shape {row.shape}, {row.shape[:1]} or {shape}, not {given}")
 
 
 def _fields(

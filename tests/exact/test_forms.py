@@ -61,6 +61,11 @@ def test_a_state_that_holds_and_pays_nothing_ends_the_episode():
     assert env.step(0)[:3] == (1, 3, True)
 
 
+def test_a_state_with_no_moves_still_pays_its_reward():
+    mdp = FiniteMDP.from_arrays([[[0, 1], [0, 0]]], [-0.25, 1])
+    assert exact.solve(mdp).values.tolist() == [0.75, 1]
+
+
 def test_names_are_numbered_in_order_and_missing_actions_are_masked():
     table = {
         "home": {"walk": [(1, (2, 3), -1, False)], "fly": [(1, "away", -9, True)]},
@@ -106,6 +111,8 @@ def test_a_fault_is_shown_with_its_state_action_and_value(outcome, message):
 def test_broken_arrays_are_refused():
     with refuses("Action 0 in state 0 has probabilities that do not sum to 1, but to 0.5"):
         FiniteMDP.from_arrays(P / 2, R)
+    with refuses("minus infinity for every action in state 1"):
+        FiniteMDP.from_arrays(P, [0, -np.inf, 0])
     with refuses("R must have shape (3, 2)"):
         FiniteMDP.from_arrays(P, R[:2])
     with refuses("does not fit state-action"):
