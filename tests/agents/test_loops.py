@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 from gym_rlsuite.wrappers import ShrinkingTimeLimit
 from rlsuite_agents import PacedCallback
-from rlsuite_agents.loops import fused, pacing
+from rlsuite_agents.loops import sub_envs
 
 
 class Logs(KVWriter):
@@ -253,15 +253,15 @@ def test_memory_stays_flat_in_the_number_of_steps():
 
 
 def test_ctrl_c_inside_a_chunk_leaves_a_run_that_resumes_exactly(monkeypatch):
-    skip = pacing.skip
+    record = sub_envs.record
 
     def interrupting(*arguments):
         os.kill(os.getpid(), signal.SIGINT)
-        skip(*arguments)
+        record(*arguments)
 
     model = make("SARSA")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(fused.pacing, "skip", interrupting)
+        patch.setattr(sub_envs, "record", interrupting)
         model.learn(5000)
     assert 0 < model.num_timesteps < 5000
     model.learn(5000 - model.num_timesteps, reset_num_timesteps=False)

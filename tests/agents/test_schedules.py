@@ -1,9 +1,12 @@
 import io
+import itertools
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from every_agent import Script, constant_epsilon, make, outcome, small_track
+from stable_baselines3 import DQN
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
 
 from rlsuite_agents import QLearning
@@ -22,35 +25,48 @@ def rates(model, steps, **arguments):
 
 
 def test_epsilon_follows_sb3s_linear_schedule():
-    expected = [LinearSchedule(1.0, 0.05, 0.5)(1 - step / 100) for step in range(1, 101)]
+    expected = [LinearSchedule(1.0, 0.05, 0.5)(1 - step / 100) for step in range(100)]
     assert rates(make("QLearning", **FALLING), 100) == pytest.approx(expected)
 
 
-def test_a_resumed_schedule_never_rewinds_and_a_new_run_starts_over():
-    model = make("QLearning", **FALLING).learn(100)
-    assert set(rates(model, 300, reset_num_timesteps=False)) == {0.05}
-    assert rates(model, 100)[0] > 0.98
+@pytest.mark.parametrize("name", ["QLearning", "PERDoubleDQN"])
+def test_further_training_puts_epsilon_where_sb3_does_and_a_new_run_starts_over(name):
+    ours, theirs = make(name, **FALLING), DQN("MlpPolicy", small_track(), buffer_size=9, **FALLING)
+    theirs.set_logger(Logger(None, []))
+    later = [rates(each.learn(100), 300, reset_num_timesteps=False) for each in (ours, theirs)]
+    assert later[0][1:] == pytest.approx(later[1][1:])
+    assert rates(ours, 100)[0] == 1
 
 
-def test_an_interrupted_schedule_goes_on_from_where_it_stood_to_a_new_total():
-    model = make("QLearning", **FALLING)
-    model.learn(100, lambda *_: model.num_timesteps < 25)
-    stood, later = model.exploration_rate, rates(model, 1000, reset_num_timesteps=False)
-    assert later[0] == pytest.approx(stood, abs=0.01)
-    assert later == sorted(later, reverse=True)
-    assert later[-1] == 0.05
+def test_a_step_size_that_ran_down_to_zero_learns_again_in_further_training():
+    env = Script([(1, 1.0, True, False)])
+    model = make("QLearning", env, learning_rate=lambda remaining: remaining / 2).learn(2)
+    model.learn(2, reset_num_timesteps=False)
+    assert 1 - model.q_table[0, 0] == pytest.approx((1 - 0.5) * (1 - 0.25) ** 2 * (1 - 0.125))
+
+
+def test_a_schedule_that_reads_the_model_is_asked_at_every_step():
+    model = make("QLearning", Script([(1, reward, True, False) for reward in (3.0, 9.0, 0.0)]))
+    model.learning_rate = lambda _: 1 / max(model.num_timesteps, 1)
+    assert model.learn(3).q_table[0, 0] == pytest.approx(4)
+
+
+def test_a_schedule_that_counts_its_calls_does_not_fuse():
+    calls = itertools.count(1)
+    with pytest.raises(ValueError, match="depends on more than the progress"):
+        make("QLearning", learning_rate=lambda _: 1 / next(calls), fused=True).learn(3)
 
 
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        (FALLING, [1, 0.5, 0.5, 0.25, 0.25, 0.125, 0.125, 0.0625, 0.0625, 0.05]),
-        ({"exploration": "softmax", "temperature": 8}, [8, 4, 4, 2, 2, 1, 1, 0.5, 0.5, 0.25]),
+        (FALLING, [1, 1, 0.5, 0.5, 0.25, 0.25, 0.125, 0.125, 0.0625, 0.0625, 0.05]),
+        ({"exploration": "softmax", "temperature": 8}, [8, 8, 4, 4, 2, 2, 1, 1, 0.5, 0.5, 0.25]),
     ],
 )
 def test_exploration_decays_by_episode(settings, expected):
     env = Script([(1, 0.0, False, False), (2, 0.0, True, False)])
-    assert rates(make("QLearning", env, exploration_decay=0.5, **settings), 10) == expected
+    assert rates(make("QLearning", env, exploration_decay=0.5, **settings), 11) == expected
 
 
 @pytest.mark.parametrize(
@@ -71,7 +87,8 @@ def test_a_step_size_changed_between_or_during_calls_is_used():
     model.learning_rate = 0.2
 
     def freeze(*_):
-        model.lr_schedule = ConstantSchedule(0.0)
+        if model.num_timesteps == 2:
+            model.lr_schedule = ConstantSchedule(0.0)
         return True
 
     assert model.learn(5, freeze).q_table[0, 0] == pytest.approx(0.6)

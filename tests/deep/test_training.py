@@ -10,7 +10,7 @@ import pytest
 import torch
 from deep_models import MIXED, Noise, assert_same, numbers_of, small
 from gymnasium import spaces
-from stable_baselines3 import DQN, HerReplayBuffer
+from stable_baselines3 import DQN
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -256,7 +256,7 @@ def test_parameters_set_by_a_callback_are_the_ones_that_go_on_learning(backend):
     settings = {"backend": backend, **UNSCHEDULED}
 
     def sets_at_50(local, _):
-        return local["self"].num_timesteps != 50 or local["self"].set_parameters(donor) is None
+        return local["self"].num_timesteps != 51 or local["self"].set_parameters(donor) is None
 
     stopped = small(**settings).learn(50)
     stopped.set_parameters(donor)
@@ -314,13 +314,13 @@ def test_another_envs_buffer_is_refused(tmp_path):
         ({"policy": "CnnPolicy"}, "needs images"),
         ({"policy": "MultiInputPolicy"}, "Dict observations"),
         ({"buffer_size": 10**13}, "GB"),
-        ({"tau": 0}, r"tau must be a number in \(0, 1\]"),
+        ({"tau": 2}, r"tau must be a number in \[0, 1\]"),
         ({"train_freq": (1, "epoch")}, "Did you mean 'episode'"),
         ({"loss": "mse"}, "'huber', 'squared'"),
         ({"duelling": True}, "Did you mean 'dueling'"),
         ({"policy_kwargs": {"netarch": [8]}}, "Did you mean 'net_arch'"),
         ({"policy_kwargs": {"net_arch": {"pi": [8]}}}, "list of up to"),
-        ({"replay_buffer_class": HerReplayBuffer}, "replay_buffer_class 'HerReplayBuffer'"),
+        ({"replay_buffer_class": ReplayBuffer, "prioritized_replay": True}, "leave out one"),
         ({"backend": "dense", "policy_kwargs": {"activation_fn": torch.nn.Tanh}}, "ReLUs"),
         ({"backend": "torch", "fused": True}, "fused=True, but the network runs in torch"),
         ({"algorithm": Rainbow, "v_min": 3, "v_max": 3}, "v_min must be below v_max"),

@@ -289,7 +289,7 @@ class Agent(_Algorithm):
         include: Iterable[str] | None = None,
     ) -> None:
         """Write a model file. A kill or a full disk leaves the old file whole."""
-        settings, state = self._stored_settings(), self._state()
+        settings, state = self._stored_settings(), self._state() | {"drawn_seed": self._drawn_seed}
         left_out = {*self._excluded_save_params(), *self._get_torch_save_params()[0]}
         model_file.save(self, settings, state, left_out, path, exclude or (), include or ())
 
@@ -371,7 +371,6 @@ class Agent(_Algorithm):
             "generators": {
                 name: each.bit_generator.state for name, each in self.generators.items()
             },
-            "drawn_seed": self._drawn_seed,
         }
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:

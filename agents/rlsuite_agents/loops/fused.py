@@ -80,8 +80,10 @@ class FusedLoop:
         for each in self.envs:
             steps, episode_return = sub_envs.position(each)
             tallies.append((episode_return, steps, sub_envs.present_limit(each), 0, False, False))
+        states = np.array([each.twin.read() for each in self.envs])
         return SubEnvs(
-            np.array([each.twin.read() for each in self.envs]),
+            states,
+            np.empty_like(states),
             stream_array(generators),
             self.feeder.actions,
             np.array(tallies, TALLY),
@@ -92,6 +94,10 @@ class FusedLoop:
 
     def _write(self, envs: SubEnvs, episodes: np.ndarray, rounds: int, is_pending: bool) -> None:
         state, tallies = self.state, envs.tallies
+        if is_pending:
+            for each, earlier in zip(self.envs, envs.earlier_states, strict=True):
+                each.twin.write(earlier, 0, 0.0)
+            state.observation = self._observations()
         for env, each in enumerate(self.envs):
             episode_return, steps, *_, terminated, truncated = tallies[env].item()
             rewards = envs.rewards[env, max(rounds - steps, 0) : rounds].tolist()

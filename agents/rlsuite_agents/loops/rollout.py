@@ -35,6 +35,7 @@ class SubEnvs(NamedTuple):
     """The sub-environments, a row each."""
 
     states: np.ndarray
+    earlier_states: np.ndarray  # before the round that is left half done
     streams: np.ndarray
     actions: np.ndarray
     tallies: np.ndarray
@@ -59,6 +60,10 @@ def roll_out(
     """
     rounds = ended = 0
     while rounds < most_rounds and ended < most_episodes:
+        may_be_last = rounds + 1 == most_rounds or ended + len(envs.actions) >= most_episodes
+        if leaves_last_round and may_be_last:
+            for env, part in np.ndindex(envs.states.shape):
+                envs.earlier_states[env, part] = envs.states[env, part]
         for env in range(len(envs.actions)):
             state, stream = envs.states[env], stream_at(envs.streams, env)
             reward, terminated, success = dynamics.step(state, envs.actions[env], stream)

@@ -26,6 +26,7 @@ def mean_returns(model: Any, runs: int, episodes: int) -> np.ndarray:
     (sub_env,) = inspect_env(model.env).sub_envs
     envs = SubEnvs(
         np.array([sub_env.twin.read()]),
+        np.array([sub_env.twin.read()]),
         stream_array([sub_env.twin.env.np_random]),
         np.zeros(1, np.int64),
         np.array([(0.0, 0, sub_env.time_limit, 0, False, False)], TALLY),
