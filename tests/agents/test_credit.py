@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from every_agent import Script, constant_epsilon, make, small_track
+from every_agent import Script, class_of, constant_epsilon, make, small_track
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from rlsuite_agents import SARSA, QLearning
 from rlsuite_agents.td.credit import Eligibility, NStep
@@ -110,3 +112,37 @@ def test_no_trace_decay_one_step_returns_and_no_planning_each_equal_the_plain_ru
 def test_traces_and_n_steps_together_are_refused():
     with pytest.raises(ValueError, match="only one"):
         make("SARSA", n_steps=2, trace_decay=0.5)
+
+
+TRACED = ["QLearning", "SARSA", "ExpectedSARSA", "LinearQLearning", "LinearSARSA"]
+SPREADS = [{}, {"trace_decay": 0.9}, {"n_steps": 4}]
+EVERY_LEARNER = [
+    *((name, spread) for name in TRACED for spread in SPREADS),
+    *((name, {}) for name in ("DoubleQLearning", "DynaQ", "MonteCarlo", "LinearActorCritic")),
+    ("LinearActorCritic", {"trace_decay": 0.9, "critic_trace_decay": 0.9}),
+]
+
+
+@pytest.mark.parametrize("n_envs", [1, 8, 64])
+@pytest.mark.parametrize(("name", "settings"), EVERY_LEARNER)
+def test_values_stay_between_0_and_1_on_a_lake_and_the_agent_learns(name, settings, n_envs):
+    agent, envs = class_of(name), make_vec_env("FrozenLake-v1", n_envs)
+    model = agent(*agent.policy_aliases, envs, seed=n_envs, **settings)
+    # The textbook's traces, which one env with a given step size gets, overshoot a little.
+    slack = (
+        0.02 if name.startswith("Linear") and n_envs == 1 and "trace_decay" in settings else 1e-9
+    )
+    for steps in (1000, 1000, 2000, 4000, 12_000, 180_000):
+        model.learn(steps, reset_num_timesteps=False)
+        values = model.policy.array("critic" if "Critic" in name else "weights")
+        assert -slack <= values.min() <= values.max() <= 1 + slack
+    assert np.mean(model.env.envs[0].get_episode_rewards()[-100:]) > 0.05  # at random, 0.014
+
+
+def test_two_envs_that_trace_one_pair_average_their_returns():
+    def chain(reward):
+        return lambda: Script([(1 + (reward > 4), 0.0, False, False), (3, reward, True, False)])
+
+    envs = DummyVecEnv([chain(4.0), chain(8.0)])
+    model = SARSA("TabularPolicy", envs, 0.5, gamma=1, trace_decay=1).learn(4)
+    assert model.q_table[0, 0] == pytest.approx((0 + 4) / 2 / 2 + 8 / 2)

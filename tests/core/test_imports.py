@@ -1,6 +1,7 @@
 """Imports go one way: rlsuite_train -> rlsuite_agents -> gym_rlsuite."""
 
 import ast
+import graphlib
 from pathlib import Path
 
 import pytest
@@ -33,3 +34,30 @@ def test_a_layer_imports_nothing_above_it(folder, forbidden):
     assert [
         (path.name, name) for path in files for name in imports(path) if name.startswith(forbidden)
     ] == []
+
+
+def test_no_modules_import_each_other_even_for_types():
+    paths = {
+        ".".join(path.relative_to(root.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for root in map(
+            ROOT.joinpath, ("gym_rlsuite", "agents/rlsuite_agents", "train/rlsuite_train")
+        )
+        for path in root.rglob("*.py")
+    }
+    graph = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports(path)}
+        - {module}
+        for module, path in paths.items()
+    }
+    assert "gym_rlsuite.mdp" in graph["gym_rlsuite.env"]
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError
+
+
+def test_the_loops_know_no_agent():
+    agents = tuple(
+        f"rlsuite_agents.{name}" for name in ("core.agent", "core.learning", "td", "deep")
+    )
+    for path in (ROOT / "agents/rlsuite_agents/loops").glob("*.py"):
+        assert not [name for name in imports(path) if name.startswith(agents)], path

@@ -200,7 +200,7 @@ class Agent(_Algorithm):
     def _seed_env(self, is_known: bool, insists: bool) -> None:
         """A seed that was given seeds an env that we know. One that was drawn overrides nothing."""
         assert self.env is not None
-        seed, is_given = int(self.generators["env"].integers(2**31)), self._drawn_seed is None
+        is_given = self._drawn_seed is None
         inner: Any = self.env.unwrapped
         is_stock = hasattr(inner, "envs") and not replaced_method(inner, ["seed"])
         is_unseeded = is_stock and all(
@@ -208,7 +208,7 @@ class Agent(_Algorithm):
             for env, pending in zip(inner.envs, inner._seeds, strict=True)
         )
         if (insists or is_known or is_unseeded) if is_given else (is_known and is_unseeded):
-            self.env.seed(seed)
+            self.env.seed(int(self.generators["env"].integers(2**31)))
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         is_new = env is not self.env

@@ -158,11 +158,12 @@ class LearningAgent(Agent):
         self._last_verdict = ""
         state.notice_env_use()
         self._catch_up(is_new_run)
+        has_run = state.steps > 0
         super()._begin_run(steps, is_new_run)
-        if is_new_run:
-            state.needs_reset = True
+        state.needs_reset |= is_new_run
+        if has_run and is_new_run:
             now["exploration_factor"] = now["learning_rate_factor"] = 1
-        if is_new_run or self._total_timesteps != planned_before:
+        if has_run and (is_new_run or self._total_timesteps != planned_before):
             now["pace"] = 1
         self._wind_clock()
         self._schedules.clock.settle()
@@ -200,6 +201,8 @@ class LearningAgent(Agent):
             self._attach_env(self.env)  # type: ignore[arg-type]
             if self.env.num_envs != self.n_envs:  # type: ignore[union-attr]
                 raise ValueError(f"The env must have the model's {self.n_envs} sub-environments")
+            if watch is not None:
+                self._seed_env(is_known=False, insists=False)
         state.env_watch = EnvWatch(self.env)  # type: ignore[arg-type]
         return state.env_watch
 

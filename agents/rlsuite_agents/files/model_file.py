@@ -33,7 +33,7 @@ _SB3_ATTRIBUTES = {
     *("action_noise", "policy_class", "sde_sample_freq", "start_time", "use_sde"),
     *("use_sde_at_warmup", "_last_episode_starts", "_last_obs", "_last_original_obs", "_n_updates"),
     *("_current_progress_remaining", "_num_timesteps_at_start", "_stats_window_size"),
-    "_total_timesteps",
+    *("_total_timesteps", "learning_rate"),
 }
 
 

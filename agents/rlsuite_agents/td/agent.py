@@ -29,7 +29,8 @@ _NEVER_CALLED = (
     *("_update_learning_rate", "_update_current_progress_remaining"),
 )
 _POLICY_METHODS = ("action_values", "batch_values")
-_READ_CLASS = operator.attrgetter("predict", "update", "rule", "_update_info_buffer", "dump_logs")
+_READ_CLASS = operator.attrgetter("predict", "update", "_update_info_buffer", "dump_logs")
+_RULE = ("look_ahead", "follows")
 _READ_POLICY = operator.attrgetter("action_values", "predict")
 
 
@@ -130,7 +131,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
 
         def look() -> tuple[Any, ...]:
             addresses = map(torch.Tensor.data_ptr, tensors)  # type: ignore[arg-type]
-            return _READ_CLASS(cls), _READ_POLICY(policy), rule.get("look_ahead"), *addresses
+            return _READ_CLASS(cls), _READ_POLICY(policy), id(cls.rule), *map(rule.get, _RULE), *addresses
 
         def has_changed(steps_ahead: float) -> bool:
             if schedules.readers:
