@@ -13,7 +13,7 @@ from gymnasium import spaces
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import NO_OUTCOME, Dynamics, TableDynamics
 from gym_rlsuite.guards import FixedArgument, Guarded
-from gym_rlsuite.jit import Compiled, compiled
+from gym_rlsuite.jit import Compiled, compiled, pin, unpin
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.stock import is_library, replaced_method
 from gym_rlsuite.streams import Stream
@@ -24,20 +24,21 @@ if TYPE_CHECKING:
 
 @compiled
 def reset_dynamics(dynamics: Dynamics, state: np.ndarray, stream: Stream) -> None:
-    dynamics.reset(state, stream)
+    unpin(dynamics).reset(state, stream)
 
 
 @compiled
 def step_dynamics(
     dynamics: Dynamics, state: np.ndarray, action: Any, stream: Stream
 ) -> tuple[float, bool, bool]:
-    return dynamics.step(state, action, stream)
+    return unpin(dynamics).step(state, action, stream)
 
 
 @compiled
 def _step_table(
     table: TableDynamics, state: np.ndarray, action: int, stream: Stream
 ) -> tuple[float, bool, bool]:
+    table = unpin(table)
     if not 0 <= state[0] < len(table.observations):
         raise IndexError("state[0] has been set to a number that is no state of this env")
     return table.step(state, action, stream)
@@ -137,7 +138,7 @@ class KernelEnv(gym.Env):
         super().reset(seed=seed)
         if self._bound_generator is not self.np_random:
             self._bind()
-        self._compiled_reset(self.dynamics, self.state, self._stream)
+        self._compiled_reset(self._pinned, self.state, self._stream)
         self.episode_steps, self.episode_return, self.needs_reset = 0, 0.0, False
         if self.render_mode == "human":
             self.render()
@@ -149,7 +150,7 @@ class KernelEnv(gym.Env):
         if self._bound_generator is not self.np_random:
             self._bind()
         reward, terminated, success = self._compiled_step(
-            self.dynamics, self.state, self.checked_action(action), self._stream
+            self._pinned, self.state, self.checked_action(action), self._stream
         )
         self.episode_steps += 1
         self.episode_return += reward
@@ -223,7 +224,7 @@ class KernelEnv(gym.Env):
     def __getstate__(self) -> dict[str, Any]:
         # A copy keeps the episode in progress, but no window and no address in this process.
         local = ("_viewer", "_bound_generator", "_stream", "_compiled_reset", "_compiled_step")
-        return vars(self) | dict.fromkeys([*local, "_compiled_observe"])
+        return vars(self) | dict.fromkeys([*local, "_compiled_observe", "_pinned"])
 
     def why_fixed(self, name: str) -> str:
         return (
@@ -241,7 +242,8 @@ class KernelEnv(gym.Env):
         self._bound_generator = self.np_random
         self._stream = Stream.of(self.np_random)
         action = 0 if self._n_actions else np.zeros(self.action_space.shape or ())
-        dynamics, state, stream = self.dynamics, self.state, self._stream
+        self._pinned = pin(self.dynamics)
+        dynamics, state, stream = self._pinned, self.state, self._stream
         self._compiled_reset = reset_dynamics.specialise(dynamics, state, stream)
         self._compiled_step = self._step_entry.specialise(dynamics, state, action, stream)
 

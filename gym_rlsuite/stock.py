@@ -20,7 +20,8 @@ def is_library(module_name: str | None) -> bool:
 
 def replaced_method(instance: object, names: Iterable[str]) -> str | None:
     """The first of these methods that a user has overridden, patched or added, by its full name."""
-    cls, own = type(instance), getattr(instance, "__dict__", ())
+    cls: Any = type(instance)
+    own = getattr(instance, "__dict__", ())
     for name in names:
         method = getattr(cls, name, None)
         if name in own or not (method is None or _is_stock(cls, name, method)):

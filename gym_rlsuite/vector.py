@@ -137,7 +137,7 @@ class KernelVectorEnv(VectorEnv):
             self._set_generator(index, generator)  # the copied streams are the original's
 
     def _compile_step(self, dynamics: Dynamics, actions: np.ndarray) -> None:
-        step = step_table if type(dynamics) is TableDynamics else step_each
+        step: Any = step_table if type(dynamics) is TableDynamics else step_each
         arguments = dynamics, self._copies, actions, 0, StepResults.empty(1)
         self._compiled_for, self._compiled_step = dynamics, step.specialise(*arguments)
 

@@ -279,24 +279,44 @@ def rate_by_hand(model, _):
 
 
 DEEP = {
-    **{name: setting(name, value) for name, value in [
-        ("gamma", 0.5), ("tau", 0.1), ("batch_size", 7), ("train_freq", 1), ("gradient_steps", 3),
-        ("learning_starts", 150), ("target_update_interval", 3), ("max_grad_norm", 0.01),
-        ("n_steps", 4), ("double_q", False), ("loss", "squared"), ("per_alpha", 1), ("per_beta", 1),
-        ("prioritized_replay", False), ("learning_rate", 0.1), ("exploration_final_eps", 1),
-        ("lr_schedule", lambda left: left / 10), ("exploration_schedule", lambda _: 0.9),
-    ]},
+    **{
+        name: setting(name, value)
+        for name, value in [
+            ("gamma", 0.5),
+            ("tau", 0.1),
+            ("batch_size", 7),
+            ("train_freq", 1),
+            ("gradient_steps", 3),
+            ("learning_starts", 150),
+            ("target_update_interval", 3),
+            ("max_grad_norm", 0.01),
+            ("n_steps", 4),
+            ("double_q", False),
+            ("loss", "squared"),
+            ("per_alpha", 1),
+            ("per_beta", 1),
+            ("prioritized_replay", False),
+            ("learning_rate", 0.1),
+            ("exploration_final_eps", 1),
+            ("lr_schedule", lambda left: left / 10),
+            ("exploration_schedule", lambda _: 0.9),
+        ]
+    },
     "set_random_seed": lambda model, _: model.set_random_seed(9),
     "no target network": lambda model, _: setattr(model, "q_net_target", model.q_net),
     "predict": wrapping(itself, "predict", always_left),
     "_sample_action": wrapping(itself, "_sample_action", always_left),
     "_sample_action on the class": wrapping(type, "_sample_action", always_left),
-    "_store_transition": feeding(itself, "_store_transition", lambda b, a, o, r, *k: (b, a, o, -r, *k)),
+    "_store_transition": feeding(
+        itself, "_store_transition", lambda b, a, o, r, *k: (b, a, o, -r, *k)
+    ),
     "_on_step": slow_target,
     "train": on(itself, "train", lambda **_: None),
     "train on the class": on(type, "train", lambda *_, **__: None),
     "_update_learning_rate": rate_by_hand,
-    "_update_current_progress_remaining": on(itself, "_update_current_progress_remaining", lambda *_: 0),
+    "_update_current_progress_remaining": on(
+        itself, "_update_current_progress_remaining", lambda *_: 0
+    ),
     "policy's _predict": wrapping(lambda model: model.policy, "_predict", torch.zeros_like),
     "action_space's sample": on(lambda model: model.action_space, "sample", lambda: 1),
     "weights' data": halve_weights,
@@ -322,7 +342,9 @@ DEEP = {
     "buffer's n_steps": on(buffer, "n_steps", 3),
     "buffer's add": feeding(buffer, "add", lambda o, n, a, r, *rest: (o, n, a, -r, *rest)),
     "buffer's sample": wrapping(buffer, "sample", doubled_rewards),
-    "buffer's _get_samples": wrapping(lambda _: PrioritizedReplayBuffer, "_get_samples", doubled_rewards),
+    "buffer's _get_samples": wrapping(
+        lambda _: PrioritizedReplayBuffer, "_get_samples", doubled_rewards
+    ),
     "buffer's update_priorities": on(buffer, "update_priorities", lambda *_: None),
     "a smaller buffer": other_buffer(PrioritizedReplayBuffer),
     "SB3's buffer": other_buffer(ReplayBuffer),
@@ -330,7 +352,7 @@ DEEP = {
     "env's integrator": on(base, "kinematics_integrator", "semi-implicit"),
     "env's step on the class": wrapping(lambda _: CartPoleEnv, "step", shaped),
     "time limit": on(limit, "_max_episode_steps", 5),
-}  # fmt: skip
+}
 
 # These need a run in progress.
 TABULAR_LATER = {

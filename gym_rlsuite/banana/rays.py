@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gym_rlsuite.banana.dynamics import (
     RADIUS,
@@ -21,6 +20,7 @@ from gym_rlsuite.banana.dynamics import (
     to_arena_frame,
 )
 from gym_rlsuite.jit import kernel, kernel_methods
+from gym_rlsuite.jit.extensions import trailing_zeros
 
 YELLOW, WALL, BLUE, NOTHING, DISTANCE, PER_RAY = range(6)
 _WORD = 64

@@ -21,6 +21,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
 from gym_rlsuite.jit.extensions import KernelCompiler, dispatch_by_class, forget_compiled
+from gym_rlsuite.jit.pinning import Pinned, store, unpin
 from gym_rlsuite.jit.sources import SOURCES, Dependencies, source_digest
 
 Params = ParamSpec("Params")
@@ -134,7 +135,24 @@ def compiled_allocating(function: Callable[Params, Result]) -> Compiled[Params, 
     return Compiled(function, allocates=True)
 
 
-_GLUE = [source_digest(each) for each in (kernel, forget_compiled, source_digest)]
+@compiled
+def _store(value: Any, memory: np.ndarray) -> int:
+    return store(value, memory)
+
+
+def pin(value: Result) -> Result:
+    """A named tuple that costs nothing to pass, to an entry that takes it through `unpin`."""
+    if not IS_ENABLED:
+        return value
+    memory = np.empty(512, np.int64)
+    while (words := _store(value, memory)) > len(memory):
+        memory = np.empty(words, np.int64)
+    pinned = Pinned(memory.ctypes.data)
+    pinned.value, pinned.memory, pinned.kind = value, memory, (Pinned, _kind(value))
+    return pinned  # type: ignore[return-value]
+
+
+_GLUE = [source_digest(each) for each in (kernel, forget_compiled, source_digest, unpin)]
 _FACTS_SO_FAR: dict[str, str] = {}
 
 
@@ -169,8 +187,17 @@ class _Announcer(event.Listener):
 
 def _kind(value: Any) -> Any:
     """What `numba.typeof` tells apart, at a fiftieth of its cost."""
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.ndim, value.flags.c_contiguous, value.flags.writeable
+    cls = type(value)
+    if cls is np.ndarray:
+        return value.dtype, value.ndim, value.flags.num & _LAYOUT_FLAGS
+    if cls in _SCALARS:
+        return cls
     if isinstance(value, tuple):
-        return type(value), *map(_kind, value)
-    return type(value)
+        return cls, *map(_kind, value)
+    return (
+        _kind(np.asarray(value)) if isinstance(value, np.ndarray) else getattr(value, "kind", cls)
+    )
+
+
+_LAYOUT_FLAGS = 0x0501  # C-contiguous, aligned and writeable
+_SCALARS = {int, float, bool, type(None)}

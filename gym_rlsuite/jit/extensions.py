@@ -13,6 +13,7 @@ from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AttributeTemplate, _OverloadFunctionTemplate, bound_function
+from numba.cpython.unsafe import numbers
 from numba.extending import infer_getattr, intrinsic, lower_builtin, overload
 
 
@@ -86,6 +87,16 @@ def forget_compiled(kernels: Container[Any], dispatchers: Iterable[Any]) -> None
             template._impl_cache.clear()
     for dispatcher in dispatchers:
         dispatcher.recompile()
+
+
+def trailing_zeros(bits: int) -> int:
+    """The place of the lowest bit that is set."""
+    return (int(bits) & -int(bits)).bit_length() - 1
+
+
+@overload(trailing_zeros, strict=False, jit_options={"forceinline": True})
+def _compiled_trailing_zeros(bits):  # type: ignore[no-untyped-def]
+    return lambda bits: numbers.trailing_zeros(bits)
 
 
 def prefetch(vector: np.ndarray, index: int) -> None:

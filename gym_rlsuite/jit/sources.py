@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
+from gym_rlsuite.jit.pinning import Pinned
 from gym_rlsuite.stock import is_library
 
 # Each function's source is hashed as it is loaded. Later, the file may be a newer release's.
@@ -44,9 +45,9 @@ class Dependencies:
         self._arrays: list[tuple[np.ndarray, bytes]] = []
         self._describe(entry)
         self._visit_classes(arguments)
-        self._namespaces, self._names, self._values = (
-            [place[part] for place in self._places.values()] for part in range(3)
-        )
+        self._namespaces: list[Any] = [namespace for namespace, _, _ in self._places.values()]
+        self._names = [name for _, name, _ in self._places.values()]
+        self._values = [value for _, _, value in self._places.values()]
 
     def have_changed(self) -> bool:
         try:
@@ -60,6 +61,8 @@ class Dependencies:
             return True
 
     def _visit_classes(self, argument: Any) -> None:
+        if isinstance(argument, Pinned):
+            argument = argument.value
         if isinstance(argument, tuple):
             self._describe(type(argument))
             for part in argument:

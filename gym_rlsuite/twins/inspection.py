@@ -112,7 +112,7 @@ def _add_all(vec_env: Any, found: Inspection) -> str | None:
 
 def _add(env: gym.Env, found: Inspection) -> str | None:
     wrappers = wrappers_of(env)
-    base = wrappers[-1].env if wrappers else env
+    base: Any = wrappers[-1].env if wrappers else env
     for wrapper in wrappers if isinstance(base, KernelEnv) else ():
         for name in vars(wrapper).keys() & base.fixed_arguments:
             if _full_name(type(wrapper)) in _TIME_LIMITS | _MONITORS:  # which cannot refuse it

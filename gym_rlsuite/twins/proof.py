@@ -50,7 +50,9 @@ def _replay(twin: Twin) -> str | None:
     out = np.zeros(math.prod(space.shape or ()), space.dtype)
     for _ in range(_EPISODES):
         observation, info = env.reset()
-        state, real, ours = _state_of(twin, env), {}, {}
+        state = _state_of(twin, env)
+        real: dict[str, Any] = {}
+        ours: dict[str, Any] = {}
         reset(dynamics, state, stream)
         for steps in itertools.count():
             if twin.mdp is None:

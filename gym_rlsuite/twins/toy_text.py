@@ -39,7 +39,7 @@ class ToyTextTwin(Twin):
 
     def is_running(self) -> bool:
         state = getattr(self.env, "s", None)
-        return isinstance(state, int | np.integer) and 0 <= state < self.mdp.n_states
+        return isinstance(state, int | np.integer) and 0 <= int(state) < self.mdp.n_states
 
     def copy_env(self) -> Any:
         return copy.copy(self.env)

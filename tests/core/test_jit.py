@@ -1,10 +1,16 @@
 """The compile cache, tried in new processes on a package of two files."""
 
+import copy
+import gc
 import os
+import pickle
 import subprocess
 import sys
+import types
+from pathlib import Path
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pytest
 
@@ -117,3 +123,57 @@ def test_kernels_and_python_draw_from_one_sequence(bits):
     drawer = Drawer(Stream.of(generator))
     mixed = [draw(drawer), generator.uniform(-2, 3), drawer.draw(), draw(drawer)]
     assert mixed == twin.uniform(-2, 3, 4).tolist()
+
+
+settings = types.ModuleType("settings")
+TABLE = np.zeros(2)
+
+
+@numba.njit
+def from_table():
+    return TABLE[0]
+
+
+def test_machine_code_follows_the_values_that_it_has_frozen():
+    bonus, settings.weight = 0, 1
+
+    @kernel_methods
+    class Sum(NamedTuple):
+        x: int
+
+        def draw(self):
+            return self.x * settings.weight + bonus + from_table()
+
+    results = [draw(Sum(1))]
+    settings.weight = 2
+    results.append(draw(Sum(1)))
+    bonus = 10
+    results.append(draw(Sum(1)))
+    TABLE[0] = 100
+    assert [*results, draw(Sum(1))] == [1, 2, 12, 112]
+
+
+def test_a_stream_keeps_its_generator_alive_and_a_copy_has_its_own():
+    stream = Stream.of(np.random.default_rng(1))
+    gc.collect()
+    twin, expected = copy.deepcopy(stream), np.random.default_rng(1).uniform(-2, 3)
+    assert draw(Drawer(stream)) == draw(Drawer(twin)) == expected
+
+
+_TRAIN_ALL = """
+import pickle, sys
+from every_agent import AGENTS, make, outcome
+runs = {name: make(name, **{"backend": "torch"} if "DQN" in name else {}) for name in AGENTS}
+pickle.dump({name: outcome(each.learn(150)) for name, each in runs.items()}, sys.stdout.buffer)
+"""
+
+
+def test_with_the_compiler_off_every_agent_trains_to_the_same_bits():
+    def run(**variables):
+        command, folder = [sys.executable, "-c", _TRAIN_ALL], Path(__file__).parents[1]
+        return pickle.loads(
+            subprocess.check_output(command, cwd=folder, env=os.environ | variables)
+        )
+
+    interpreted, fused = run(NUMBA_DISABLE_JIT="1"), run()
+    assert [name for name in fused if interpreted[name] != fused[name]] == []

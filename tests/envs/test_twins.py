@@ -1,11 +1,17 @@
+from typing import NamedTuple
+
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import frozen_lake
 
+from gym_rlsuite import exact
 from gym_rlsuite.env import KernelEnv
-from gym_rlsuite.jit import compiled_allocating
+from gym_rlsuite.jit import compiled_allocating, kernel_methods
+from gym_rlsuite.racetrack.env import RacetrackEnv
 from gym_rlsuite.streams import Stream
-from gym_rlsuite.twins import twin_of
+from gym_rlsuite.twins import Twin, inspect_env, register_twin, twin_of
+from rlsuite_agents import LinearSARSA
 
 
 @compiled_allocating
@@ -99,5 +105,97 @@ def test_a_subclass_with_its_own_step_has_no_twin():
             return super().step(action)
 
     env = gym.make("Banana-v0").unwrapped
-    with pytest.raises(ValueError, match=r"Doubled has its own step\(\)"):
+    with pytest.raises(ValueError, match=r"Doubled.step\(\) has been replaced"):
         twin_of(Doubled(env.dynamics, env.state, env.observation_space, env.action_space))
+
+
+class Drift(gym.Env):
+    """A user's own env, with a twin of their own."""
+
+    observation_space = gym.spaces.Box(-9, 9, (1,))
+    action_space = gym.spaces.Discrete(2)
+    wind = 0.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.random()
+        return np.float32([self.x]), {}
+
+    def step(self, action):
+        self.x += action - self.np_random.random() + self.wind
+        return np.float32([self.x]), -1.0, self.x > 3, False, {}
+
+
+@kernel_methods
+class DriftDynamics(NamedTuple):
+    def reset(self, state, stream):
+        state[0] = stream.uniform()
+
+    def step(self, state, action, stream):
+        state[0] += action - stream.uniform()
+        return -1.0, state[0] > 3, False
+
+    def observe(self, state, out):
+        out[0] = state[0]
+        return out
+
+    def action_mask(self, state):
+        return None
+
+
+class DriftTwin(Twin):
+    def read(self):
+        return np.array([self.env.x])
+
+    def write(self, state, episode_steps, episode_return):
+        self.env.x = state[0]
+
+
+register_twin(Drift, lambda env: DriftTwin(env, DriftDynamics()))
+
+
+def test_a_registered_twin_fuses_to_the_bits_of_its_env():
+    fused, stepped = (
+        LinearSARSA("LinearPolicy", gym.wrappers.TimeLimit(Drift(), 9), seed=0, fused=each)
+        for each in (True, False)
+    )
+    assert np.array_equal(fused.learn(500).weights, stepped.learn(500).weights)
+    assert fused.weights.any()
+
+
+def test_a_twin_that_differs_in_its_replay_is_not_used_and_the_env_is_untouched(monkeypatch):
+    env = Drift()
+    env.reset(seed=0)
+    env.wind, before = 1e-3, (env.x, env.np_random.bit_generator.state)
+    assert "fails its replay: its observation is" in inspect_env(env).unknown
+    assert (env.x, env.np_random.bit_generator.state) == before
+
+    assert exact.has_model("FrozenLake-v1")
+    monkeypatch.setattr(frozen_lake, "categorical_sample", lambda *_: 0)
+    with pytest.raises(ValueError, match="fails its replay"):
+        exact.optimal_return("FrozenLake-v1")
+
+
+def test_a_table_is_read_by_key_and_its_outcomes_may_be_lists():
+    env = gym.make("FrozenLake-v1", is_slippery=False)
+    table = env.unwrapped.P
+    for state in table:
+        table[state] = {a: [list(each) for each in table[state][a]] for a in (3, 1, 0, 2)}
+    best = exact.solve(gym.make("FrozenLake-v1", is_slippery=False)).policy
+    assert exact.policy_return(env, best) == 1
+    table[14][2][0][2] = 5
+    assert exact.policy_return(env, best) == 5
+
+
+def test_exact_refuses_masks_that_the_model_lacks_but_not_other_info():
+    class Chatty(RacetrackEnv):
+        def info(self):
+            return {"state": self.state[0]}
+
+    class NoCoasting(RacetrackEnv):
+        def info(self):
+            return {"action_mask": np.arange(9) != 4} if self.state[0] == 70 else {}
+
+    assert exact.optimal_return(Chatty()) == exact.optimal_return(RacetrackEnv())
+    with pytest.raises(ValueError, match="other masks"):
+        exact.optimal_return(NoCoasting())

@@ -2,6 +2,7 @@ import dataclasses
 import pickle
 import re
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from gym_rlsuite import checks
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import RowIndex
+from gym_rlsuite.twins import inspect_env
 
 END = [(1.0, 0, 1.0, True)]
 
@@ -128,3 +130,39 @@ def test_without_a_word_on_success_the_best_paid_ending_is_one():
     goal, pit, at_rest = (1, 1, -1, True), (1, 1, -100, True), (1, 1, 0, True)
     mdp = FiniteMDP.from_transitions([[[goal], [pit]], [[at_rest], [at_rest]]])
     assert mdp.success[:2].tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("env_id", "name"),
+    [
+        ("Racetrack-L-mild-v0", "failure_probability"),
+        ("CliffWalking-classic-v0", "slip"),
+        ("Maze-v0", "maze_seed"),
+        ("Banana-v0", "n_yellow"),
+    ],
+)
+def test_setting_what_is_built_into_an_env_is_an_error(env_id, name):
+    env, message = gym.make(env_id), f"builds {name} into its rules"
+    for target in (env.unwrapped, gym.make_vec(env_id, 2)):
+        with pytest.raises(AttributeError, match=message):
+            setattr(target, name, 0.5)
+    setattr(env, name, 0.5)  # on Gymnasium's wrapper, which takes anything
+    with pytest.raises(AttributeError, match=message):
+        inspect_env(env)
+
+
+def test_an_unknown_reset_option_is_an_error():
+    for env in (gym.make("Maze-v0"), gym.make_vec("Maze-v0", 2)):
+        env.reset(options={})
+        with pytest.raises(ValueError, match="start"):
+            env.reset(options={"start": 3})
+
+
+def test_a_state_set_by_hand_cannot_crash_the_kernels():
+    env = gym.make("Racetrack-L-mild-v0").unwrapped
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match="shape"):
+        env.state = 5
+    env.state = [10**9, 0]
+    with pytest.raises(IndexError, match="no state"):
+        env.step(0)

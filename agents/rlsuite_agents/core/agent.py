@@ -325,7 +325,7 @@ class Agent(_Algorithm):
             offered = {
                 name: settings.pop(name) for name in {*setting_names(cls), "policy"} & {*settings}
             }
-            model = cls(env=None, _init_setup_model=False, **offered)
+            model = cls(env=None, _init_setup_model=False, **offered)  # type: ignore[call-arg]
             for name in ("observation_space", "action_space", "n_envs"):
                 settings[name] = saved["env"][name]
             for name in settings.keys() - {"device"}:

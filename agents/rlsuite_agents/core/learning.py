@@ -55,6 +55,8 @@ class LearningAgent(Agent):
     _saved_envs: list[dict[str, Any]] | None
     """From a model file: the sub-environments' episodes, until an env comes to go on with them."""
     _last_verdict: str
+    _wound_at: int = -1
+    """The revision whose settings the clock holds."""
 
     _largest_learning_rate: ClassVar[float] = math.inf
     _stops_before_learning: ClassVar[bool] = False
@@ -68,7 +70,7 @@ class LearningAgent(Agent):
         owns_logs = replaced_method(self, ["dump_logs"]) or replaced_method(self.logger, ["dump"])
         is_read = self.logger.output_formats or owns_logs or type(self.logger) is not Logger
         parts["why_not_fused"] = parts["why_not_fused"] or self._schedules.why_live()
-        common = {
+        common: dict[str, Any] = {
             "env": self.env,
             "action_space": self.action_space,
             "is_compiled": isinstance(parts["learner"], tuple),
@@ -155,7 +157,7 @@ class LearningAgent(Agent):
 
     def _begin_run(self, steps: int, is_new_run: bool) -> None:
         state, planned_before, now = self.run_state, self._total_timesteps, self._schedules.now
-        self._last_verdict = ""
+        vars(self)["_last_verdict"] = ""
         state.notice_env_use()
         self._catch_up(is_new_run)
         has_run = state.steps > 0
@@ -165,7 +167,9 @@ class LearningAgent(Agent):
             now["exploration_factor"] = now["learning_rate_factor"] = 1
         if has_run and (is_new_run or self._total_timesteps != planned_before):
             now["pace"] = 1
-        self._wind_clock()
+        self._plan_schedules()
+        self._follow_settings()
+        self._schedules.read_ahead(self.n_envs)
         self._schedules.clock.settle()
         self._ready_env()
 
@@ -176,10 +180,17 @@ class LearningAgent(Agent):
 
     def current_setup(self) -> Setup | None:
         """What a loop needs to train the agent as it now stands. It resets the env if it must."""
-        self._check_settings()
         self._ready_env()
-        self._wind_clock()
+        self._follow_settings()
+        self._plan_schedules()
+        self._schedules.read_ahead(self.n_envs)
         return self._make_setup()
+
+    def _follow_settings(self) -> None:
+        if self._wound_at != self.run_state.revision:
+            self._check_settings()
+            self._wind_clock()
+            vars(self)["_wound_at"] = self.run_state.revision
 
     def _ready_env(self) -> None:
         """Reset the env if it needs that, and no step of the old episodes is still pending."""
@@ -190,7 +201,7 @@ class LearningAgent(Agent):
         if state.pending is None and state.needs_start:
             state.memory = Memory()
 
-    def _watch_env(self) -> EnvWatch:
+    def _watch_env(self) -> None:
         """Also takes in an env that was assigned to `model.env`."""
         state, watch = self.run_state, self.run_state.env_watch
         if watch is None or watch.vec_env is not self.env or watch.has_other_envs():
@@ -201,19 +212,20 @@ class LearningAgent(Agent):
             self._attach_env(self.env)  # type: ignore[arg-type]
             if self.env.num_envs != self.n_envs:  # type: ignore[union-attr]
                 raise ValueError(f"The env must have the model's {self.n_envs} sub-environments")
-            if watch is not None:
-                self._seed_env(is_known=False, insists=False)
+            self._seed_env(is_known=False, insists=False)
+        elif not watch.was_rebuilt():
+            watch.mark()
+            return
         state.env_watch = EnvWatch(self.env)  # type: ignore[arg-type]
-        return state.env_watch
 
     def _reset_env(self) -> None:
         assert self.env is not None
-        self._saved_envs, self._last_obs = None, self.env.reset()  # type: ignore[assignment]
+        self._saved_envs, self._last_obs = None, self.env.reset()
         if (normalizer := self._vec_normalize_env) is not None:
             self._last_original_obs = normalizer.get_original_obs()
             self.saw_normalized_observations = normalizer.norm_obs
 
-    @property  # type: ignore[override]
+    @property
     def _last_obs(self) -> Any:
         return self.run_state.observation
 
@@ -250,10 +262,14 @@ class LearningAgent(Agent):
         schedule = FloatSchedule(1.0 if self.learning_rate is None else self.learning_rate)
         self.lr_schedule = self._default_lr_schedule = schedule
 
-    def _wind_clock(self) -> None:
-        schedules, state = self._schedules, self.run_state
+    def _plan_schedules(self) -> None:
+        state = self.run_state
         learned_from = state.steps - (0 if state.pending is None else self.n_envs)
-        schedules.plan(learned_from, self._total_timesteps)
+        self._schedules.plan(learned_from, self._total_timesteps)
+
+    def _wind_clock(self) -> None:
+        schedules = self._schedules
+        self._plan_schedules()
         schedules.now["learning_rate_decay"] = self.learning_rate_decay or 1.0
         largest, rate = self._largest_learning_rate, self.learning_rate
         if self.lr_schedule is self._default_lr_schedule and not callable(rate):
@@ -300,7 +316,7 @@ class LearningAgent(Agent):
         self._schedules.now["held_exploration"] = rate
         self._aim_exploration()
 
-    @property  # type: ignore[override]
+    @property
     def _current_progress_remaining(self) -> float:
         return 1 - float(self._schedules.now["progress"])
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.vec_env import VecNormalize
 
-from gym_rlsuite.jit import compiled
+from gym_rlsuite.jit import compiled, pin, unpin
 from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.learner import BAD_LOSS
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
@@ -55,7 +55,7 @@ class Backend:
         is_compiled = is_ours and not replaced_method(buffer, SAMPLING_METHODS)
         self.before_update()
         for earlier in range(updates):
-            samples = self._draw(batch) if is_compiled else self._sample(batch)
+            samples: Any = (self._draw if is_compiled else self._sample)(batch)
             if math.isnan(loss := self.network.update(self.generator)):
                 return BAD_LOSS
             if hasattr(samples, "indices") and hasattr(buffer, "update_priorities"):
@@ -85,14 +85,13 @@ class Backend:
 
         def column(name: str, default: Any = None) -> Any:
             values = getattr(samples, name, None)
-            return (
-                default if values is None else np.ravel(torch.as_tensor(values).numpy(force=True))
-            )
+            return default if values is None else np.ravel(_on_host(values))
 
         for rows, observations in zip(
             batch[:2], (samples.observations, samples.next_observations), strict=True
         ):
-            self.packing.write(self.packing.views(rows), ..., observations)
+            on_host = _on_host(observations)
+            self.packing.write(self.packing.views(rows), ..., on_host)
         batch.actions[:] = column("actions") - buffer.action_space.start
         if not ((batch.actions >= 0) & (batch.actions < self.routine.n_actions)).all():
             raise ValueError(f"The buffer gave an action that is not in {buffer.action_space}")
@@ -101,7 +100,12 @@ class Backend:
         return samples
 
     def bound(self, entry: Any, *arguments: Any) -> Any:
-        return functools.partial(entry.specialise(self.routine, *arguments), self.routine)
+        """An entry whose first argument is the routine."""
+        return functools.partial(entry.specialise(self._pinned, *arguments), self._pinned)
+
+    @functools.cached_property
+    def _pinned(self) -> Routine:
+        return pin(self.routine)
 
     @functools.cached_property
     def _explore(self) -> Callable[[bool], bool]:
@@ -118,10 +122,16 @@ class Backend:
         )
 
 
+def _on_host(values: Any) -> Any:
+    if isinstance(values, dict):
+        return {key: _on_host(part) for key, part in values.items()}
+    return torch.as_tensor(values).numpy(force=True)
+
+
 @compiled
 def _explore(routine: Routine, warms_up: bool) -> bool:
     """Whether any sub-environment is left for the network to decide."""
-    is_needed = False
+    routine, is_needed = unpin(routine), False
     for env in range(len(routine.actions)):
         routine.actions[env] = routine.explore(warms_up)
         is_needed |= routine.actions[env] == GREEDY
@@ -130,13 +140,14 @@ def _explore(routine: Routine, warms_up: bool) -> bool:
 
 @compiled
 def _draw_batch(routine: Routine, batch: Batch) -> None:
-    routine.draw_batch(batch)
+    unpin(routine).draw_batch(batch)
 
 
 @compiled
 def _close_update(
     routine: Routine, slots: np.ndarray, errors: np.ndarray, drew: bool, loss: float, earlier: int
 ) -> None:
+    routine = unpin(routine)
     if drew:
         routine.replay.reprioritize(slots, errors)
     routine.count_update(loss, earlier)

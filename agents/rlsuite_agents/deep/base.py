@@ -1,6 +1,7 @@
 """What a deep agent keeps besides its learner: the policy, the replay buffer and the counters."""
 
 import copy
+import enum
 import inspect
 import warnings
 from typing import Any, ClassVar, Literal
@@ -67,7 +68,7 @@ class DeepAgent(LearningAgent, DQN):
     """What the buffer held of `_SHARED` when the model last looked."""
     _picks_device: bool
 
-    _fixed_settings = (
+    _fixed_settings: ClassVar[tuple[str, ...]] = (
         "policy_kwargs",
         "dueling",
         "buffer_size",
@@ -156,7 +157,7 @@ class DeepAgent(LearningAgent, DQN):
 
     # The replay buffer.
 
-    @property  # type: ignore[override]
+    @property
     def replay_buffer(self) -> Any:
         """Made when first needed, so that a model loaded to predict has none."""
         if self._buffer is None:
@@ -182,7 +183,7 @@ class DeepAgent(LearningAgent, DQN):
         self._agree_with_buffer()
 
     def _make_buffer(self, size: int) -> Any:
-        buffer_class = self.replay_buffer_class or PrioritizedReplayBuffer
+        buffer_class: Any = self.replay_buffer_class or PrioritizedReplayBuffer
         options = {"optimize_memory_usage": self.optimize_memory_usage} | self.replay_buffer_kwargs
         if buffer_class is PrioritizedReplayBuffer:
             for name in options:
@@ -267,7 +268,7 @@ class DeepAgent(LearningAgent, DQN):
             for k, v in self.replay_buffer_kwargs.items()
             if k not in _SHARED or self.replay_buffer_class
         }
-        if hasattr(strategy := options.get("goal_selection_strategy"), "name"):
+        if isinstance(strategy := options.get("goal_selection_strategy"), enum.Enum):
             options["goal_selection_strategy"] = strategy.name.lower()
         return settings | {"replay_buffer_kwargs": options}
 

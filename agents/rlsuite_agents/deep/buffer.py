@@ -1,5 +1,6 @@
 """`PrioritizedReplayBuffer`: SB3's buffer interface over the compiled `Replay`."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from gym_rlsuite import checks
 from gym_rlsuite.jit import compiled
 from gym_rlsuite.streams import Stream
+from rlsuite_agents.core.learner import BAD_ACTION, BAD_OBSERVATION, BAD_REWARD
 from rlsuite_agents.core.settings import checked
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import (
@@ -24,6 +26,7 @@ from rlsuite_agents.deep.replay import (
     Batch,
     Pool,
     Replay,
+    are_finite,
 )
 from rlsuite_agents.deep.sum_tree import SumTree
 from rlsuite_agents.files.allowed import storable_class
@@ -31,6 +34,9 @@ from rlsuite_agents.files.allowed import storable_class
 MOST_TRANSITIONS = 10**9
 _SMALL_BYTES = 64 * 2**20
 _TREE_BYTES = 64  # for each transition, at most
+_STEP = np.dtype(
+    [("action", np.int64), ("reward", np.float32), ("done", bool), ("is_cut", bool)], align=True
+)
 
 
 class PrioritizedSamples(NamedTuple):
@@ -200,23 +206,22 @@ class PrioritizedReplayBuffer(BaseBuffer):
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
         """One step of every sub-environment. After an ending, `next_obs` is the terminal one."""
-        before, after = self._rows(obs), self._rows(next_obs)
-        actions = np.reshape(action, self.n_envs).astype(np.int64) - self.action_space.start
-        if not ((actions >= 0) & (actions < self.action_space.n)).all():
-            raise ValueError(f"The action {action} is not in {self.action_space}")
-        rewards = np.reshape(reward, self.n_envs).astype(np.float32)
-        if not np.isfinite(rewards).all():
-            raise ValueError(f"A reward is NaN or infinite: {reward}")
-        dones = np.reshape(done, self.n_envs).astype(bool)
-        cuts = np.reshape([bool(info.get("TimeLimit.truncated")) for info in infos], self.n_envs)
-        _add_all(self.replay, before, actions, rewards, after, dones & ~cuts, dones & cuts)
-
-    def _rows(self, observations: Any) -> np.ndarray:
-        rows = np.zeros((self.n_envs, self.packing.width), np.float32)
-        self.packing.write(self.packing.views(rows), ..., observations)
-        if not np.isfinite(rows[:, : self.packing.n_numbers]).all():
-            raise ValueError("An observation is NaN or infinite")
-        return rows
+        rows = np.zeros((2, self.n_envs, self.packing.width), np.float32)
+        for part, observations in zip(rows, (obs, next_obs), strict=True):
+            self.packing.write(self.packing.views(part), ..., observations)
+        steps = np.zeros(self.n_envs, _STEP)
+        steps["action"], steps["reward"], steps["done"] = map(np.ravel, (action, reward, done))
+        steps["action"] -= self.action_space.start
+        steps["is_cut"] = [bool(info.get("TimeLimit.truncated")) for info in infos]
+        sizes = self.packing.n_numbers, int(self.action_space.n)
+        if fault := _add_all(self.replay, rows, steps, *sizes):
+            raise ValueError(
+                {
+                    BAD_ACTION: f"The action {action} is not in {self.action_space}",
+                    BAD_REWARD: f"A reward is NaN or infinite: {reward}",
+                    BAD_OBSERVATION: "An observation is NaN or infinite",
+                }[fault]
+            )
 
     def sample(
         self, batch_size: int, env: VecNormalize | None = None, beta: float | None = None
@@ -305,16 +310,21 @@ def _rows_for(capacity: int, n_envs: int, row_bytes: int) -> int:
 
 @compiled
 def _add_all(
-    replay: Replay,
-    before: np.ndarray,
-    actions: np.ndarray,
-    rewards: np.ndarray,
-    after: np.ndarray,
-    ends: np.ndarray,
-    cuts: np.ndarray,
-) -> None:
-    for env in range(len(actions)):
-        replay.add(env, before[env], actions[env], rewards[env], after[env], ends[env], cuts[env])
+    replay: Replay, rows: np.ndarray, steps: np.ndarray, n_numbers: int, n_actions: int
+) -> int:
+    """Return 0, or a fault that has kept all of them out."""
+    for env in range(len(steps)):
+        if not (are_finite(rows[0, env, :n_numbers]) and are_finite(rows[1, env, :n_numbers])):
+            return BAD_OBSERVATION
+        if not 0 <= steps[env]["action"] < n_actions:
+            return BAD_ACTION
+        if not math.isfinite(steps[env]["reward"]):
+            return BAD_REWARD
+    for env in range(len(steps)):
+        step = steps[env]
+        ends, is_cut = step["done"] and not step["is_cut"], step["done"] and step["is_cut"]
+        replay.add(env, rows[0, env], step["action"], step["reward"], rows[1, env], ends, is_cut)
+    return 0
 
 
 @compiled

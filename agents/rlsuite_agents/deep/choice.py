@@ -59,7 +59,7 @@ class NetworkChoice:
             captures = wish.cuda_graphs
             if captures == "auto":
                 captures = is_safe_to_capture(objective.online) and not users_torch_code(policy)
-            self.network = TorchNetwork(Plan(*wish[:6], captures), generator)  # type: ignore[call-arg]
+            self.network = TorchNetwork(Plan(*wish[:6], captures), generator)
         else:
             was_dense = earlier is not None and isinstance(earlier.network, DenseRunner)
             adam = Adam.of(policy, earlier.network.trainer.adam if was_dense else None)  # type: ignore[union-attr]

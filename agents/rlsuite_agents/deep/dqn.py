@@ -14,6 +14,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule, TrainFrequen
 from stable_baselines3.common.utils import get_parameters_by_name, update_learning_rate
 from stable_baselines3.dqn.policies import DQNPolicy
 
+from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.deep import optimizers, sb3_file
@@ -54,7 +55,6 @@ class PERDoubleDQN(SB3Loop):
     _choice: NetworkChoice | None = None
     _backend: tuple[Backend, int, Any] | None = None
     """With the revision, and the look of the buffer, that it was made for."""
-    _wound_at: int = -1
     _watches_rollouts: bool = False
 
     _stops_before_learning = True
@@ -190,12 +190,6 @@ class PERDoubleDQN(SB3Loop):
             vars(self)["_choice"] = choice
             self.run_state.revision += 1
         return choice
-
-    def _follow_settings(self) -> None:
-        if self._wound_at != self.run_state.revision:
-            self._check_settings()
-            self._wind_clock()
-            vars(self)["_wound_at"] = self.run_state.revision
 
     def _look_at_buffer(self) -> Any:
         buffer = self._buffer
@@ -366,7 +360,7 @@ class PERDoubleDQN(SB3Loop):
             logger.record(*entry)
 
     def __getstate__(self) -> dict[str, Any]:
-        compiled_views = {"_choice": None, "_backend": None}
+        compiled_views: dict[str, Any] = {"_choice": None, "_backend": None}
         state = super().__getstate__() | compiled_views
         for name, network in (
             ("batch_norm_stats", "q_net"),
@@ -403,10 +397,25 @@ class PERDoubleDQN(SB3Loop):
         """The best action if `deterministic`; otherwise it explores as in training."""
         if deterministic:
             return self.policy.predict(observation, state, episode_start, True)
-        actions = self._own_choice(observation)
+        actions = self._dense_choice(observation)
+        actions = self._own_choice(observation) if actions is None else actions
         others = self._random_actions(np.shape(actions))
         explores = self.generators["predict"].random(np.shape(actions)) < self.exploration_rate
         return np.where(explores, others, actions)[()], state
+
+    def _dense_choice(self, observation: Any) -> np.ndarray | None:
+        """For the very batch that training acts on, where that need not wait for torch."""
+        if observation is not self._last_obs or not (
+            self._choice and self._choice.why_torch is None
+        ):
+            return None
+        if replaced_method(self.policy, POLICY_METHODS) or replaced_method(
+            self.q_net, ["_predict"]
+        ):
+            return None
+        backend = self._current_backend()
+        backend.packing.write(backend.acting_views, ..., observation)
+        return backend.network.greedy_actions(backend.generator) + self.action_space.start
 
     def _own_choice(self, observation: Any) -> np.ndarray:
         """What the network chooses in training, epsilon aside."""

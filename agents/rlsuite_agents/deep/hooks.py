@@ -52,11 +52,13 @@ class PolicyWatch:
     """
 
     def __init__(self, policy: DQNPolicy) -> None:
-        modules, optimizer = list(policy.modules()), policy.optimizer
+        modules: list[Any] = list(policy.modules())
+        optimizer = policy.optimizer
         self._policy, self._weights = policy, list(policy.parameters())
         self._trained = list(policy.q_net.parameters())
-        self._sized = [*_hook_tables(policy), *map(vars, modules), vars(optimizer)]
-        self._sized += [each._modules for each in modules if not each._modules]
+        hooks = _hook_tables(policy)
+        self._empty = [table for table in hooks if not table]
+        self._sized: list[Any] = [*filter(None, hooks), *map(vars, modules), vars(optimizer)]
         tables = [table for each in modules for table in (each._modules, each._parameters)]
         if is_adam(optimizer):  # others make their state as they go
             tables += [optimizer.state, *optimizer.state.values()]
@@ -66,12 +68,14 @@ class PolicyWatch:
             ]
             tables += [each._buffers for each in modules if "frequencies" in each._buffers]
         self._parts = [table.values() for table in tables if table]
-        self._kept = list(itertools.chain(*self._parts))  # alive, so that their ids stay theirs
+        self._sized += self._parts
+        self._kept = list(itertools.chain(*self._parts))
         self._classes = list({type(each) for each in modules})
         self._seen = self._look()
 
     def has_changed(self) -> bool:
-        return self._look() != self._seen
+        are_same = all(map(operator.is_, itertools.chain(*self._parts), self._kept))
+        return not are_same or any(self._empty) or self._look() != self._seen
 
     def _look(self) -> tuple[Any, ...]:
         optimizer = self._policy.optimizer
@@ -81,7 +85,6 @@ class PolicyWatch:
             type(optimizer).step,
             [(len(group["params"]), *map(group.get, _OPTIONS)) for group in optimizer.param_groups],
             sum(map(len, self._sized)),
-            list(map(id, itertools.chain(*self._parts))),
             list(map(torch.Tensor.data_ptr, self._weights)),
             list(map(_TRAINING_FLAGS, self._trained)),
             list(map(_FORWARD, self._classes)),

@@ -57,9 +57,7 @@ class Packing:
 
 def _shaped(observations: Any, place: np.ndarray) -> Any:
     """SB3's buffers give a discrete observation an axis of its own."""
-    if isinstance(observations, torch.Tensor):
-        observations = observations.detach().cpu().numpy()
-    return np.reshape(observations, place.shape)
+    return np.asarray(observations).reshape(place.shape)
 
 
 def _require_supported(space: spaces.Space) -> None:

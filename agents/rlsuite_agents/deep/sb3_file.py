@@ -114,7 +114,7 @@ def _constants(entry: dict[str, str]) -> list[Any]:
 
 
 def _policy(entry: dict[str, str]) -> str | None:
-    module, name, *_ = [*_constants(entry), None, None]
+    module, name, *_ = [*_constants(entry), "", ""]
     is_stock = module == "stable_baselines3.dqn.policies"
     return {"DQNPolicy": "MlpPolicy"}.get(name, name) if is_stock else None
 

@@ -184,9 +184,6 @@ class SB3Loop(DeepAgent):
         self._schedules.clock.settle()
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
-    def _follow_settings(self) -> None:
-        raise NotImplementedError
-
     def _update_learning_rate(self, optimizers: Any) -> None:
         self._follow_settings()
         self._schedules.read_now(LEARNING_RATE)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.utils import update_learning_rate
 
-from gym_rlsuite.jit import compiled
+from gym_rlsuite.jit import compiled, unpin
 from rlsuite_agents.deep.backend import Backend
 from rlsuite_agents.deep.routine import Routine
 from rlsuite_agents.loops.feeder import unbatch
@@ -74,13 +74,14 @@ class TorchLearner:
 
 @compiled
 def _begin(routine: Routine, env: int, row: np.ndarray) -> int:
-    return routine.begin(env, row)
+    return unpin(routine).begin(env, row)
 
 
 @compiled
 def _record(
     routine: Routine, env: int, reward: float, row: np.ndarray, terminated: bool, truncated: bool
 ) -> tuple[int, bool, int]:
+    routine = unpin(routine)
     fault = routine.record(env, reward, row, terminated, truncated)
     if fault or env < len(routine.actions) - 1:
         return fault, False, 0

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gym_rlsuite.jit import compiled
+from gym_rlsuite.jit import compiled, pin, unpin
 from rlsuite_agents.core.learner import BAD_REWARD, Learner
 from rlsuite_agents.loops.masks import ActionMasks, Mask
 from rlsuite_agents.loops.state import RunState, Setup, Step
@@ -16,7 +16,7 @@ _LARGEST_REWARD = float(np.finfo(np.float32).max)
 
 @compiled
 def _start(learner: Learner, env: int, observation: Any, mask: Mask) -> int:
-    return learner.start(env, observation, mask)
+    return unpin(learner).start(env, observation, mask)
 
 
 @compiled
@@ -30,7 +30,7 @@ def _step(
     truncated: bool,
 ) -> int:
     rounded = np.float64(np.float32(reward))  # as a VecEnv hands it over
-    return learner.step(env, rounded, observation, mask, terminated, truncated)
+    return unpin(learner).step(env, rounded, observation, mask, terminated, truncated)
 
 
 class Feeder:
@@ -39,13 +39,20 @@ class Feeder:
         self.actions = state.next_actions(setup.env.num_envs)
         self.n_actions, self.first_action = int(setup.action_space.n), int(setup.action_space.start)
         self.masks = ActionMasks(setup.env, self.n_actions) if setup.uses_masks else None
-        self.starts, self.steps = _Bindings(_start, setup), _Bindings(_step, setup)
+        learner = functools.cache(lambda: pin(setup.learner))  # the fused loop may need none
+        self.starts, self.steps = (
+            _Bindings(_start, setup, learner),
+            _Bindings(_step, setup, learner),
+        )
 
     def start_episodes(self) -> None:
         """Choose the first action in every sub-environment."""
         for env, observation in enumerate(unbatch(self.state.observation)):
-            self.start_episode(env, observation, self.masks and self.masks.at_start(env))
+            self.start_episode(env, observation, self.first_mask(env))
         self.state.needs_start = False
+
+    def first_mask(self, env: int) -> Mask:
+        return None if self.masks is None else self.masks.at_start(env)
 
     def start_episode(self, env: int, observation: Any, mask: Mask) -> None:
         action = self.starts[mask is None](env, self.encode(observation), mask)
@@ -117,15 +124,15 @@ class Feeder:
 class _Bindings(dict[bool, Callable[..., int]]):
     """The machine code of one entry for one learner, with masks and without. It checks no types."""
 
-    def __init__(self, entry: Any, setup: Setup) -> None:
-        self.entry, self.learner = entry, setup.learner
+    def __init__(self, entry: Any, setup: Setup, pinned: Callable[[], Learner]) -> None:
+        self.entry, self.pinned = entry, pinned
         if not setup.is_compiled:
-            self[True] = self[False] = functools.partial(entry.function, self.learner)
+            self[True] = self[False] = functools.partial(entry.function, setup.learner)
 
     def __missing__(self, key: bool) -> Callable[..., int]:
         def bind(*arguments: Any) -> int:
-            machine_code = self.entry.specialise(self.learner, *arguments)
-            self[key] = functools.partial(machine_code, self.learner)
+            machine_code = self.entry.specialise(self.pinned(), *arguments)
+            self[key] = functools.partial(machine_code, self.pinned())
             return self[key](*arguments)
 
         return bind

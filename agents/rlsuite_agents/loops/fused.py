@@ -109,9 +109,7 @@ class FusedLoop:
         state.steps += rounds * len(self.envs)
         if not self.envs[0].twin.reports_success:
             episodes["success"] = np.nan
-        n_pending = (
-            np.count_nonzero(episodes["step"][-len(self.envs) :] == state.steps) * is_pending
-        )
+        n_pending = episodes["step"][-len(self.envs) :].tolist().count(state.steps) * is_pending
         self._count(episodes[: len(episodes) - n_pending])
         if not is_pending:
             state.observation = self._observations()

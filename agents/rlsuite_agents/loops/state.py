@@ -50,7 +50,7 @@ class Step:
         for kept, info in zip(infos, self.infos, strict=True):
             if "episode" in info:
                 kept["episode"] = {key: info["episode"][key] for key in "rlt"}
-        return {name: getattr(self, name) for name in self.__slots__} | {"infos": infos}  # type: ignore[attr-defined]
+        return {name: getattr(self, name) for name in self.__slots__} | {"infos": infos}
 
 
 @dataclass

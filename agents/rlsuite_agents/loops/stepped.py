@@ -56,13 +56,14 @@ class SteppedLoop:
             if self.runs_user_code and (has_changed(1) or state.revision != revision):
                 before = state.observation if previous is None else env.batch(previous)
                 results = env.batch_step(observation, reward, done, info)
-                state.pending = Step(before, feeder.actions + first, *results, None, masks)
+                state.pending = Step(before, feeder.actions + first, *results)
+                state.pending.masks = masks
                 break
             is_masked = masks is not None and (masks.are_used or "action_mask" in info)
             mask = masks.after_step(0, info, done) if is_masked else None  # type: ignore[union-attr]
             feeder.feed(0, observation, float(reward), bool(done), info, mask)
             if done:
-                feeder.start_episode(0, observation, masks and masks.at_start(0))
+                feeder.start_episode(0, observation, feeder.first_mask(0))
             previous = observation
         if previous is not None:
             state.observation = env.batch(previous)

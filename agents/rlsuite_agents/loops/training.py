@@ -148,7 +148,7 @@ class Training:
         found = inspect_env(setup.env)
         users_code = setup.why_not_fused or found.why_not_compiled
         reason = "fused=False" if setup.fused is False else users_code
-        reason = reason or pacing.why_every_step(callback)
+        reason = reason or (pacing.why_every_step(callback) if self.is_watched else None)
         dynamics = reason or setup.adapt(found.sub_envs[0].twin)
         if not isinstance(dynamics, str) and not all(map(sub_envs.is_running, found.sub_envs)):
             dynamics = "the env's state, or its count of steps, has been set by hand"

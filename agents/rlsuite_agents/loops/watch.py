@@ -32,7 +32,7 @@ class EnvWatch:
             if name in vars(layer)
         ]
         self._owners, self._names = [each for each, _ in places], [name for _, name in places]
-        self._generators: list[bytes] | None
+        self._generators: list[Any] | None
         self.mark()
 
     def mark(self) -> None:
@@ -62,6 +62,11 @@ class EnvWatch:
         """Whether part of the last step is still kept in the env, where using it overwrites it."""
         return getattr(masks, "has_method", False) or unwrap_vec_normalize(self.vec_env) is not None
 
-    def _generator_states(self) -> list[bytes]:
+    def _generator_states(self) -> list[Any]:
         generators = [vars(env).get("_np_random") for env in self._bases]
-        return [pickle.dumps(each and bit_generator_of(each).state) for each in generators]
+        states = [each and bit_generator_of(each).state for each in generators]
+        # Those of the rarer generators hold arrays, which `==` does not compare.
+        return [
+            each if each and each["bit_generator"] == "PCG64" else pickle.dumps(each)
+            for each in states
+        ]

@@ -131,7 +131,13 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
 
         def look() -> tuple[Any, ...]:
             addresses = map(torch.Tensor.data_ptr, tensors)  # type: ignore[arg-type]
-            return _READ_CLASS(cls), _READ_POLICY(policy), id(cls.rule), *map(rule.get, _RULE), *addresses
+            return (
+                _READ_CLASS(cls),
+                _READ_POLICY(policy),
+                id(cls.rule),
+                *map(rule.get, _RULE),
+                *addresses,
+            )
 
         def has_changed(steps_ahead: float) -> bool:
             if schedules.readers:
@@ -172,7 +178,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         return OneStep()
 
     def _traces(self, name: str, weights: str, trace_decay: float, replacing: bool) -> Traces:
-        """One env with a given step size gets the textbook's. An actor's have nothing to overshoot."""
+        """One env with a given step size gets the textbook's. So does an actor, with no target."""
         shape = (self.n_envs, *self.policy.array(weights).shape)
         is_guarded = (
             (self.n_envs > 1 or self._counts_visits()) and name != "actor" and trace_decay > 0

@@ -87,7 +87,7 @@ class ValuePolicy(BasePolicy):
 
     def greedy_probabilities(self, observations: Any, action_masks: Any = None) -> np.ndarray:
         actions, _ = self.predict(observations, action_masks=action_masks)
-        return np.eye(self.action_space.n)[np.ravel(actions) - self.action_space.start]
+        return np.eye(int(self.action_space.n))[np.ravel(actions) - self.action_space.start]
 
     def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
         return torch.as_tensor(self.predict(observation.numpy())[0])

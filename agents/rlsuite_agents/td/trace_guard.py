@@ -11,46 +11,47 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
-from rlsuite_agents.core.memory import Memory
 
 _NEARLY_ALL = 1 - 1e-12
 
 
 @kernel_methods
-class Guard(NamedTuple):
-    """Earlier steps are corrected against the value that they bootstrapped from. And an update of
-    a weight overwrites a share of what other sub-environments' traces have put there.
-    """
+class Bootstraps(NamedTuple):
+    """Earlier steps are corrected against the value that they bootstrapped from, not today's."""
 
-    bootstrapped: np.ndarray  # by sub-environment: whether it has, and from what value
-    overwritten: np.ndarray  # by weight: the sum of -log(1 - step size) over its updates
-    stamps: np.ndarray  # by trace: that sum, when the trace last allowed for it
+    last: np.ndarray  # by sub-environment: whether it has bootstrapped, and from what value
 
-    @classmethod
-    def create(cls, memory: Memory, name: str, shape: tuple[int, ...]) -> "Guard":
-        return cls(
-            memory.array(f"{name}_bootstrapped", (shape[0], 2), np.float64),
-            memory.array(f"{name}_overwritten", shape[1:], np.float64),
-            memory.array(f"{name}_stamps", (shape[0], math.prod(shape[1:])), np.float64),
-        )
-
-    def swap_baseline(self, env: int, value: float, next_value: float) -> float:
-        baseline = self.bootstrapped[env, 1] if self.bootstrapped[env, 0] else value
-        self.bootstrapped[env, 0], self.bootstrapped[env, 1] = True, next_value
+    def swap(self, env: int, value: float, next_value: float) -> float:
+        baseline = self.last[env, 1] if self.last[env, 0] else value
+        self.last[env, 0], self.last[env, 1] = True, next_value
         return baseline
 
     def cut(self, env: int) -> None:
-        self.bootstrapped[env, 0] = False
+        self.last[env, 0] = False
+
+
+@kernel_methods
+class NoBootstraps(NamedTuple):
+    def swap(self, env: int, value: float, next_value: float) -> float:
+        return value
+
+    def cut(self, env: int) -> None:
+        pass
+
+
+@kernel_methods
+class Rivals(NamedTuple):
+    """An update of a weight overwrites a share of what other sub-environments have put there."""
+
+    overwritten: np.ndarray  # by weight: the sum of -log(1 - step size) over its updates
+    stamps: np.ndarray  # by trace: that sum, when the trace last allowed for it
 
     def overwrite(self, env: int, place: int, index: int, action: int, step_size: float) -> None:
-        if len(self.stamps) > 1:
-            self.overwritten[index, action] -= math.log1p(-min(step_size, _NEARLY_ALL))
-            self.stamps[env, place] = self.overwritten[index, action]
+        self.overwritten[index, action] -= math.log1p(-min(step_size, _NEARLY_ALL))
+        self.stamps[env, place] = self.overwritten[index, action]
 
     def survival(self, env: int, place: int, index: int, action: int) -> float:
-        """The share of a trace that other sub-environments have left since it was last asked."""
-        if len(self.stamps) == 1:
-            return 1.0
+        """The share of a trace that the others have left since it was last asked."""
         change = self.stamps[env, place] - self.overwritten[index, action]
         self.stamps[env, place] = self.overwritten[index, action]
         return math.exp(change) if change < 0 else 1.0
@@ -60,15 +61,7 @@ class Guard(NamedTuple):
 
 
 @kernel_methods
-class NoGuard(NamedTuple):
-    """The textbook's traces, to the letter."""
-
-    def swap_baseline(self, env: int, value: float, next_value: float) -> float:
-        return value
-
-    def cut(self, env: int) -> None:
-        pass
-
+class NoRivals(NamedTuple):
     def overwrite(self, env: int, place: int, index: int, action: int, step_size: float) -> None:
         pass
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.memory import Memory
-from rlsuite_agents.td.trace_guard import Guard, NoGuard
+from rlsuite_agents.td.trace_guard import Bootstraps, NoBootstraps, NoRivals, Rivals
 from rlsuite_agents.td.values import LARGEST_ERROR, Values, add_step, value_of
 
 FAINTEST = 1e-4
@@ -18,7 +18,8 @@ FAINTEST = 1e-4
 class Traces(NamedTuple):
     """Per sub-environment, a packed list of traces, and where in it each weight stands."""
 
-    guard: Guard | NoGuard
+    bootstraps: Bootstraps | NoBootstraps
+    rivals: Rivals | NoRivals
     gamma_lambda: float
     ceiling: float  # 1 for replacing traces, infinity for accumulating ones
     counts: np.ndarray
@@ -38,10 +39,20 @@ class Traces(NamedTuple):
     ) -> "Traces":
         """`shape` is (envs, features, actions). Zeros that are never touched take no memory."""
         n_envs, capacity = shape[0], math.prod(shape[1:])
+        bootstraps: Bootstraps | NoBootstraps = NoBootstraps()
+        rivals: Rivals | NoRivals = NoRivals()
         if not is_guarded:
             cls.forget(memory, f"{name}_guard")
+        else:
+            bootstraps = Bootstraps(memory.array(f"{name}_guard_last", (n_envs, 2), np.float64))
+        if is_guarded and n_envs > 1:
+            rivals = Rivals(
+                memory.array(f"{name}_guard_overwritten", shape[1:], np.float64),
+                memory.array(f"{name}_guard_stamps", (n_envs, capacity), np.float64),
+            )
         return cls(
-            Guard.create(memory, f"{name}_guard", shape) if is_guarded else NoGuard(),
+            bootstraps,
+            rivals,
             gamma_lambda,
             1.0 if replacing else math.inf,
             memory.array(f"{name}_counts", (n_envs,), np.int64),
@@ -65,11 +76,11 @@ class Traces(NamedTuple):
         next_value: float,
         rate: float,
     ) -> bool:
-        """Move the slot's value, and all that have a trace, by the TD error. False on divergence."""
+        """Move the slot's value, and all with a trace, by the TD error. False on divergence."""
         value = value_of(values, slot, action)
         if not abs(target - value) < LARGEST_ERROR:
             return False
-        baseline = self.guard.swap_baseline(env, value, next_value)
+        baseline = self.bootstraps.swap(env, value, next_value)
         step = rate * values.visit(slot, action)
         self.mark(env, values, slot, action, 1.0, rate if self.ceiling == 1 else step)
         self.apply(env, values, step * (target - baseline))
@@ -80,23 +91,23 @@ class Traces(NamedTuple):
     def mark(
         self, env: int, values: Values, slot: int, action: int, factor: float, rate: float
     ) -> None:
-        """Add `factor` times the slot's features to one action's traces, ahead of a step of `rate`."""
+        """Add `factor` times the slot's features to an action's traces, before a step of `rate`."""
         for k in range(values.n_active(slot)):
             index, amount = values.feature(slot, k)
             if self.places[env, index, action] == 0:
                 self.put(env, self.counts[env], index, action, 0.0)
                 self.counts[env] += 1
-            place = np.int64(self.places[env, index, action]) - 1
-            strength = self.strengths[env, place] * self.guard.survival(env, place, index, action)
+            place = int(np.int64(self.places[env, index, action]) - 1)
+            strength = self.strengths[env, place] * self.rivals.survival(env, place, index, action)
             self.strengths[env, place] = min(strength + factor * amount, self.ceiling)
             step_size = rate * values.step_size(index, action) * amount * amount
-            self.guard.overwrite(env, place, index, action, step_size)
+            self.rivals.overwrite(env, place, index, action, step_size)
 
     def apply(self, env: int, values: Values, step: float) -> None:
         """Move each weight by `step` times its trace, and let the traces fade."""
         for place in range(self.counts[env] - 1, -1, -1):
             index, action = self.owners[env, place, 0], self.owners[env, place, 1]
-            strength = self.strengths[env, place] * self.guard.survival(env, place, index, action)
+            strength = self.strengths[env, place] * self.rivals.survival(env, place, index, action)
             values.weights[index, action] += step * values.step_size(index, action) * strength
             self.strengths[env, place] = strength * self.gamma_lambda
             if abs(strength * self.gamma_lambda) < FAINTEST:
@@ -106,7 +117,7 @@ class Traces(NamedTuple):
         for place in range(self.counts[env]):
             self.places[env, self.owners[env, place, 0], self.owners[env, place, 1]] = 0
         self.counts[env] = 0
-        self.guard.cut(env)
+        self.bootstraps.cut(env)
 
     def put(self, env: int, place: int, index: int, action: int, strength: float) -> None:
         self.owners[env, place, 0], self.owners[env, place, 1] = index, action
@@ -119,5 +130,5 @@ class Traces(NamedTuple):
         last = self.counts[env]
         owner = self.owners[env, last]
         self.put(env, place, owner[0], owner[1], self.strengths[env, last])
-        self.guard.move(env, last, place)
+        self.rivals.move(env, last, place)
         self.places[env, index, action] = 0

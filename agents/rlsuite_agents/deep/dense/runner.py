@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.dqn.policies import DQNPolicy
 
-from gym_rlsuite.jit import compiled
+from gym_rlsuite.jit import compiled, pin, unpin
 from rlsuite_agents.deep.dense.adam import GRADIENT, Adam, polyak_update, views_of
 from rlsuite_agents.deep.dense.learner import Trainer, gradient_step, greedy_action
 
@@ -24,10 +24,10 @@ class DenseRunner:
         self._gradients = views_of(trainer.adam, GRADIENT, self._weights)
 
     def update(self, generator: np.random.Generator) -> float:
-        return self._gradient_step(self.trainer, float(self.optimizer.param_groups[0]["lr"]))
+        return self._gradient_step(self._pinned, float(self.optimizer.param_groups[0]["lr"]))
 
     def greedy_actions(self, generator: np.random.Generator) -> np.ndarray:
-        self._choose(self.trainer, self.acting_rows, self._actions)
+        self._choose(self._pinned, self.acting_rows, self._actions)
         return self._actions
 
     def polyak_update(self, tau: float) -> None:
@@ -40,23 +40,27 @@ class DenseRunner:
                 weights.grad = gradient
 
     @functools.cached_property
+    def _pinned(self) -> Trainer:
+        return pin(self.trainer)
+
+    @functools.cached_property
     def _gradient_step(self) -> Callable[[Any, float], float]:
-        return _gradient_step.specialise(self.trainer, 0.0)
+        return _gradient_step.specialise(self._pinned, 0.0)
 
     @functools.cached_property
     def _choose(self) -> Callable[[Any, np.ndarray, np.ndarray], None]:
-        return _choose.specialise(self.trainer, self.acting_rows, self._actions)
+        return _choose.specialise(self._pinned, self.acting_rows, self._actions)
 
 
 @compiled
 def _gradient_step(trainer: Trainer, learning_rate: float) -> float:
-    return gradient_step(trainer, learning_rate)
+    return gradient_step(unpin(trainer), learning_rate)
 
 
 @compiled
 def _choose(trainer: Trainer, rows: np.ndarray, actions: np.ndarray) -> None:
     for env in range(len(rows)):
-        actions[env] = greedy_action(trainer, rows[env : env + 1])
+        actions[env] = greedy_action(unpin(trainer), rows[env : env + 1])
 
 
 @compiled

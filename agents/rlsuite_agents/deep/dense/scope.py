@@ -36,7 +36,7 @@ def why_not_dense(policy: DQNPolicy, batch_size: int) -> str | None:
     addresses = [each.data_ptr() for network in (online, target) for each in network.parameters()]
     if shapes[0] != shapes[1] or not all(map(torch.equal, online.buffers(), target.buffers())):
         return "the target network is not built like the online one"
-    if len(set(addresses)) != 4 * len(online.q_net[::2]):
+    if len(set(addresses)) != 4 * len(list(online.q_net)[::2]):
         return "some weights are shared"
     if work_of(policy, batch_size) > MOST_WORK:
         return f"weights times batch_size is over {MOST_WORK:,}"
@@ -44,15 +44,16 @@ def why_not_dense(policy: DQNPolicy, batch_size: int) -> str | None:
 
 
 def _why_not_plain(network: Any, policy: DQNPolicy) -> str | None:
-    if type(network) is not DeepQNetwork:
+    if network.__class__ is not DeepQNetwork:
         return f"the network is a {type(network).__name__}"
-    extractor, space = network.features_extractor, policy.observation_space
+    extractor: Any = network.features_extractor
+    space = policy.observation_space
     is_flat = type(extractor) is FlattenExtractor and type(extractor.flatten) is nn.Flatten
     if not (is_flat or type(extractor) is RandomFourierFeatures):
         return f"the features come from a {type(extractor).__name__}"
     if is_image_space(space):
         return "the observations are images"
-    layers = list(network.q_net) if type(network.q_net) is nn.Sequential else []
+    layers: list[Any] = list(network.q_net) if type(network.q_net) is nn.Sequential else []
     if list(map(type, layers)) != [nn.Linear, nn.ReLU] * (len(layers) // 2) + [nn.Linear]:
         return "the network is not made of linear layers and ReLUs"
     width = get_flattened_obs_dim(space)
