@@ -12,8 +12,7 @@ from gymnasium import spaces
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import NO_OUTCOME, Dynamics, TableDynamics
-from gym_rlsuite.guards import FixedArgument, Guarded
-from gym_rlsuite.jit import Compiled, compiled, pin, unpin
+from gym_rlsuite.jit import Compiled, compiled
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.stock import is_library, replaced_method
 from gym_rlsuite.streams import Stream
@@ -24,21 +23,20 @@ if TYPE_CHECKING:
 
 @compiled
 def reset_dynamics(dynamics: Dynamics, state: np.ndarray, stream: Stream) -> None:
-    unpin(dynamics).reset(state, stream)
+    dynamics.reset(state, stream)
 
 
 @compiled
 def step_dynamics(
     dynamics: Dynamics, state: np.ndarray, action: Any, stream: Stream
 ) -> tuple[float, bool, bool]:
-    return unpin(dynamics).step(state, action, stream)
+    return dynamics.step(state, action, stream)
 
 
 @compiled
 def _step_table(
     table: TableDynamics, state: np.ndarray, action: int, stream: Stream
 ) -> tuple[float, bool, bool]:
-    table = unpin(table)
     if not 0 <= state[0] < len(table.observations):
         raise IndexError("state[0] has been set to a number that is no state of this env")
     return table.step(state, action, stream)
@@ -55,33 +53,24 @@ def _observe_batch(dynamics: Dynamics, states: np.ndarray, out: np.ndarray) -> N
         dynamics.observe(states[index], out[index])
 
 
-def _refuse(env: "KernelEnv", name: str, value: Any) -> Any:
-    old = vars(env).get(name)
-    if value is old or (np.isscalar(value) and value == old):
-        return old
-    raise AttributeError(env.why_fixed(name))
+class _FixedArgument:
+    """One of the constructor's arguments, which the env may or may not keep."""
 
+    def __init__(self, name: str) -> None:
+        self.name = name
 
-def _same_shape(env: "KernelEnv", name: str, state: Any) -> np.ndarray:
-    if np.shape(state) != env.state.shape:
-        raise ValueError(f"state must have the shape {env.state.shape}, not {np.shape(state)}")
-    return np.require(state, env.state.dtype, ["C", "W"])
+    def __get__(self, env: "KernelEnv | None", _: type) -> Any:
+        if env is not None and not hasattr(env, f"_{self.name}_argument"):
+            raise AttributeError(f"{type(env).__name__} does not keep its {self.name}")
+        return self if env is None else getattr(env, f"_{self.name}_argument")
 
-
-def _rebind(env: "KernelEnv", name: str, dynamics: Dynamics) -> Dynamics:
-    if is_library(type(dynamics).__module__):  # our kernels trust that their arrays fit together
-        return _refuse(env, name, dynamics)
-    env._bound_generator = env._compiled_observe = None
-    return dynamics
-
-
-def _swap_model(env: "FiniteEnv", name: str, mdp: FiniteMDP) -> FiniteMDP:
-    old = env.mdp
-    if mdp.n_actions != old.n_actions or not np.array_equal(mdp.observations, old.observations):
-        raise ValueError("A new mdp must have the old one's states and actions: make a new env")
-    vars(env).update(dynamics=mdp.dynamics, _bound_generator=None)
-    env.state[1] = NO_OUTCOME
-    return mdp
+    def __set__(self, env: "KernelEnv", value: Any) -> None:
+        old = getattr(env, self.name, None)
+        if hasattr(env, "_dynamics") and not (
+            value is old or (np.isscalar(value) and value == old)
+        ):
+            raise AttributeError(env.why_fixed(self.name))
+        setattr(env, f"_{self.name}_argument", value)
 
 
 class KernelEnv(gym.Env):
@@ -89,22 +78,19 @@ class KernelEnv(gym.Env):
 
     metadata = {"render_modes": ["human", "rgb_array"], "render_fps": 10}  # noqa: RUF012
     has_goal = True
-    is_built = False
     fixed_arguments: ClassVar[tuple[str, ...]] = ()
     """The constructor's arguments that are built into the dynamics. Setting one is an error."""
 
     _step_entry: ClassVar[Compiled[..., tuple[float, bool, bool]]] = step_dynamics
-    state: np.ndarray
-    dynamics: Dynamics
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         # Of a user's class we cannot know which arguments its own methods read again.
         if is_library(cls.__module__):
             names = inspect.signature(cls).parameters.keys() - {"render_mode", *dir(cls)}
-            cls.fixed_arguments = tuple(sorted(names - {"mdp"}))
+            cls.fixed_arguments = tuple(sorted(names))
             for name in cls.fixed_arguments:
-                setattr(cls, name, FixedArgument(name, _refuse))
+                setattr(cls, name, _FixedArgument(name))
 
     def __init__(
         self,
@@ -114,8 +100,7 @@ class KernelEnv(gym.Env):
         action_space: spaces.Space,
         render_mode: str | None = None,
     ) -> None:
-        self.dynamics = dynamics
-        self.state = state
+        self._dynamics, self._state = dynamics, state
         self.observation_space = observation_space
         self.action_space = action_space
         modes = [None, *self.metadata["render_modes"]]
@@ -128,7 +113,28 @@ class KernelEnv(gym.Env):
         self._viewer: Viewer | None = None
         self._compiled_observe: Callable[[Dynamics, np.ndarray, np.ndarray], None] | None = None
         self._bound_generator: np.random.Generator | None = None
-        self.is_built = True
+
+    @property
+    def state(self) -> np.ndarray:
+        return self._state
+
+    @state.setter
+    def state(self, state: Any) -> None:
+        if np.shape(state) != self._state.shape:
+            raise ValueError(
+                f"state must have the shape {self._state.shape}, not {np.shape(state)}"
+            )
+        self._state = np.require(state, self._state.dtype, ["C", "W"])
+
+    @property
+    def dynamics(self) -> Dynamics:
+        return self._dynamics
+
+    @dynamics.setter
+    def dynamics(self, dynamics: Dynamics) -> None:
+        if is_library(type(dynamics).__module__) or isinstance(self, FiniteEnv):
+            raise AttributeError(self.why_fixed("dynamics"))  # our kernels trust their arrays
+        self._dynamics, self._bound_generator, self._compiled_observe = dynamics, None, None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -138,7 +144,7 @@ class KernelEnv(gym.Env):
         super().reset(seed=seed)
         if self._bound_generator is not self.np_random:
             self._bind()
-        self._compiled_reset(self._pinned, self.state, self._stream)
+        self._compiled_reset(self._dynamics, self._state, self._stream)
         self.episode_steps, self.episode_return, self.needs_reset = 0, 0.0, False
         if self.render_mode == "human":
             self.render()
@@ -150,7 +156,7 @@ class KernelEnv(gym.Env):
         if self._bound_generator is not self.np_random:
             self._bind()
         reward, terminated, success = self._compiled_step(
-            self._pinned, self.state, self.checked_action(action), self._stream
+            self._dynamics, self._state, self.checked_action(action), self._stream
         )
         self.episode_steps += 1
         self.episode_return += reward
@@ -168,7 +174,7 @@ class KernelEnv(gym.Env):
         if self._compiled_observe is None:
             arguments = self.dynamics, self.state, out.ravel()
             self._compiled_observe = observe_dynamics.specialise(*arguments)
-        self._compiled_observe(self.dynamics, self.state, out.ravel())
+        self._compiled_observe(self._dynamics, self._state, out.ravel())
         return out
 
     def info(self) -> dict[str, Any]:
@@ -224,7 +230,7 @@ class KernelEnv(gym.Env):
     def __getstate__(self) -> dict[str, Any]:
         # A copy keeps the episode in progress, but no window and no address in this process.
         local = ("_viewer", "_bound_generator", "_stream", "_compiled_reset", "_compiled_step")
-        return vars(self) | dict.fromkeys([*local, "_compiled_observe", "_pinned"])
+        return vars(self) | dict.fromkeys([*local, "_compiled_observe"])
 
     def why_fixed(self, name: str) -> str:
         return (
@@ -242,8 +248,7 @@ class KernelEnv(gym.Env):
         self._bound_generator = self.np_random
         self._stream = Stream.of(self.np_random)
         action = 0 if self._n_actions else np.zeros(self.action_space.shape or ())
-        self._pinned = pin(self.dynamics)
-        dynamics, state, stream = self._pinned, self.state, self._stream
+        dynamics, state, stream = self._dynamics, self._state, self._stream
         self._compiled_reset = reset_dynamics.specialise(dynamics, state, stream)
         self._compiled_step = self._step_entry.specialise(dynamics, state, action, stream)
 
@@ -254,19 +259,31 @@ class FiniteEnv(KernelEnv):
     _step_entry = _step_table
 
     def __init__(self, mdp: FiniteMDP, render_mode: str | None = None) -> None:
-        self.mdp = mdp
+        self._mdp = mdp
         observation_space = copy.deepcopy(mdp.observation_space)  # a space has a generator
         action_space: spaces.Space = spaces.Discrete(mdp.n_actions)
         super().__init__(
             mdp.dynamics, np.zeros(2, np.int64), observation_space, action_space, render_mode
         )
 
+    @property
+    def mdp(self) -> FiniteMDP:
+        return self._mdp
+
+    @mdp.setter
+    def mdp(self, mdp: FiniteMDP) -> None:
+        old = self._mdp
+        if mdp.n_actions != old.n_actions or not np.array_equal(mdp.observations, old.observations):
+            raise ValueError("A new mdp must have the old one's states and actions: make a new env")
+        self._mdp, self._dynamics, self._bound_generator = mdp, mdp.dynamics, None
+        self._state[1] = NO_OUTCOME
+
     def observation(self) -> Any:
-        table, state = self.mdp.observations, self.state.item(0)
+        table, state = self._mdp.observations, self._state.item(0)
         return table.item(state) if table.ndim == 1 else table[state].copy()
 
     def info(self) -> dict[str, Any]:
-        if self.mdp.action_mask is None:
+        if self._mdp.action_mask is None:
             return {}
         return {"action_mask": self.action_masks().astype(np.int8)}
 
@@ -274,21 +291,12 @@ class FiniteEnv(KernelEnv):
         return self.mdp.observations.take(states[:, 0], axis=0)
 
     def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
-        if self.mdp.action_mask is None:
+        if self._mdp.action_mask is None:
             return {}
         return {"action_mask": self.mdp.action_mask[states[:, 0]].astype(np.int8)}
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"dynamics": None}  # the model's arrays, a second time
+        return super().__getstate__() | {"_dynamics": None}  # the model's arrays, a second time
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
-        vars(self).update(attributes, dynamics=attributes["mdp"].dynamics)
-
-
-for _class, _name, _setter in [
-    (KernelEnv, "state", _same_shape),
-    (KernelEnv, "dynamics", _rebind),
-    (FiniteEnv, "dynamics", _refuse),
-    (FiniteEnv, "mdp", _swap_model),
-]:
-    setattr(_class, _name, Guarded(_name, _setter))
+        vars(self).update(attributes, _dynamics=attributes["_mdp"].dynamics)

@@ -23,7 +23,8 @@ class SB3Policy:
         model, network = self.model, self.network
         is_maskable = type(getattr(network, "action_dist", None)).__name__.startswith("Maskable")
         masks = {"action_masks": action_masks} if is_maskable else {}
-        is_stock = not any(replaced_method(each, ["predict"]) for each in (model, network))
+        parts = model, network, getattr(network, "q_net", network)
+        is_stock = not any(replaced_method(each, ["predict", "_predict"]) for each in parts)
         if is_stock and not deterministic and hasattr(network, "get_distribution"):
             distribution = network.get_distribution(self._tensor(observations), **masks)
             return distribution.distribution.probs.detach().cpu().numpy()

@@ -36,7 +36,7 @@ class MazeEnv(FiniteEnv):
         super().__init__(lattice_mdp(self.lattice, _pays_distance(reward)), render_mode)
 
     def info(self) -> dict[str, Any]:
-        return {"distance": self.lattice.distance.item(self.state.item(0))}
+        return {"distance": self.lattice.distance.item(self._state.item(0))}
 
     def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
         return {"distance": self.lattice.distance.take(states[:, 0])}

@@ -5,6 +5,7 @@ This module and `learning.py` are the adapter: SB3's underscored names go no fur
 
 import copy
 import math
+import operator
 import secrets
 import statistics
 import time
@@ -50,7 +51,7 @@ else:
 def kept_in_run_state(name: str) -> Any:
     """One of SB3's attributes, which the loops know by this name."""
     return property(
-        lambda self: getattr(self.run_state, name),
+        operator.attrgetter(f"run_state.{name}"),
         lambda self, value: setattr(self.run_state, name, value),
     )
 
@@ -323,12 +324,13 @@ class Agent(_Algorithm):
         with model_file.explaining_misfits():
             settings = model_file.settings_for(cls, saved, replacements)
             offered = {
-                name: settings.pop(name) for name in {*setting_names(cls), "policy"} & {*settings}
+                name: settings[name] for name in {*setting_names(cls), "policy"} & {*settings}
             }
             model = cls(env=None, _init_setup_model=False, **offered)  # type: ignore[call-arg]
+            # A subclass's constructor may have changed them on the way, as it did the first time.
             for name in ("observation_space", "action_space", "n_envs"):
                 settings[name] = saved["env"][name]
-            for name in settings.keys() - {"device"}:
+            for name in settings.keys() - {"device", "policy"}:
                 setattr(model, name, settings[name])
             model._drawn_seed = saved["state"].get("drawn_seed")
             if env is not None:

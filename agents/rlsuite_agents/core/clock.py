@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_rlsuite.jit import kernel_methods, unsigned
+from gym_rlsuite.jit import kernel_methods
 
-SCHEDULE_POINTS = 1000
+MOST_KNOTS = 8192
+PROGRESS, VALUE, SLOPE = range(3)
 LEARNING_RATE, EXPLORATION = range(2)
 _SMALLEST_FACTOR = 1e-100  # keeps a long decay out of the slow denormal numbers
 
@@ -15,7 +16,7 @@ READING = np.dtype(
         (name, np.float64)
         for name in (
             "steps",
-            "planned_steps",
+            "step_share",  # 1 / the planned steps
             "pace",  # 1, or 0 while the schedules are held
             "progress",  # from 0 to 1 over the planned steps
             "exploration",  # epsilon, or the temperature
@@ -27,24 +28,26 @@ READING = np.dtype(
             "initial",
             "final",
             "fraction",
+            "slope",  # of exploration, by progress
             "exploration_decay",
             "has_own_schedule",  # or else it follows its row of `tables`
             "held_exploration",  # NaN, unless the user has set it
         )
     ]
+    + [("segment", np.uint32, 2)]  # by row of `tables`: the knot that was last passed
 )
 
 
 @kernel_methods
 class Clock(NamedTuple):
     reading: np.ndarray
-    tables: np.ndarray  # the schedules at evenly spaced points, a row each
+    tables: np.ndarray  # (schedule, knot, PROGRESS, VALUE or SLOPE). The last knot is at infinity
 
     def tick(self, episode_ended: bool) -> None:
         """Move on by one step of one environment."""
         now = self.reading[0]
         now["steps"] += now["pace"]
-        now["progress"] = min(now["steps"] / now["planned_steps"], 1.0)
+        now["progress"] = min(now["steps"] * now["step_share"], 1.0)
         if episode_ended:
             self.end_episode()
         self.settle()
@@ -65,16 +68,16 @@ class Clock(NamedTuple):
         elif now["exploration_decay"] < 1:
             now["exploration"] = max(now["initial"] * now["exploration_factor"], now["final"])
         elif now["progress"] < now["fraction"]:
-            share = now["progress"] / now["fraction"]
-            now["exploration"] = now["initial"] + share * (now["final"] - now["initial"])
+            now["exploration"] = now["initial"] + now["progress"] * now["slope"]
         else:
             now["exploration"] = now["final"]
 
     def scheduled(self, row: int) -> float:
-        position = self.progress() * SCHEDULE_POINTS
-        point = unsigned(position)
-        before, after = self.tables[row, point], self.tables[row, point + 1]
-        return before + (position - point) * (after - before)
+        segments, progress = self.reading[0]["segment"], self.progress()
+        while progress >= self.tables[row, segments[row] + 1, PROGRESS]:
+            segments[row] += 1
+        knot = self.tables[row, segments[row]]
+        return knot[VALUE] + (progress - knot[PROGRESS]) * knot[SLOPE]
 
     def exploration(self) -> float:
         return self.reading[0]["exploration"]
@@ -94,4 +97,6 @@ def new_clock() -> Clock:
     now = reading[0]
     now["steps"] = now["progress"] = now["has_own_schedule"] = 0
     now["held_exploration"] = np.nan
-    return Clock(reading, np.zeros((2, SCHEDULE_POINTS + 2)))
+    now["segment"], tables = 0, np.zeros((2, MOST_KNOTS + 1, 3))
+    tables[:, 1, PROGRESS] = np.inf
+    return Clock(reading, tables)

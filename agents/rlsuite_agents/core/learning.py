@@ -9,7 +9,6 @@ from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
-from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import Dynamics
@@ -19,7 +18,13 @@ from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
 from rlsuite_agents.core.learner import error_for
 from rlsuite_agents.core.memory import Memory
-from rlsuite_agents.core.schedules import Reader, Schedules
+from rlsuite_agents.core.schedules import (
+    Reader,
+    ReportingConstant,
+    ReportingFloat,
+    ReportingLinear,
+    Schedules,
+)
 from rlsuite_agents.loops import sub_envs
 from rlsuite_agents.loops.log_timer import LogInterval, LogTimer
 from rlsuite_agents.loops.state import Setup, Step
@@ -51,7 +56,7 @@ class LearningAgent(Agent):
     _schedules: Schedules
     _memory: Memory
     _own_exploration: Schedule | None = None
-    _default_lr_schedule: Schedule
+    _default_lr_schedule: Schedule | None = None
     _saved_envs: list[dict[str, Any]] | None
     """From a model file: the sub-environments' episodes, until an env comes to go on with them."""
     _last_verdict: str
@@ -63,6 +68,10 @@ class LearningAgent(Agent):
 
     def _make_setup(self) -> Setup | None:
         """For the agent as it now stands. None if it must run on a loop of its own."""
+        raise NotImplementedError
+
+    def _grounds(self) -> Any:
+        """See `Setup.grounds`."""
         raise NotImplementedError
 
     def _setup_with(self, **parts: Any) -> Setup:
@@ -170,7 +179,8 @@ class LearningAgent(Agent):
         self._plan_schedules()
         self._follow_settings()
         self._schedules.read_ahead(self.n_envs)
-        self._schedules.clock.settle()
+        if not replaced_method(self, ["_on_step"]):  # which then sets the exploration rate itself
+            self._schedules.clock.settle()
         self._ready_env()
 
     def _catch_up(self, is_new_run: bool) -> None:
@@ -259,8 +269,17 @@ class LearningAgent(Agent):
             self._aim_exploration()
 
     def _setup_lr_schedule(self) -> None:
-        schedule = FloatSchedule(1.0 if self.learning_rate is None else self.learning_rate)
+        rate = 1.0 if self.learning_rate is None else self.learning_rate
+        inner = rate if callable(rate) else ReportingConstant(rate).reporting_to(self._on_lr_edit)
+        schedule = ReportingFloat(inner).reporting_to(self._on_lr_edit)
         self.lr_schedule = self._default_lr_schedule = schedule
+
+    def _on_lr_edit(self, name: str, value: Any) -> None:
+        self._default_lr_schedule = None
+
+    def _on_exploration_edit(self, name: str, value: Any) -> None:
+        settings = {"start": "initial_eps", "end": "final_eps", "end_fraction": "fraction"}
+        setattr(self, f"exploration_{settings[name]}", value)
 
     def _plan_schedules(self) -> None:
         state = self.run_state
@@ -276,12 +295,22 @@ class LearningAgent(Agent):
             constant = 1.0 if rate is None else checks.number("learning_rate", rate, 0, largest)
             reader: Any = constant
         else:
-            reader = Reader.of("learning_rate", self.lr_schedule, largest)
-        schedules.follow(LEARNING_RATE, reader, self.n_envs)
-        own = self._own_exploration
-        reader = own and Reader.of("exploration_schedule", own, math.inf)
-        schedules.follow(EXPLORATION, reader, self.n_envs)
+            reader = schedules.reader_for(LEARNING_RATE, "learning_rate", self.lr_schedule, largest)
+        schedules.follow(LEARNING_RATE, reader)
+        own = self._users_exploration()
+        reader = own and schedules.reader_for(EXPLORATION, "exploration_schedule", own, math.inf)
+        schedules.follow(EXPLORATION, reader)
         self._aim_exploration()
+
+    def _users_exploration(self) -> Schedule | None:
+        cls = type(self)
+        if cls.exploration_rate is not LearningAgent.exploration_rate:
+            raise ValueError(
+                f"{cls.__name__}.exploration_rate would never be read in training: assign to it, "
+                "or define exploration_schedule(self, progress_remaining)"
+            )
+        is_overridden = cls.exploration_schedule is not LearningAgent.exploration_schedule
+        return self.exploration_schedule if is_overridden else self._own_exploration
 
     def _exploration_range(self) -> tuple[float, float, float]:
         return self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction
@@ -295,7 +324,8 @@ class LearningAgent(Agent):
     @property
     def exploration_schedule(self) -> Schedule:
         """Epsilon, or the temperature, by the share of the run that remains. It may be replaced."""
-        return self._own_exploration or LinearSchedule(*self._exploration_range())
+        line = ReportingLinear(*self._exploration_range())
+        return self._own_exploration or line.reporting_to(self._on_exploration_edit)
 
     @exploration_schedule.setter
     def exploration_schedule(self, schedule: Schedule) -> None:
@@ -323,7 +353,8 @@ class LearningAgent(Agent):
     @_current_progress_remaining.setter
     def _current_progress_remaining(self, remaining: float) -> None:
         if hasattr(self, "_schedules"):
-            self._schedules.now["progress"] = min(max(1 - remaining, 0.0), 1.0)
+            now = self._schedules.now
+            now["progress"], now["segment"] = min(max(1 - remaining, 0.0), 1.0), 0
 
     def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
         self._schedules.plan(max(num_timesteps, 0), total_timesteps)
@@ -358,13 +389,13 @@ class LearningAgent(Agent):
     def _stored_settings(self) -> dict[str, Any]:
         settings = super()._stored_settings()
         if callable(self.learning_rate) or self.lr_schedule is not self._default_lr_schedule:
-            reader = Reader.of("learning_rate", self.lr_schedule, self._largest_learning_rate)
+            reader = Reader("learning_rate", self.lr_schedule, self._largest_learning_rate)
             settings["learning_rate"] = reader.storable(self._schedules.clock, LEARNING_RATE)
         return settings
 
     def _state(self) -> dict[str, Any]:
         own, clock = self._own_exploration, self._schedules.clock
-        reader = own and Reader.of("exploration_schedule", own, math.inf)
+        reader = own and Reader("exploration_schedule", own, math.inf)
         return super()._state() | {
             "memory": self._memory | {"clock": clock.reading},
             "exploration_schedule": reader and reader.storable(clock, EXPLORATION),
@@ -428,4 +459,5 @@ class LearningAgent(Agent):
             sub_envs.resume(sub_env, snapshot)
         state.needs_reset, state.env_watch, self._saved_envs = False, EnvWatch(self.env), None
         state.env_watch.mark_closely()
+        state.grounds = self._grounds(), []
         return True

@@ -3,10 +3,11 @@
 import dis
 import functools
 import inspect
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -15,71 +16,112 @@ from stable_baselines3.common.utils import ConstantSchedule, FloatSchedule, Line
 from stable_baselines3.common.vec_env import VecEnv
 
 from gym_rlsuite import checks
-from rlsuite_agents.core.clock import EXPLORATION, SCHEDULE_POINTS, Clock, new_clock
+from rlsuite_agents.core.clock import (
+    EXPLORATION,
+    MOST_KNOTS,
+    PROGRESS,
+    SLOPE,
+    VALUE,
+    Clock,
+    new_clock,
+)
 from rlsuite_agents.files.allowed import storable_record
 
 Schedule = Callable[[float], float]
 
-_REMAINING = [*np.linspace(1, 0, SCHEDULE_POINTS + 1).tolist(), 0.0]
+_GRID = np.linspace(0, 1, 1001)
+_PROBE = 0.382  # off-centre, so that no period of a schedule falls in step with it
+_TOLERANCE, _NEGLIGIBLE, _SHORTEST = 1e-3, 1e-6, 1e-12
 _DEEPEST = 6
 
 
 @storable_record
 @dataclass(frozen=True, eq=False)
 class SampledSchedule:
-    """What a model file keeps of a schedule written in Python: all that training reads of it."""
+    """Straight lines between knots: all that training reads of a schedule written in Python."""
 
     rates: np.ndarray = field(repr=False)
+    knots: np.ndarray | None = field(default=None, repr=False)
+    """By progress. Format 1 had evenly spaced ones, and a spare rate at the end."""
+
+    def __post_init__(self) -> None:
+        if self.knots is None:
+            vars(self).update(rates=self.rates[:-1], knots=_GRID)
+        knots: Any = self.knots
+        is_ordered = knots[0] == 0 and (np.diff(knots) > 0).all() and knots[-1] <= 1
+        if not (is_ordered and knots.shape == self.rates.shape and len(knots) <= MOST_KNOTS):
+            raise ValueError("A schedule's knots must rise from 0 to 1, and have a rate each")
 
     def __call__(self, progress_remaining: float) -> float:
-        position = (1 - progress_remaining) * SCHEDULE_POINTS
-        return float(np.interp(position, np.arange(len(self.rates)), self.rates))
+        return float(np.interp(1 - progress_remaining, self.knots, self.rates))  # type: ignore[arg-type]
 
 
-class Reader(NamedTuple):
-    """Keeps one row of the clock's tables in step with its schedule."""
+class Reader:
+    """Keeps one row of the clock's tables in step with a Python schedule."""
 
-    name: str
-    schedule: Any
-    largest: float
-    is_live: bool
-    """Whether it depends on more than its argument, so that it cannot be read ahead."""
+    def __init__(self, name: str, schedule: Schedule, largest: float) -> None:
+        self.name, self.source, self.largest = name, schedule, largest
+        self.schedule: Any = _unwrapped(schedule)
+        is_ours = type(self.schedule) in (ConstantSchedule, LinearSchedule, SampledSchedule)
+        self.samples = None if not is_ours and _is_live(self.schedule) else self._sample()
 
-    @classmethod
-    def of(cls, name: str, schedule: Schedule, largest: float) -> "Reader":
-        schedule = _unwrapped(schedule)
-        is_ours = type(schedule) in (ConstantSchedule, LinearSchedule, SampledSchedule)
-        return cls(name, schedule, largest, not is_ours and _is_live(schedule))
+    @property
+    def is_live(self) -> bool:
+        """Whether it must be asked at every step: it reads more than its argument, or is jagged."""
+        return self.samples is None
 
-    def read(self, clock: Clock, row: int, steps_ahead: float) -> None:
-        """Fill in the points that the next `steps_ahead` steps will pass."""
-        now = clock.reading[0]
-        progress = now["progress"]
-        reach = min(progress + steps_ahead / now["planned_steps"], 1.0)
-        points = slice(int(progress * SCHEDULE_POINTS), int(reach * SCHEDULE_POINTS) + 2)
-        if self.is_live:
-            clock.tables[row, points] = self._checked(self.schedule(1 - float(progress)))
+    def fill(self, clock: Clock, row: int) -> None:
+        if self.samples is None:
+            set_table(clock, row, [0.0], [self._at(float(clock.progress()))])
         else:
-            clock.tables[row, points] = self.values(points)
+            set_table(clock, row, self.samples.knots, self.samples.rates)
 
-    def values(self, points: slice) -> Any:
-        schedule = self.schedule
-        if type(schedule) is ConstantSchedule:
-            return self._checked(schedule.val)
-        if type(schedule) is SampledSchedule:
-            return schedule.rates[points]
-        return [self._checked(schedule(remaining)) for remaining in _REMAINING[points]]
+    def read_ahead(self, clock: Clock, row: int, steps: float) -> None:
+        """A user's code may have changed what the schedule gives in the next `steps`."""
+        if self.samples is not None:
+            now, knots = clock.reading[0], self.samples.knots
+            progress = float(now["progress"])
+            first, last = knots.searchsorted(
+                [progress, progress + steps * now["step_share"]], "right"
+            )
+            ahead = slice(first - 1, last + 1)
+            self.schedule = _unwrapped(self.source)
+            if type(self.schedule) is SampledSchedule and self.schedule is self.samples:
+                return
+            if list(map(self._at, knots[ahead].tolist())) == self.samples.rates[ahead].tolist():
+                return
+            self.samples = self._sample() or self.samples
+        self.fill(clock, row)
 
     def storable(self, clock: Clock, row: int) -> Any:
         """The schedule as a file can hold it. Of a live one, that is its present value."""
-        if type(self.schedule) in (ConstantSchedule, LinearSchedule, SampledSchedule):
+        if type(self.schedule) in (ConstantSchedule, LinearSchedule):
             return self.schedule
-        if self.is_live:
-            return ConstantSchedule(float(clock.scheduled(row)))
-        return SampledSchedule(np.array(self.values(slice(None))))
+        return self.samples or ConstantSchedule(float(clock.scheduled(row)))
 
-    def _checked(self, value: Any) -> float:
-        value = float(value)
+    def _sample(self) -> Any:
+        """A thousand even steps, each split until a straight line fits it. None if too many."""
+        if type(self.schedule) is SampledSchedule:
+            return self.schedule
+        grid = _GRID[:1] if isinstance(self.schedule, ConstantSchedule) else _GRID
+        rates = {knot: self._at(knot) for knot in grid.tolist()}
+        floor, segments = _NEGLIGIBLE * max(rates.values()), list(itertools.pairwise(rates))
+        while segments and len(rates) < MOST_KNOTS:
+            start, end = segments.pop()
+            rate = self._at(probe := start + _PROBE * (end - start))
+            error = abs(rates[start] + _PROBE * (rates[end] - rates[start]) - rate)
+            if error > max(_TOLERANCE * rate, floor) and end - start > _SHORTEST:
+                rates[probe] = rate
+                segments += [(start, probe), (probe, end)]
+        knots = sorted(rates)
+        return (
+            None
+            if segments
+            else SampledSchedule(np.array([*map(rates.get, knots)]), np.array(knots))
+        )
+
+    def _at(self, progress: float) -> float:
+        value = float(self.schedule(1 - progress))
         if abs(value) < 1e-15:  # a line down to zero may round to just below it
             return 0.0
         if 0 <= value <= self.largest and value < math.inf:
@@ -87,8 +129,48 @@ class Reader(NamedTuple):
         return checks.number(self.name, value, 0, self.largest)
 
 
+def set_table(clock: Clock, row: int, knots: Any, rates: Any) -> None:
+    table, last = clock.tables[row], len(knots) - 1
+    table[: last + 1, PROGRESS], table[: last + 1, VALUE] = knots, rates
+    if last:
+        table[:last, SLOPE] = np.diff(rates) / np.diff(knots)
+    table[last, SLOPE], table[last + 1, PROGRESS] = 0, math.inf
+    clock.reading[0]["segment"][row] = 0
+
+
+class _Reporting:
+    """One of SB3's schedules that an agent has made, and that tells it of edits."""
+
+    __slots__ = ("report",)  # outside `vars`, where it would make a schedule look live
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name != "report" and hasattr(self, "report"):
+            self.report(name, value)
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        vars(self).update(state[0])
+        object.__setattr__(self, "report", state[1]["report"])
+
+    def reporting_to(self, report: Callable[[str, Any], None]) -> Self:
+        self.report = report
+        return self
+
+
+class ReportingFloat(_Reporting, FloatSchedule):
+    pass
+
+
+class ReportingConstant(_Reporting, ConstantSchedule):
+    pass
+
+
+class ReportingLinear(_Reporting, LinearSchedule):
+    pass
+
+
 def _unwrapped(schedule: Schedule) -> Schedule:
-    while type(schedule) is FloatSchedule:
+    while type(schedule) in (FloatSchedule, ReportingFloat):
         schedule = schedule.value_schedule
     return schedule
 
@@ -114,7 +196,7 @@ def _parts(value: Any) -> list[Any]:
         return [value.func, value.args, value.keywords]
     if isinstance(value, list | tuple | dict):
         parts = value.values() if isinstance(value, dict) else value
-        return list(parts) if len(value) <= SCHEDULE_POINTS else []
+        return list(parts) if len(value) <= len(_GRID) else []
     if inspect.ismodule(value) or inspect.isclass(value):
         return []
     call = inspect.getattr_static(value, "__call__", None)
@@ -145,32 +227,40 @@ class Schedules:
 
     def plan(self, steps: int, planned_steps: int) -> None:
         """Progress is the steps so far over the planned total, as in SB3, unless it is held."""
-        now = self.now
-        if now["pace"]:
-            now["steps"], now["planned_steps"] = steps, max(planned_steps, 1)
-            now["progress"] = min(steps / max(planned_steps, 1), 1.0)
+        if self.now["pace"]:
+            self._move_to(max(steps, 0), 1 / max(planned_steps, 1))
 
     def hold(self, progress: float) -> None:
-        now = self.now
-        now["steps"], now["planned_steps"], now["pace"], now["progress"] = progress, 1, 0, progress
+        self.now["pace"] = 0
+        self._move_to(progress, 1)
 
-    def follow(self, row: int, reader: Reader | float | None, steps: int) -> None:
-        """Make a row of the tables follow a constant, nothing, or for `steps` a schedule."""
+    def _move_to(self, steps: float, step_share: float) -> None:
+        now, progress = self.now, min(steps * step_share, 1.0)
+        if progress < now["progress"]:
+            now["segment"] = 0
+        now["steps"], now["step_share"], now["progress"] = steps, step_share, progress
+
+    def follow(self, row: int, reader: Reader | float | None) -> None:
+        """Make a row of the tables follow a schedule, a constant, or nothing."""
         self.readers.pop(row, None)
         if isinstance(reader, Reader):
             self.readers[row] = reader
-            reader.read(self.clock, row, steps)
+            reader.fill(self.clock, row)
         elif reader is not None:
-            self.clock.tables[row] = reader
+            set_table(self.clock, row, [0.0], [reader])
+
+    def reader_for(self, row: int, name: str, schedule: Schedule, largest: float) -> Reader:
+        """Sampling takes time, so the reader in hand stays while its schedule does."""
+        reader = self.readers.get(row)
+        return reader if reader and reader.source is schedule else Reader(name, schedule, largest)
 
     def read_ahead(self, steps: float) -> None:
-        """A user's code may have changed what the schedules read."""
         for row, reader in self.readers.items():
-            reader.read(self.clock, row, steps)
+            reader.read_ahead(self.clock, row, steps)
 
     def read_now(self, row: int) -> None:
         if row in self.readers:
-            self.readers[row].read(self.clock, row, 0)
+            self.readers[row].read_ahead(self.clock, row, 0)
 
     def aim_exploration(self, initial: float, final: float, fraction: float, decay: float) -> None:
         now, has_own = self.now, EXPLORATION in self.readers
@@ -180,19 +270,22 @@ class Schedules:
         if aims != tuple(now[name] for name in _AIMS):
             for name, aim in zip(_AIMS, aims, strict=True):
                 now[name] = aim
+            now["slope"] = (final - initial) / fraction if fraction else 0.0
             self.clock.settle()
 
     def why_live(self) -> str | None:
         live = [reader.name for reader in self.readers.values() if reader.is_live]
-        return f"the {live[0]} depends on more than the progress" if live else None
+        return f"the {live[0]} depends on more than the progress, or is jagged" if live else None
 
     def restore(self, reading: np.ndarray) -> None:
         """Format 1 kept fewer fields, and another kind of pace."""
         is_whole = reading.dtype == self.clock.reading.dtype
         for name in set(reading.dtype.names or ()) - (set() if is_whole else {"pace"}):
             self.clock.reading[name] = reading[name]
+        now = self.now
+        now["segment"] = 0
         if not (
-            0 <= self.now["progress"] <= 1 and self.now["steps"] >= 0 < self.now["planned_steps"]
+            0 <= now["progress"] <= 1 and min(now["steps"], now["step_share"], now["pace"]) >= 0
         ):
             raise LookupError("its schedules stand outside the run")
 

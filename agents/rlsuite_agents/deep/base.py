@@ -3,6 +3,7 @@
 import copy
 import enum
 import inspect
+import itertools
 import warnings
 from typing import Any, ClassVar, Literal
 
@@ -64,8 +65,6 @@ class DeepAgent(LearningAgent, DQN):
     batch_norm_stats_target: list[torch.Tensor]
     _counts: np.ndarray
     _buffer: Any
-    _agreed: dict[str, Any]
-    """What the buffer held of `_SHARED` when the model last looked."""
     _picks_device: bool
 
     _fixed_settings: ClassVar[tuple[str, ...]] = (
@@ -149,6 +148,14 @@ class DeepAgent(LearningAgent, DQN):
             "policy_kwargs" not in replacements or "optimizer_class" in replacements
         ):
             optimizers.rebuild(self.policy, description, replacements.get("optimizer_class"))
+        layers = saved["state"].get("layers")
+        if layers and not replacements.keys() & {"policy_kwargs", "policy_class", "policy"}:
+            for before, now in itertools.zip_longest(layers, _layers_of(self.policy)):
+                if before != now:
+                    raise ValueError(
+                        f"The saved network had a {before} where its settings give a {now}. Make "
+                        "the model, change it again, and call set_parameters(path)"
+                    )
         options = [dict(group) for group in self.policy.optimizer.param_groups]
         super().set_parameters(parameters, device=self.device)
         if "optimizer_kwargs" in (replacements.get("policy_kwargs") or {}):
@@ -172,7 +179,7 @@ class DeepAgent(LearningAgent, DQN):
                     f"The buffer does not match the model: its {name} is "
                     f"{getattr(buffer, name)}, and the model's is {getattr(self, name)}"
                 )
-        self._buffer, self._agreed = buffer, _UNSET
+        self._buffer = buffer
         self.run_state.revision += 1
         if self._built_with is not None:  # the settings that made the old buffer are free again
             self._built_with |= {
@@ -208,13 +215,13 @@ class DeepAgent(LearningAgent, DQN):
             self._check_other_buffer(buffer)
             return
         for name, setting in _SHARED.items():
-            if getattr(buffer, name) != self._agreed[name]:
+            if getattr(buffer, name) != (buffer.agreed or _UNSET)[name]:
                 setattr(self, setting, getattr(buffer, name))
-                if name == "alpha" and self._agreed is not _UNSET:
+                if name == "alpha" and buffer.agreed:
                     self.prioritized_replay = self.prioritized_replay or True
-        self._agreed = {name: getattr(self, setting) for name, setting in _SHARED.items()}
-        self._agreed["alpha"] *= bool(self.prioritized_replay)
-        for name, value in self._agreed.items():
+        buffer.agreed = {name: getattr(self, setting) for name, setting in _SHARED.items()}
+        buffer.agreed["alpha"] *= bool(self.prioritized_replay)
+        for name, value in buffer.agreed.items():
             setattr(buffer, name, value)
         buffer.generator, buffer.device = self.generators["replay"], self.device
 
@@ -246,13 +253,12 @@ class DeepAgent(LearningAgent, DQN):
         """Read a buffer, running no code from it. An episode goes on only if it really does."""
         buffer = load_buffer(path, self._make_buffer)
         if isinstance(buffer, PrioritizedReplayBuffer):  # the model's settings hold
-            alpha = self.per_alpha * bool(self.prioritized_replay)
+            buffer.agreed = {name: getattr(buffer, name) for name in _SHARED}
             bootstraps = self.replay_buffer_kwargs.get("handle_timeout_termination", True)
-            buffer.alpha, buffer.handle_timeout_termination = alpha, bootstraps
+            buffer.handle_timeout_termination = bootstraps
         elif isinstance(buffer, HerReplayBuffer) and truncate_last_traj:
             buffer.truncate_last_trajectory()
-        per_alpha, self.replay_buffer = self.per_alpha, buffer
-        self.per_alpha = per_alpha
+        self.replay_buffer = buffer
 
     def _normalizer(self) -> VecNormalize | None:
         """The env's `VecNormalize`, unless a wrapper outside it reshapes the observations."""
@@ -276,11 +282,16 @@ class DeepAgent(LearningAgent, DQN):
         return super()._state() | {
             "counts": self._counts,
             "optimizer": optimizers.describe(self.policy),
+            "layers": _layers_of(self.policy),
         }
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
         super()._restore(state, force_reset)
         self._counts[:] = state["counts"]
+
+
+def _layers_of(policy: DQNPolicy) -> list[str]:
+    return [type(each).__name__ for each in policy.q_net.modules() if not list(each.children())]
 
 
 def _check_stock_policy(policy_class: type, arguments: dict[str, Any], space: Any) -> None:

@@ -63,6 +63,8 @@ class PrioritizedReplayBuffer(BaseBuffer):
     """
 
     action_space: spaces.Discrete
+    agreed: dict[str, Any] | None = None
+    """The settings that a model last gave it. Any other values are the user's own edits."""
 
     def __init__(
         self,

@@ -43,7 +43,7 @@ class Wish(NamedTuple):
 
 
 class NetworkChoice:
-    """The dense back end wherever it applies, and else torch. It holds until `watch` says not."""
+    """The dense back end wherever it applies, and else torch. It holds until `has_changed()`."""
 
     network: DenseRunner | TorchNetwork
 
@@ -67,4 +67,9 @@ class NetworkChoice:
             self.network = DenseRunner(
                 policy, Trainer.of(objective.online, adam, *settings), wish.n_envs
             )
-        self.watch = PolicyWatch(policy)
+        self._watch = PolicyWatch(policy)
+
+    def has_changed(self) -> bool:
+        is_dense = isinstance(self.network, DenseRunner)
+        is_uneven = is_dense and len(set(self.network.trainer.adam.steps.tolist())) > 1  # type: ignore[union-attr]
+        return is_uneven or self._watch.has_changed()

@@ -4,6 +4,7 @@ import contextlib
 import math
 import operator
 import warnings
+import zlib
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
@@ -185,7 +186,7 @@ class PERDoubleDQN(SB3Loop):
     def _network_for(self, batch_size: int) -> NetworkChoice:
         """Kept while it fits, since moving tensors and capturing graphs take time."""
         wish, choice = self._wish(batch_size), self._choice
-        if choice is None or choice.wish != wish or choice.watch.has_changed():
+        if choice is None or choice.wish != wish or choice.has_changed():
             choice = NetworkChoice(wish, choice, self.generators["agent"])
             vars(self)["_choice"] = choice
             self.run_state.revision += 1
@@ -202,7 +203,7 @@ class PERDoubleDQN(SB3Loop):
             backend, revision, look = self._backend
             is_same = revision == self.run_state.revision and look == self._look_at_buffer()
             fits = batch_size in (None, self._choice.wish.batch_size)
-            if is_same and fits and not self._choice.watch.has_changed():
+            if is_same and fits and not self._choice.has_changed():
                 return backend
         return self._new_backend(batch_size or self.batch_size)
 
@@ -293,7 +294,8 @@ class PERDoubleDQN(SB3Loop):
             uses_masks=False,  # as in SB3's DQN
             longest_chunk=self._longest_chunk(),
             why_not_fused=why_torch and f"the network runs in torch, on {self.device}: {why_torch}",
-            has_changed=self._watch(),
+            has_changed=self._watch(routine),
+            grounds=self._grounds,
             publish=self._publish,
         )
 
@@ -303,10 +305,13 @@ class PERDoubleDQN(SB3Loop):
         work = work_of(self.policy, self.batch_size) * (self.n_envs if updates < 0 else updates)
         return max(_WORK_PER_CHUNK / max(work, 1), 1)
 
-    def _watch(self) -> Callable[[float], bool]:
+    def _watch(self, routine: Routine) -> Callable[[float], bool]:
         """For what `__setattr__` cannot see."""
         assert self._choice is not None
-        cls, policy, schedules, watch = type(self), self.policy, self._schedules, self._choice.watch
+        cls, policy, schedules, watch = type(self), self.policy, self._schedules, self._choice
+        state, rows = self.run_state, routine.observations
+        is_flat = isinstance(state.observation, np.ndarray) and routine.n_numbers == rows.shape[1]
+        keeps_plain_rows = is_flat and self._vec_normalize_env is None
 
         def look() -> tuple[Any, ...]:
             return (
@@ -319,10 +324,20 @@ class PERDoubleDQN(SB3Loop):
         def has_changed(steps_ahead: float) -> bool:
             if schedules.readers:
                 schedules.read_ahead(steps_ahead)
+            step = state.pending
+            if step is not None and keeps_plain_rows:  # SB3 stores `_last_obs` as it now stands
+                rows[:] = step.observation.reshape(rows.shape)
             return look() != seen or watch.has_changed()
 
         seen = look()
         return has_changed
+
+    def _grounds(self) -> Any:
+        observation = self.run_state.observation
+        parts = observation.values() if isinstance(observation, dict) else [observation]
+        weights = [each.numpy(force=True) for each in self.policy.q_net.parameters()]
+        checksums = [zlib.crc32(np.ascontiguousarray(each).data) for each in (*parts, *weights)]
+        return checksums, self.exploration_rate
 
     def _publish(self) -> dict[str, Any]:
         """Leave the logger, the optimizer and `.grad` as SB3 would have, and give its `locals`."""

@@ -87,6 +87,7 @@ class PolicyWatch:
             sum(map(len, self._sized)),
             list(map(torch.Tensor.data_ptr, self._weights)),
             list(map(_TRAINING_FLAGS, self._trained)),
+            list(map(torch.Tensor.stride, self._trained)),
             list(map(_FORWARD, self._classes)),
         )
 

@@ -1,5 +1,6 @@
 """Readying an optimizer for compiled code and CUDA graphs, and making it again from a file."""
 
+import operator
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from rlsuite_agents.files.codec import unstorable
 from rlsuite_agents.files.model_file import require_whole
 
 storable_class(RMSpropTFLike)
+_FORM = operator.attrgetter("dtype", "device")
 
 
 def is_adam(optimizer: torch.optim.Optimizer) -> bool:
@@ -25,12 +27,20 @@ def prepare(optimizer: torch.optim.Optimizer) -> None:
     if not is_adam(optimizer):
         return
     for group in optimizer.param_groups:
-        group["fused"] = True
+        group["fused"] = all(each.is_contiguous() for each in group["params"]) or None
         for weights in group["params"]:
             state = optimizer.state[weights]
             if not state:
                 state["step"] = torch.zeros(())
                 state |= {name: torch.zeros_like(weights) for name in ("exp_avg", "exp_avg_sq")}
+            for name in ("exp_avg", "exp_avg_sq"):  # neither kernel checks shapes or strides
+                if state[name].shape != weights.shape:
+                    raise ValueError(
+                        f"The optimizer's {name} has the shape {tuple(state[name].shape)}, and its "
+                        f"weights {tuple(weights.shape)}: make a new optimizer"
+                    )
+                if _FORM(state[name]) != _FORM(weights) or state[name].stride() != weights.stride():
+                    state[name] = torch.empty_like(weights).copy_(state[name])
             state["step"] = torch.as_tensor(
                 state["step"], dtype=torch.float32, device=weights.device
             )

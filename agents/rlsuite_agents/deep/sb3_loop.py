@@ -138,6 +138,8 @@ class SB3Loop(DeepAgent):
 
     def _n_collected(self) -> int:
         buffer = self.replay_buffer
+        if replaced_method(self, ["collect_rollouts", "_store_transition"]):  # perhaps elsewhere
+            return self.num_timesteps
         if isinstance(buffer, PrioritizedReplayBuffer):
             return int(buffer.replay.n_added())
         return self.num_timesteps if buffer.size() else 0
@@ -147,7 +149,9 @@ class SB3Loop(DeepAgent):
     def _sample_action(
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        warms_up = self._n_updates == 0 and self._n_collected() < learning_starts
+        warms_up = (
+            self._n_updates == 0 and max(self._n_collected(), self.num_timesteps) < learning_starts
+        )
         if not self._own_choice_of_actions():
             backend = self._current_backend()
             backend.packing.write(backend.acting_views, ..., self._last_obs)

@@ -36,9 +36,12 @@ def _step(
 class Feeder:
     def __init__(self, setup: Setup, state: RunState) -> None:
         self.setup, self.state, self.encode = setup, state, setup.encode
+        self.record_infos = setup.record_infos
         self.actions = state.next_actions(setup.env.num_envs)
         self.n_actions, self.first_action = int(setup.action_space.n), int(setup.action_space.start)
-        self.masks = ActionMasks(setup.env, self.n_actions) if setup.uses_masks else None
+        self.masks = (
+            ActionMasks(setup.env, self.n_actions, state.infos) if setup.uses_masks else None
+        )
         learner = functools.cache(lambda: pin(setup.learner))  # the fused loop may need none
         self.starts, self.steps = (
             _Bindings(_start, setup, learner),
@@ -49,7 +52,24 @@ class Feeder:
         """Choose the first action in every sub-environment."""
         for env, observation in enumerate(unbatch(self.state.observation)):
             self.start_episode(env, observation, self.first_mask(env))
-        self.state.needs_start = False
+        self.state.needs_start, self.state.grounds = False, None
+
+    def note_grounds(self) -> None:
+        """Call it before a user's code runs between two steps, and `choose_again()` after it."""
+        state, masks = self.state, self.masks
+        if state.pending is None and not (state.needs_reset or state.needs_start):
+            asked = range(len(self.actions)) if masks is not None and masks.has_method else ()
+            state.grounds = self.setup.grounds(), [masks.now(env).tolist() for env in asked]  # type: ignore[union-attr]
+
+    def choose_again(self) -> None:
+        """Actions are chosen as soon as a step is learned from, so a later change outdates them."""
+        before = self.state.grounds
+        if before is not None:
+            self.note_grounds()
+            if before != self.state.grounds:
+                for env, observation in enumerate(unbatch(self.state.observation)):
+                    self.start_episode(env, observation, self.masks and self.masks.now(env))  # type: ignore[arg-type]
+        self.state.grounds = None
 
     def first_mask(self, env: int) -> Mask:
         return None if self.masks is None else self.masks.at_start(env)
@@ -58,28 +78,32 @@ class Feeder:
         action = self.starts[mask is None](env, self.encode(observation), mask)
         self.actions[env] = action if 0 <= action < self.n_actions else self.fail(action)
 
-    def learn_from(self, step: Step) -> None:
-        state, masks = self.state, step.masks
+    def learn_from(self, step: Step, may_be_edited: bool = True) -> None:
+        state = self.state
+        masks: Any = step.masks
         state.pending, state.is_mid_step = None, True
         goes_on = not (state.needs_reset or state.needs_start)
-        played = step.actions - self.first_action if self.first_action else step.actions
-        if played.tolist() != self.actions.tolist():
-            self._replace_actions(played)
-        if self.setup.record_infos is not None:
-            self.setup.record_infos(step.infos, step.dones)
-        rewards, dones, infos = step.rewards.tolist(), step.dones.tolist(), step.infos
-        for env, observation in enumerate(unbatch(step.new_obs)):
-            done, info = dones[env], infos[env]
-            if isinstance(masks, ActionMasks):
+        if may_be_edited and (
+            self.first_action or step.actions.tobytes() != self.actions.tobytes()
+        ):
+            self._replace_actions(step.actions - self.first_action)
+        if self.record_infos is not None:
+            self.record_infos(step.infos, step.dones)
+        new_obs, is_read = step.new_obs, type(masks) is list
+        is_flat = type(new_obs) is np.ndarray and new_obs.ndim == 1
+        for env, observation in enumerate(new_obs.tolist() if is_flat else unbatch(new_obs)):
+            done, info, mask = bool(step.dones.item(env)), step.infos[env], None
+            if is_read:
+                mask = masks[env][0]
+            elif masks is not None and (masks.are_used or "action_mask" in info):
                 mask = masks.after_step(env, info, done)
-                first_mask = masks.at_start(env) if done and goes_on else None
-            else:
-                mask, first_mask = masks[env] if masks else (None, None)
-            self.feed(env, observation, rewards[env], done, info, mask)
+            self.feed(env, observation, float(step.rewards.item(env)), done, info, mask)
             if done and goes_on:
-                self.start_episode(env, observation, first_mask)
+                self.start_episode(
+                    env, observation, masks[env][1] if is_read else self.first_mask(env)
+                )
         if goes_on:
-            state.observation = step.new_obs
+            state.observation = new_obs
         state.is_mid_step = False
 
     def feed(
@@ -107,7 +131,7 @@ class Feeder:
     def _count_episode(self, info: dict[str, Any]) -> None:
         state = self.state
         state.episodes += 1
-        if self.setup.record_infos is None:
+        if self.record_infos is None:
             if info.get("episode") is not None:
                 state.recent_episodes.append(info["episode"])
             if info.get("is_success") is not None:

@@ -7,14 +7,14 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.stock import replaced_method
-from gym_rlsuite.twins.inspection import wrappers_of
+from gym_rlsuite.twins.inspection import inspect_env, wrappers_of
 
 Mask = np.ndarray | None
 
 
 class ActionMasks:
-    def __init__(self, vec_env: VecEnv, n_actions: int) -> None:
-        self.vec_env = vec_env.unwrapped
+    def __init__(self, vec_env: VecEnv, n_actions: int, infos: dict[int, Any]) -> None:
+        self.vec_env, self.infos = vec_env.unwrapped, infos
         self.shape = (n_actions,)
         self.has_method = _has_method(self.vec_env)
         self.are_used = self.has_method or "action_mask" in self.vec_env.reset_infos[0]
@@ -22,12 +22,18 @@ class ActionMasks:
     def at_start(self, env: int) -> Mask:
         return self.after_step(env, self.vec_env.reset_infos[env], False)
 
+    def now(self, env: int) -> Mask:
+        """In the middle of an episode. An env with a twin may have been stepped without `info`."""
+        if self.are_used and (sub_envs := inspect_env(self.vec_env).sub_envs):
+            return self.after_step(env, sub_envs[env].twin.info(), False)
+        return self.after_step(env, self.infos.get(env, {}), False)
+
     def after_step(self, env: int, info: dict[str, Any], done: bool) -> Mask:
         """None as long as the env has never given a mask."""
         mask = info.get("action_mask")
         if mask is None and not self.are_used:
             return None
-        self.are_used = True
+        self.are_used, self.infos[env] = True, {"action_mask": mask}
         mask = np.ones(self.shape, bool) if mask is None else self._checked(mask)
         if self.has_method and not done:  # afterwards the method speaks of the next episode
             mask &= self._checked(*self.vec_env.env_method("action_masks", indices=env))

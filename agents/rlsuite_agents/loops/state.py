@@ -77,6 +77,10 @@ class RunState:
     revision: int = 0
     """Rises whenever the agent is changed, which outdates its `Setup`."""
     env_watch: EnvWatch | None = None
+    grounds: Any = None
+    """What `Setup.grounds` gave when the next actions had just been chosen."""
+    infos: dict[int, Any] = field(default_factory=dict)
+    """By sub-environment, the last that held an action mask."""
 
     def next_actions(self, n_envs: int) -> np.ndarray:
         """Counted from 0."""
@@ -116,6 +120,8 @@ class Setup(NamedTuple):
     why_not_fused: str | None
     has_changed: Callable[[float], bool]
     """Looks again after a user's code, and reads the schedules for so many steps ahead."""
+    grounds: Callable[[], Any]
+    """Equal as long as nothing has changed that the next actions were chosen by."""
     publish: Callable[[], dict[str, Any]] | None
     """Brings the logger up to date for a callback, and gives more of its `locals`."""
     record_infos: Callable[[Any, np.ndarray], None] | None

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from stable_baselines3.common.vec_env import unwrap_vec_normalize
 
 from gym_rlsuite.stock import replaced_method
@@ -30,28 +31,35 @@ class SteppedLoop:
         if self.needs_no_arrays:
             self._step_alone(step, episode)
             return
-        feeder, state = self.feeder, self.state
-        actions = (
-            feeder.actions + feeder.first_action if feeder.first_action else feeder.actions.copy()
-        )
-        original = self.normalizer and self.normalizer.old_obs
-        state.is_mid_step = True
-        new_obs, rewards, dones, infos = self.env.step(actions)
-        state.steps += len(infos)
-        made = Step(
-            state.observation, actions, new_obs, rewards, dones, infos, original, feeder.masks
-        )
-        state.pending, state.is_mid_step = made, False
-        if not self.leaves_pending:
-            feeder.learn_from(made)
+        feeder, state, first = self.feeder, self.state, self.feeder.first_action
+        while True:
+            actions = feeder.actions + first if first else feeder.actions.copy()
+            original = self.normalizer and self.normalizer.old_obs
+            state.is_mid_step = True
+            new_obs, rewards, dones, infos = self.env.step(actions)
+            state.steps += len(infos)
+            made = Step(
+                state.observation, actions, new_obs, rewards, dones, infos, original, feeder.masks
+            )
+            if self.leaves_pending:
+                state.pending, state.is_mid_step = made, False
+                return
+            feeder.learn_from(made, may_be_edited=False)
+            if state.steps >= step or state.episodes >= episode:
+                return
 
     def _step_alone(self, step: float, episode: float) -> None:
         feeder, state, env, masks = self.feeder, self.state, self.env, self.feeder.masks
         has_changed, revision, first = feeder.setup.has_changed, state.revision, feeder.first_action
+        # SB3 gives a NumPy integer, whose methods a user's env may call.
+        numbers = range(first, first + feeder.n_actions)
+        names, next_action = (
+            list(np.array(numbers)) if self.runs_user_code else numbers,
+            feeder.actions.item,
+        )
         state.is_mid_step, previous = True, None
         while state.steps < step and state.episodes < episode:
-            action = feeder.actions[0] + first if first else feeder.actions[0]
-            observation, reward, done, info = env.step_alone(action)
+            observation, reward, done, info = env.step_alone(names[next_action()])
             state.steps += 1
             if self.runs_user_code and (has_changed(1) or state.revision != revision):
                 before = state.observation if previous is None else env.batch(previous)

@@ -41,8 +41,12 @@ class Training:
         state = self.state
         try:
             while self._has_work() and (setup := self.prepare()):
-                self.revision, self.setup = state.revision, setup
-                self._train(Feeder(setup, state))
+                assert state.env_watch is not None
+                self.revision, self.setup, self.watch = state.revision, setup, state.env_watch
+                self.has_changed, self.n_envs = setup.has_changed, setup.env.num_envs
+                self._train(feeder := Feeder(setup, state))
+                if not self._has_work() and state.grounds is None:
+                    feeder.note_grounds()
         finally:
             if state.is_mid_step:  # an error or Ctrl-C came between the env and the learner
                 state.needs_reset, state.pending, state.is_mid_step = True, None, False
@@ -63,6 +67,8 @@ class Training:
                 return
         elif state.needs_start:
             feeder.start_episodes()
+        else:
+            feeder.choose_again()
         loop = None
         while self.goes_on and state.steps < until:
             # Only a callback can have changed the env, and the stepped loop need not know.
@@ -76,46 +82,62 @@ class Training:
     def _run_to(self, loop: FusedLoop | SteppedLoop, step: float, episode: float) -> bool:
         """Whether the setup still holds. The fused loop runs one chunk."""
         state, callback, feeder = self.state, self.callback, loop.feeder
-        is_fused = isinstance(loop, FusedLoop)
+        advance, publish, is_fused = loop.advance, self.setup.publish, isinstance(loop, FusedLoop)
+        on_step = self._call_back if self.is_watched else None
         while True:
-            if self.marks_rollouts and not self.is_in_rollout:
-                self.is_in_rollout = True
-                if not self._holds_after(callback.on_rollout_start):
-                    return False
-            loop.advance(step, episode)
+            if self.marks_rollouts and not self._start_rollout(feeder):
+                return False
+            advance(step, episode)
             if (pending := state.pending) is None:
                 return self._log_if_due()
-            if not self.is_watched:
-                holds = (
-                    not self.setup.has_changed(len(feeder.actions))
-                    and state.revision == self.revision
-                )
-            else:
-                callback.update_locals(self._locals(pending))
-                holds = self._holds_after(self._call_back) and self.goes_on
-            if not (holds and self._learn(feeder, pending)):
+            if on_step is not None:
+                variables = {
+                    "actions": pending.actions,
+                    "buffer_actions": pending.actions,
+                    "new_obs": pending.new_obs,
+                    "rewards": pending.rewards,
+                    "dones": pending.dones,
+                    "infos": pending.infos,
+                }
+                callback.update_locals(variables if publish is None else variables | publish())
+            if not (self._holds_after(on_step) and self.goes_on):
                 return False
-            if is_fused or state.steps >= step or state.episodes >= episode:
-                return True
+            if is_fused or self.marks_rollouts or state.steps >= step:
+                return self._learn(feeder, pending)
+            feeder.learn_from(pending)
+            if state.episodes >= episode:
+                return self._log_if_due()
+
+    def _start_rollout(self, feeder: Feeder) -> bool:
+        if not self.is_in_rollout:
+            self.is_in_rollout = True
+            if self.state.grounds is None:
+                feeder.note_grounds()
+            if not self._holds_after(self.callback.on_rollout_start):
+                return False
+            feeder.choose_again()
+        return True
 
     def _call_back(self) -> None:
         self.goes_on = self.callback.on_step()
 
-    def _holds_after(self, users_code: Callable[[], None]) -> bool:
-        state, watch = self.state, self.state.env_watch
-        assert watch is not None
-        watch.mark()
-        steps = state.steps
-        users_code()
-        state.notice_env_use()
-        return not (
-            state.revision != self.revision
-            or state.steps != steps
-            or state.needs_reset
-            or state.needs_start
-            or self.setup.has_changed(self.setup.env.num_envs)
-            or watch.was_rebuilt()
-        )
+    def _holds_after(self, users_code: Callable[[], None] | None) -> bool:
+        """Whether the setup holds after it. None is for code that has run inside the step."""
+        state, watch = self.state, self.watch
+        if users_code is not None:
+            watch.mark()
+            steps = state.steps
+            users_code()
+            if watch.was_used():
+                state.notice_env_use()
+            if (
+                state.steps != steps
+                or state.needs_reset
+                or state.needs_start
+                or watch.was_rebuilt()
+            ):
+                return False
+        return state.revision == self.revision and not self.has_changed(self.n_envs)
 
     def _learn(self, feeder: Feeder, step: Step) -> bool:
         """Finish a pending step. Return whether the setup still holds."""
@@ -123,6 +145,7 @@ class Training:
         holds = self._log_if_due()
         if self.is_in_rollout:
             self.is_in_rollout = False
+            feeder.note_grounds()
             return self._holds_after(self.callback.on_rollout_end) and holds
         return holds
 
@@ -131,17 +154,6 @@ class Training:
             return True
         self.logs.plan_next()
         return self._holds_after(self.setup.dump_logs)
-
-    def _locals(self, step: Step) -> dict[str, Any]:
-        variables = {
-            "actions": step.actions,
-            "buffer_actions": step.actions,
-            "new_obs": step.new_obs,
-            "rewards": step.rewards,
-            "dones": step.dones,
-            "infos": step.infos,
-        }
-        return variables | self.setup.publish() if self.setup.publish else variables
 
     def _pick_loop(self, feeder: Feeder, last: Any) -> FusedLoop | SteppedLoop:
         setup, callback = self.setup, self.callback

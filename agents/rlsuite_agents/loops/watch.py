@@ -1,7 +1,9 @@
 """Noticing, cheaply, that someone else has stepped, reset or rebuilt the env."""
 
 import itertools
+import operator
 import pickle
+from types import SimpleNamespace
 from typing import Any
 
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
@@ -25,18 +27,22 @@ class EnvWatch:
         self._bases = [stack[-1] for stack in stacks]
         self._first_stack = stacks[0] if stacks else []
         self._mask_methods = list(map(getattr, self._first_stack, _NAMES, _NONES))
-        places = [
-            (layer, name)
-            for layer in itertools.chain(*stacks)
+        # One call reads them all, by paths such as "3.total_steps" among these layers.
+        self._layers = SimpleNamespace(
+            **{str(at): layer for at, layer in enumerate(itertools.chain(*stacks))}
+        )
+        paths = [
+            f"{at}.{name}"
+            for at, layer in vars(self._layers).items()
             for name in (*_COUNTERS, *["rewards"] * (type(layer).__name__ == "Monitor"))
-            if name in vars(layer)
+            if hasattr(layer, name)
         ]
-        self._owners, self._names = [each for each, _ in places], [name for _, name in places]
+        self._read = operator.attrgetter(*paths or ["__class__"])
         self._generators: list[Any] | None
         self.mark()
 
     def mark(self) -> None:
-        self._counters, self._generators = list(map(getattr, self._owners, self._names)), None
+        self._counters, self._generators = self._read(self._layers), None
 
     def mark_closely(self) -> None:
         """Also note the generators, which tell on envs that count nothing. It takes longer."""
@@ -46,7 +52,7 @@ class EnvWatch:
     def was_used(self) -> bool:
         if self._generators is not None and self._generators != self._generator_states():
             return True
-        return self._counters != list(map(getattr, self._owners, self._names))
+        return self._counters != self._read(self._layers)
 
     def was_rebuilt(self) -> bool:
         """Whether a sub-environment has been replaced or wrapped, or has other `action_masks`."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import zlib
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from gym_rlsuite.exact import FiniteMDP, model_of
 from gym_rlsuite.exact.bellman import table_of
 from gym_rlsuite.exact.planner import Planner
 from rlsuite_agents.core.agent import Agent
+from rlsuite_agents.loops import pacing
 from rlsuite_agents.tabular.policy import TabularPolicy, listed_observations
 
 
@@ -28,6 +30,8 @@ class PlanningAgent(Agent, BaseAlgorithm):
     tolerance: float
     _policy: TabularPolicy
     _problem: str
+    _written: int
+    """The checksum of the table as it was last written."""
     _plan: np.ndarray
     _residual: float
     _error_bound: float
@@ -77,7 +81,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
         self.policy_kwargs = listed_observations(self) | self.policy_kwargs
         arguments = self.observation_space, self.action_space
         self.policy = self.policy_class(*arguments, **self.policy_kwargs)  # type: ignore[assignment]
-        self._problem, self._plan = "", np.empty(0)
+        self._problem, self._plan, self._written = "", np.empty(0), self._table_checksum()
         self._residual = self._error_bound = math.inf
         self._finish_setup()
 
@@ -116,34 +120,62 @@ class PlanningAgent(Agent, BaseAlgorithm):
         self,
         total_timesteps: int,
         callback: MaybeCallback = None,
-        log_interval: int | None = None,
+        log_interval: int | Literal["auto"] | None = "auto",
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
     ) -> Self:
         """Sweep until converged, or `total_timesteps` times. `log_interval` counts sweeps."""
-        log_interval = checks.integer("log_interval", log_interval or 1, 1)
+        if log_interval is not None:
+            log_interval = checks.integer(
+                "log_interval", 1 if log_interval == "auto" else log_interval, 1
+            )
         tb_log_name = tb_log_name or type(self).__name__
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
-        mdp = model_of(self.env, time_limit=False).mdp
-        planner = self._planner_for(mdp)
         no_episode_ends = {"dones": np.zeros(self.n_envs, bool), "infos": [{}] * self.n_envs}
-        go_on = True
         callback.on_training_start(locals() | no_episode_ends, globals())
         try:
+            problem, is_watched = self._problem_now(None), not pacing.is_idle(callback)
+            go_on = True
             while go_on and self.num_timesteps < total_timesteps and not self.converged:
-                values, self._residual, self._error_bound = self._sweep(planner, self._plan)
+                values, self._residual, self._error_bound = self._sweep(problem[1], self._plan)
                 self.num_timesteps += 1
-                self._unwritten = mdp, planner, values
+                self._unwritten = *problem, values
                 go_on = callback.on_step()
-                if self.num_timesteps % log_interval == 0 or self.converged:
+                if log_interval and (self.num_timesteps % log_interval == 0 or self.converged):
                     self.dump_logs()
+                problem = self._problem_now(problem) if is_watched else problem
         finally:
             self.policy  # noqa: B018  (write the table, and let go of the solver's arrays)
             callback.on_training_end()
         return self
+
+    def _problem_now(self, last: tuple[FiniteMDP, Planner] | None) -> tuple[FiniteMDP, Planner]:
+        """After a user's code, which may have changed the env, the discount or the table."""
+        if self._unwritten is None and self._written != self._table_checksum():
+            if self.q_table.any():
+                raise ValueError(
+                    f"{type(self).__name__} works from values of its own, so edits to q_table "
+                    "would be lost. Set q_table[:] = 0 to plan afresh"
+                )
+            self._problem, self._written, last = "", self._table_checksum(), None
+        if last is None:
+            self._attach_env(self.env)  # type: ignore[arg-type]
+        mdp = model_of(self.env, time_limit=False).mdp
+        is_same = last is not None and last[0] is mdp and last[1].gamma == self.gamma
+        return last if last and is_same else (mdp, self._planner_for(mdp))
+
+    def _table_checksum(self) -> int:
+        return zlib.crc32(np.ascontiguousarray(self._policy.q_table).data)
+
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
+    ) -> None:
+        """Another model's table comes without its plan, so `learn` then plans afresh."""
+        super().set_parameters(load_path_or_dict, exact_match, device)
+        self._problem, self._written = "", self._table_checksum()
 
     def _planner_for(self, mdp: FiniteMDP) -> Planner:
         """Also starts afresh, unless the plan in hand is for this very model and discount."""
@@ -166,8 +198,8 @@ class PlanningAgent(Agent, BaseAlgorithm):
         q_values[tipped, actions[tipped]] = np.nextafter(q_values[tipped].max(axis=1), np.inf)
         rows = self.policy.index.rows(mdp.observations)
         self.q_table[rows] = q_values
-        if mdp.action_mask is not None:
-            self.policy.array("masked")[rows] = ~mdp.action_mask
+        self.policy.array("masked")[rows] = False if mdp.action_mask is None else ~mdp.action_mask
+        self._written = self._table_checksum()
 
     def predict(
         self,
@@ -186,8 +218,10 @@ class PlanningAgent(Agent, BaseAlgorithm):
     def action_probabilities(
         self, observations: Any, deterministic: bool = True, action_masks: Any = None
     ) -> np.ndarray:
-        q_values, _ = self.policy.batch_values(observations, action_masks)
-        return np.eye(q_values.shape[1])[q_values.argmax(axis=1)]
+        return self.policy.greedy_probabilities(observations, action_masks)
+
+    def state_values(self, observations: Any) -> np.ndarray:
+        return self.policy.batch_values(observations)[0].max(axis=1)
 
     def dump_logs(self) -> None:
         self.logger.record("train/residual", self.residual)

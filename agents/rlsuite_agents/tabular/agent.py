@@ -11,6 +11,9 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import ListedRows
 from gym_rlsuite.twins import Twin, inspect_env
 from rlsuite_agents.core.learner import Learner
+from rlsuite_agents.loops.masks import ActionMasks
+from rlsuite_agents.loops.state import Setup
+from rlsuite_agents.loops.watch import EnvWatch
 from rlsuite_agents.tabular.own_rule import OwnRule
 from rlsuite_agents.tabular.policy import Table, TabularPolicy, listed_observations
 from rlsuite_agents.td.agent import ValueAgent
@@ -24,6 +27,7 @@ class TabularAgent(ValueAgent):
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"TabularPolicy": TabularPolicy}
     policy: TabularPolicy
     visit_scale: float
+    _masks_are_of: EnvWatch | None = None
     _largest_learning_rate = 1.0
 
     def __init__(
@@ -107,6 +111,17 @@ class TabularAgent(ValueAgent):
             for sub_env in inspect_env(self.env).sub_envs[:1]:
                 if (mdp := sub_env.twin.mdp) is not None and mdp.action_mask is not None:
                     self.policy.array("masked")[self._rows_of(mdp)] = ~mdp.action_mask
+
+    def _make_setup(self) -> Setup:
+        state = self.run_state
+        if self._masks_are_of is not state.env_watch:  # another env, which may allow everything
+            vars(self)["_masks_are_of"], masked = state.env_watch, self.policy.array("masked")
+            if not ActionMasks(self.env, self.n_actions, state.infos).are_used and masked.any():  # type: ignore[arg-type]
+                masked[:] = False
+        return super()._make_setup()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_masks_are_of": None}
 
     def _rows_of(self, mdp: FiniteMDP) -> np.ndarray:
         index = self.policy.index

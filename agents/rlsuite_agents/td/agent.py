@@ -30,7 +30,7 @@ _NEVER_CALLED = (
 )
 _POLICY_METHODS = ("action_values", "batch_values")
 _READ_CLASS = operator.attrgetter("predict", "update", "_update_info_buffer", "dump_logs")
-_RULE = ("look_ahead", "follows")
+_READ_RULE = operator.attrgetter("look_ahead", "follows")
 _READ_POLICY = operator.attrgetter("action_values", "predict")
 
 
@@ -94,6 +94,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
             uses_masks=True,
             why_not_fused=reason or self._why_not_fused() or (records and f"{records} is replaced"),
             has_changed=self._watch(),
+            grounds=self._grounds,
             record_infos=records and self._update_info_buffer,
             **self._limits(),
         )
@@ -126,18 +127,18 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
 
     def _watch(self) -> Callable[[float], bool]:
         """For what `__setattr__` cannot see: patched classes, and tensors that have moved."""
-        cls, policy, rule = type(self), self.policy, vars(type(self.rule))
+        cls, policy, rule = type(self), self.policy, Rule if self.rule is None else type(self.rule)
         schedules, tensors = self._schedules, policy._buffers.values()
+        address = torch.Tensor.data_ptr
 
-        def look() -> tuple[Any, ...]:
-            addresses = map(torch.Tensor.data_ptr, tensors)  # type: ignore[arg-type]
-            return (
+        def look() -> list[Any]:
+            return [
                 _READ_CLASS(cls),
-                _READ_POLICY(policy),
                 id(cls.rule),
-                *map(rule.get, _RULE),
-                *addresses,
-            )
+                _READ_POLICY(policy),
+                _READ_RULE(rule),
+                *map(address, tensors),  # type: ignore[arg-type]
+            ]
 
         def has_changed(steps_ahead: float) -> bool:
             if schedules.readers:
@@ -146,6 +147,10 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
 
         seen = look()
         return has_changed
+
+    def _grounds(self) -> Any:
+        observation = self.run_state.observation
+        return self.policy.fingerprint(observation), self.exploration_rate, self.exploration
 
     def _explorer(self) -> Explorer:
         stream, scratch = Stream.of(self.generators["agent"]), np.zeros(self.n_actions)

@@ -38,6 +38,11 @@ class ValuePolicy(BasePolicy):
         """The kernels' view of the weights."""
         raise NotImplementedError
 
+    def fingerprint(self, observation: Any) -> Any:
+        """Changes with a batch of observations, and with their action values."""
+        observations, _ = as_batch(observation, self.observation_space)
+        return observations.tobytes(), type(self).action_values(self, observations).tobytes()
+
     def add_array(self, name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
         array = np.zeros(shape, dtype)  # unlike torch's, these take no memory until written
         self.register_buffer(name, torch.from_numpy(array))

@@ -68,6 +68,8 @@ def _why_not_plain(network: Any, policy: DQNPolicy) -> str | None:
     weights = [each for layer in layers[::2] for each in (layer.weight, layer.bias)]
     if width != policy.action_space.n + bool(network.dueling) or width != network.n_heads:  # type: ignore[attr-defined]
         return "the last layer does not fit the actions"
+    if not all(each.is_contiguous() for each in weights):
+        return "some weights are not contiguous"
     if list(map(id, weights)) != list(map(id, network.parameters())):
         return "the network has other weights than those of its layers"
     is_frozen = network is policy.q_net and not all(each.requires_grad for each in weights)
