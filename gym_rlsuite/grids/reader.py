@@ -1,5 +1,7 @@
 """Reads tracks and maps, in the forms in which courses and planners hand them out."""
 
+import contextlib
+import json
 import os
 import re
 from collections import Counter
@@ -27,6 +29,7 @@ GridSource = str | os.PathLike[str] | Iterable[Any] | Grid
 
 _TWO_NUMBERS = re.compile(r"[^\w#.]*(?:dim\W*)?(\d{1,9})[\Wx]+(\d{1,9})[^\w#.]*", re.IGNORECASE)
 _ONE_NUMBER = re.compile(r"\s*(\d{1,9})\s*")
+_LIST = re.compile(r"\s*(?:\w+ ?[=(] ?)?(\[.*\])[\s);]*", re.DOTALL)
 _OTHER_FORMATS = {
     "a picture": ".png .jpg .jpeg .gif .bmp .pgm .ppm .svg .pdf .tif .tiff .webp",
     "a spreadsheet": ".xlsx .xls .ods",
@@ -67,11 +70,11 @@ def read_grid(
 ) -> Grid:
     """The grid in a file, an array, a list of rows or a string of lines, given as `argument`."""
     symbols = symbols_by_cell(legend)
-    name, texts = _load(source, argument)
+    name, texts, is_text = _load(source, argument)
     texts = (text.rstrip(",;") for text in texts)  # a spreadsheet pads rows to the header's width
     lines = [Line(number, text) for number, text in enumerate(texts, 1) if text]
     try:
-        rows = _rows_of(lines, symbols, alphabet)
+        rows = _rows_of(lines, symbols, alphabet, is_text)
     except LineError as error:
         for kind, suffixes in _OTHER_FORMATS.items():
             if Path(name).suffix.lower() in suffixes.split():
@@ -97,9 +100,11 @@ def read_lake(source: GridSource, legend: Legend = None) -> list[str]:
     return [row.translate(str.maketrans(".CF", "FHG")) for row in grid.rows]
 
 
-def _rows_of(lines: list[Line], symbols: dict[str, str], alphabet: dict[str, Symbol]) -> list[Line]:
+def _rows_of(
+    lines: list[Line], symbols: dict[str, str], alphabet: dict[str, Symbol], is_text: bool
+) -> list[Line]:
     if is_numeric(lines):
-        header, body = None, numbers_as_symbols(lines, symbols)
+        header, body = None, numbers_as_symbols(lines, symbols, is_text)
     else:
         header, body = _split_header(lines)
         renamed = {ord(cell): symbol for cell, symbol in symbols.items() if len(cell) == 1}
@@ -110,15 +115,15 @@ def _rows_of(lines: list[Line], symbols: dict[str, str], alphabet: dict[str, Sym
     return rows
 
 
-def _load(source: GridSource, argument: str) -> tuple[str, Iterable[str]]:
-    """What to call the source in an error, and its lines."""
+def _load(source: GridSource, argument: str) -> tuple[str, Iterable[str], bool]:
+    """What to call the source in an error, its lines, and whether it is text, not cells."""
     if isinstance(source, Grid) or (isinstance(source, str) and "\n" in source):
-        return argument, str(source).removeprefix("\ufeff").splitlines()
+        return argument, *_lines_in(str(source).removeprefix("\ufeff"))
     name = argument
     if isinstance(source, str | os.PathLike):
         name, path = os.fspath(source), Path(source).expanduser()
         if path.suffix.lower() != ".npy":
-            return name, _read_file(path, argument).splitlines()
+            return name, *_lines_in(_read_file(path, argument))
         try:
             source = np.lib.format.open_memmap(path, "r")  # loads no pickle
         except Exception as error:  # a damaged header fails in many ways
@@ -129,11 +134,21 @@ def _load(source: GridSource, argument: str) -> tuple[str, Iterable[str]]:
             f"and at most {MAX_CELLS:,} cells"
         )
     try:
-        return name, [_text_of(row).lstrip("\ufeff").rstrip("\r\n") for row in source]
+        rows = list(source)
+        texts = [_text_of(row).lstrip("\ufeff").rstrip("\r\n") for row in rows]
+        return name, texts, all(isinstance(row, str) for row in rows)
     except TypeError:
         raise ValueError(
             f"{argument} must be a path or a list of rows, not {source!r:.60}"
         ) from None
+
+
+def _lines_in(text: str) -> tuple[list[str], bool]:
+    """A list of rows, as JSON or Python writes it, has a line for each row."""
+    if listed := _LIST.fullmatch(text):
+        with contextlib.suppress(ValueError, TypeError, RecursionError):
+            return list(map(_text_of, json.loads(listed[1].replace("'", '"')))), False
+    return text.splitlines(), True
 
 
 def _text_of(row: Any) -> str:

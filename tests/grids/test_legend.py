@@ -1,3 +1,4 @@
+import json
 import random
 from pathlib import Path
 
@@ -40,6 +41,60 @@ def test_numbers_are_read_by_any_legend_and_never_without_one(name):
         assert read_grid(name, "track", legend).rows == ROWS
     with pytest.raises(ValueError, match="Give a legend"):
         read_grid(name, "track")
+
+
+def frame_text(**options):
+    return lambda grid: pd.DataFrame(grid).to_csv(**options)
+
+
+def with_first_row(cell):
+    return lambda grid: ",".join(cell * grid.shape[1]) + "\n" + NUMBERS["bare"](grid[1:])
+
+
+ANY_CELLS = {
+    "pandas": frame_text(),
+    "tabs": frame_text(sep="\t"),
+    "no index": frame_text(index=False),
+    "bare": frame_text(index=False, header=False),
+    "printed": str,
+    "printed frame": lambda grid: str(pd.DataFrame(grid)),
+    "list": lambda grid: f"grid = {grid.tolist()}",
+    "JSON": lambda grid: json.dumps(grid.tolist(), indent=1),
+}
+SYMBOLS = ANY_CELLS | {"list of rows": lambda grid: str(list(map("".join, grid)))}
+NUMBERS = ANY_CELLS | {
+    "no header": frame_text(header=False),
+    "repr": repr,
+    "decimal commas": lambda grid: frame_text(sep=";", decimal=",")(grid * 1.0),
+    "sized": lambda grid: "{},{}\n".format(*grid.shape) + NUMBERS["bare"](grid),
+}
+BROKEN = {"walls among numbers": with_first_row("#"), "unknown cells": with_first_row("?")}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_saved_grid_is_read_as_it_was_or_refused_only_where_labels_could_be_cells(seed):
+    rng = np.random.default_rng(seed)
+    for _ in range(30):
+        cells = rng.choice([*"#.."], rng.integers(2, 8, 2))
+        cells.flat[rng.choice(cells.size, 2, replace=False)] = "S", "F"
+        legend = "".join(rng.permutation([*"#.SF"]))
+        numbers = np.vectorize(legend.index)(cells)
+        for forms, grid, given in [(SYMBOLS, cells, None), (NUMBERS | BROKEN, numbers, legend)]:
+            for form, save in forms.items():
+                Path("map.txt").write_text(text := save(grid))
+                try:
+                    rows = read_grid("map.txt", "track", given).rows
+                except ValueError:
+                    assert form in BROKEN or min(cells.shape) <= len(legend), text
+                else:
+                    assert rows == tuple(map("".join, cells)), text
+
+
+def test_a_first_row_that_pandas_may_have_added_is_refused_in_text_but_not_in_an_array():
+    lake = np.array([[0, 1, 2, 3], [1, 1, 1, 1]])
+    with pytest.raises(ValueError, match="line 1: the first row may be cells, or labels"):
+        read_grid(NUMBERS["bare"](lake), "track", "S.#F")
+    assert read_grid(lake, "track", "S.#F").rows == ("S.#F", "....")
 
 
 def test_a_legend_may_name_any_number_or_symbol():
