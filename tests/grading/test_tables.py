@@ -79,6 +79,9 @@ def test_files_as_people_save_them_give_the_same_policy(form):
         (NAMED.to_csv().replace("Right", "Rigth"), "'Rigth' names no state and no action"),
         (FRAME.set_axis(list("ABCD"), axis=1).to_csv(), "'B', 'C', 'D' names no"),
         (NAMED.to_csv().replace("\n0,0.1257302210933933", "\n0,n/a"), "Line 2.*n/a"),
+        (NAMED.set_axis(["links", "unten", "rechts", "oben"], axis=1).to_csv(), "'links', 'unten'"),
+        (f"{Q}\nPolicy:\n{BEST}", "not one whole list"),
+        (pd.DataFrame(BEST.reshape(4, 4)).to_json(), "either way round"),
         ("Order: up down left right\n" + FRAME.to_csv(), "orders the actions"),
         (np.array2string(Q, threshold=9), "cut short by"),
         ((FRAME * np.nan).to_csv(), "only NaN"),
@@ -160,6 +163,22 @@ def test_a_whole_table_with_signed_velocities_needs_no_note():
     signed = RowIndex(BEND.observation_space).observations(np.arange(400)) - [0, 0, 2, 2]
     table = from_text(beside(signed, q_values).to_csv(index=False), layout)
     assert (exact.evaluate(BEND, table.policy()).regret, table.note) == (0, "")
+
+
+def test_a_blackjack_table_may_be_keyed_by_observations():
+    layout = layout_of(gym.make("Blackjack-v1"))
+    q_values = np.random.default_rng(0).normal(size=(704, 2))
+    best = q_values.argmax(axis=1)
+    keys = [(player, dealer, bool(ace)) for player, dealer, ace in np.ndindex(32, 11, 2)]
+    policy = pd.Series(best, map(str, keys)).to_csv(header=False)
+    for text in (str(dict(zip(keys, q_values, strict=True))), policy):
+        assert from_text(text, layout).policy().tolist() == best.tolist()
+
+
+def test_a_column_beside_a_whole_table_is_skipped_with_a_note():
+    table = from_text(NAMED.iloc[::-1].assign(tile="ice").iloc[:, ::-1].assign(n=3).to_csv())
+    assert table.policy().tolist() == BEST.tolist()
+    assert table.note == "Skipped the column 'tile', 'n'."
 
 
 def test_unlisted_states_of_a_table_of_probabilities_act_at_random():

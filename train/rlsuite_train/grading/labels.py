@@ -1,59 +1,102 @@
-"""What the labels in a table mean."""
+"""What the text in a cell means: a number, an action, or the heading of a column."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from rlsuite_train.grading.formats import Cell
+from rlsuite_train.grading.layout import Layout
 
-ACTION_WORDS = ("up", "down", "left", "right", "pick up", "drop off", "stick", "hit", "coast")
-# A table keeps to one of these. Its D is down beside a U, and a drop-off beside an N.
+_ACTIONS = ("up", "down", "left", "right", "pick up", "drop off", "stick", "hit")
+# A table keeps to one spelling. Its D is down beside a U, and a drop-off beside an N.
 _SPELLINGS = (
-    r"up|north|[↑⬆▲⇧] down|south|[↓⬇▼⇩] left|west|[←⬅◀⇦] right|east|[→➡▶⇨] "
-    r"pick(up)? drop(off)? stick|stand|stay hit coast",
-    r"u d l r p",
-    r"n s w e p d",
-    r"\^ v < >",
-    r"(?!) (?!) (?!) (?!) (?!) (?!) s h",
+    "up/north/↑/⬆/▲ down/south/↓/⬇/▼ left/west/←/⬅/◀ right/east/→/➡/▶ pick drop/dropoff "
+    "stick/stand hit",
+    "u d l r",
+    "n s w e p d",
+    "^ v < >",
 )
 _ROLES = {
     "index": r"|index|unnamed \d+|level \d+",
-    "state": r"s|states?|state ?(id|index)|obs|observation|key",
-    "y": r"y|row",
-    "x": r"x|col|column",
-    "vx": r"v ?x|x vel(ocity)?",
-    "vy": r"v ?y|y vel(ocity)?",
+    "state": r"s|states?|state ?(id|index)|obs|observation|keys?",
+    "y": r"(pos )?y( pos)?|row",
+    "x": r"(pos )?x( pos)?|col|column",
+    "vx": r"v(el)? ?x|x vel(ocity)?",
+    "vy": r"v(el)? ?y|y vel(ocity)?",
     "action": r"a|actions?|policy|pi|(best|greedy|optimal)( action)?",
-    "value": r"v|v s|(state )?values?|q ?(values?|s a)?|p|prob(ability)?|entry",
+    "value": r"v|v s|(state )?values?|q ?(values?|s a)?|p|prob(ability)?",
+    "count": r"n|counts?|visits?",
 }
+_JOINTS = re.compile(r"(?i:(?<=pick).?up|\bq)|(?<=[a-z])(?=[A-Z])")  # pick up, Qleft, moveLeft
+_BESIDE_A_NUMBER = {"s", "state", "a", "action", "q", "value", "p", "prob", "row", "col"}
 
 
-def role_of(label: Cell) -> str:
-    """A key of `_ROLES` for the label of a column, or "" if the label is none of them."""
-    words = " ".join(re.findall(r"[^\W_]+", str(label).lower())) if label == label else ""
+def number_in(cell: str) -> float | None:
+    try:
+        return float({"True": "1", "False": "0"}.get(cell, cell).replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _words_in(label: str) -> list[str]:
+    """Runs of letters, runs of digits and arrows."""
+    return re.findall(r"[^\W\d_]+|\d+|[<>^←-⯿]", label.lower())
+
+
+def integer_in(label: str) -> int | None:
+    """The 2 of `2`, `2.0`, `s2`, `Action 2` or `Q(s,2)`."""
+    if "," not in label and (number := number_in(label)) is not None:
+        return int(number) if number.is_integer() and abs(number) < 2**31 else None
+    rest = " ".join(word for word in _words_in(label) if word not in _BESIDE_A_NUMBER)
+    return int(rest) if rest.isdecimal() and len(rest) < 10 else None
+
+
+def is_count(labels: Iterable[str]) -> bool:
+    """Whether the labels count from 0 or from 1, in any order."""
+    numbers = list(map(integer_in, labels))
+    return any(set(numbers) == set(range(first, first + len(numbers))) for first in (0, 1))
+
+
+def role_of(heading: str) -> str:
+    """A key of `_ROLES`, or "" for any other heading."""
+    words = " ".join(_words_in(heading))
     return next((role for role, names in _ROLES.items() if re.fullmatch(names, words)), "")
 
 
-def actions_named(labels: Iterable[Cell], action_names: Sequence[str]) -> dict[Cell, int]:
-    """The actions that words, letters, arrows or accelerations among `labels` stand for."""
-    numbers = {name: action for action, name in enumerate(action_names)}
-    distinct = {label for label in labels if not isinstance(label, float)}
-    best: dict[Cell, int] = {}
-    for spellings in _SPELLINGS:
-        patterns = dict(zip(ACTION_WORDS, spellings.split(), strict=False))
-        names = {label: _name_in(str(label), patterns) for label in distinct}
-        found: dict[Cell, int] = {
-            label: numbers[name] for label, name in names.items() if name in numbers
+def actions_named(labels: Iterable[str], layout: Layout) -> dict[str, int]:
+    """The actions that words, letters or arrows among `labels` stand for."""
+    actions = {name: action for action, name in enumerate(layout.action_names)}
+    texts = (label for label in set(labels) if number_in(label) is None)
+    words = {text: _words_in(_JOINTS.sub(" ", text)) for text in texts}
+    best: dict[str, int] = {}
+    for spelling in _SPELLINGS:
+        names = zip(_ACTIONS, spelling.split(), strict=False)
+        known = {
+            w: actions[name] for name, ways in names if name in actions for w in ways.split("/")
         }
+        found = {label: {known[w] for w in words[label] if w in known} for label in words}
+        named = {label: each.pop() for label, each in found.items() if len(each) == 1}
         # One letter alone is more likely a mark, such as S for the start.
-        if len(found) > max(len(best), spellings != _SPELLINGS[0]):
-            best = found
+        if len(named) > len(best) and (spelling == _SPELLINGS[0] or len({*named.values()}) > 1):
+            best = named
     return best
 
 
-def _name_in(label: str, patterns: dict[str, str]) -> str | None:
-    if len(pair := re.findall(r"-?\d+(?:\.0)?", label)) == 2:
-        return "({}, {})".format(*(int(float(each)) for each in pair)).replace("(0, 0)", "coast")
-    text = re.sub(r"q\(s\b|\bq(?=[a-z])|(?<=pick).up", " ", label.lower())
-    words = re.findall(r"[a-z]+|\S", text)
-    names = [name for name in patterns if any(re.fullmatch(patterns[name], w) for w in words)]
-    return names[0] if len(names) == 1 else None
+def with_moves_numbered(text: str, layout: Layout) -> str:
+    """On a Racetrack, with `a2` in place of the acceleration `(-1, 1)`."""
+
+    def numbered(move: re.Match[str]) -> str:
+        return f"a{3 * int(move[1] or 0) + int(move[2] or 0) + 4}"
+
+    move = r"[(\[] ?(-1|0|1)[,\s]+(-1|0|1)[)\]]|\bcoast\b"
+    return re.sub(move, numbered, text) if "vx" in layout.parts else text
+
+
+def check_remark(remark: str, layout: Layout) -> None:
+    """Text beside a table is skipped, unless it lists the actions in another order."""
+    words = re.findall(r"(?i:pick.up)|[^\W_]+|\S", with_moves_numbered(remark, layout))
+    named = actions_named(words, layout) | {f"a{at}": at for at in range(layout.n_actions)}
+    order = [named[word] for word in words if word in named]
+    if len(order) == len(set(order)) > layout.n_actions / 2 and order != sorted(order):
+        raise ValueError(
+            f"{remark.strip()!r:.80} orders the actions its own way, but is no header. Put the "
+            "names above their columns, or save the actions in the env's order"
+        )

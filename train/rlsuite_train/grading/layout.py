@@ -14,6 +14,7 @@ from rlsuite_train.grading.board import names_of_actions, observation_parts, sym
 
 
 class Layout(NamedTuple):
+    env: gym.Env
     name: str  # of the env, with its arguments
     natural: tuple[int, ...]  # the rows as an axis for each part of a state
     starts: tuple[int, ...]  # the lowest value of each part of the observation
@@ -68,4 +69,4 @@ def layout_of(env: gym.Env, name: str = "This env") -> Layout:
         reached = mdp.next_state[~mdp.terminated & (mdp.next_state != exact.RESTART)]
         is_used[mdp.rows[reached]] = is_used[is_start] = True
     actions = names_of_actions(env)
-    return Layout(name, natural, index.starts, parts, actions, is_used, is_possible, is_start)
+    return Layout(env, name, natural, index.starts, parts, actions, is_used, is_possible, is_start)

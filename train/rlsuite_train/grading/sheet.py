@@ -1,153 +1,158 @@
-"""Tells a file's title, its header and its body apart."""
+"""From rows of cells to a frame of text: the header labels its columns, and "Line 2" a row."""
 
-from collections import Counter
-from collections.abc import Sequence
-from itertools import zip_longest
-from typing import Any, NamedTuple
+import re
+from collections.abc import Iterable
+from statistics import mode
+from typing import Any
 
-import numpy as np
+import pandas as pd
 
-from rlsuite_train.grading.formats import Cell, Rows
-from rlsuite_train.grading.labels import ACTION_WORDS, actions_named, role_of
+from rlsuite_train.grading import labels
 from rlsuite_train.grading.layout import Layout
+
+Rows = dict[str, list[str]]  # by what to call each in an error
 
 ONLY_NAN = "The table is empty, or holds only NaN. If the values diverged, lower the step size"
 
 
-class Sheet(NamedTuple):
-    header: list[Cell] | None
-    body: np.ndarray  # of cells
-    lines: list[str]  # what to call each row of the body
+def as_text(rows: Iterable[Iterable[Any]], word: str, layout: Layout) -> Rows:
+    def text(cell: Any) -> str:
+        plain = "" if cell is None else str(cell).strip().replace("\N{MINUS SIGN}", "-")
+        return labels.with_moves_numbered(plain, layout)
+
+    return {f"{word} {at}": list(map(text, row)) for at, row in enumerate(rows, 1) if row}
 
 
-def sheet_of(rows: Rows, layout: Layout) -> Sheet:
-    lines = [line for line, row in rows.items() if row]
-    for line in lines[-layout.natural[0] :] if len(layout.natural) == 2 else ():
-        match rows[line]:
-            case [str(text)] if len(text) == layout.natural[1] and not text.isalpha():
-                rows[line] = [*text]  # arrows with no spaces between them
-    written = [line for line in lines if filled(rows[line])]
-    lower = [rows[line] for line in written[len(written) // 2 :][-100:]]
-    width = Counter(map(len, lower)).most_common(1)[0][0] if lower else 0
-    usual = [max(_wordiness(row[at]) for row in lower if len(row) == width) for at in range(width)]
-    first = next((line for line in written if not _is_text(rows[line], usual)), None)
-    is_header_alone = len(written) == 1 and width < layout.n_rows and any(usual)
-    if first is None or is_header_alone:
+def frame_of(rows: Rows, layout: Layout) -> pd.DataFrame:
+    """Sets titles, comments and footers aside, and finds the header among them."""
+    data = [line for line, row in rows.items() if any(row) and not _is_comment(row)]
+    lower = [rows[line] for line in data[len(data) // 2 :][-100:]] or [[]]
+    width = mode(map(len, lower))
+    columns = zip(*(row for row in lower if len(row) == width), strict=True)
+    usual = [max((_wordiness(c, layout) for c in each if c), default=2) for each in columns]
+    for end in (0, -1):
+        while data and _is_text(rows[data[end]], usual, layout):
+            del data[end]
+    if not data or (len(data) == 1 and any(usual) and width < layout.n_rows):
         raise ValueError(ONLY_NAN)
-    titles, header = written[: written.index(first)], None
-    lines = lines[lines.index(titles[-1]) + 1 :] if titles else lines
-    if titles and len(rows[titles[-1]]) < width and filled(rows[titles[-1]]) in (["state"], ["s"]):
-        titles.pop()  # pandas prints the name of the index below the header
-    if titles and _spans(rows[titles[-1]], width):
-        header = [*[np.nan] * (width - len(rows[titles[-1]])), *rows[titles.pop()]][:width]
-    for line in titles:
-        _check_title(line, rows[line], layout)
-    if header is None and _is_numbered_header(rows, lines, first, layout):
-        header = [*[np.nan] * (width - len(rows[first])), *rows[first]]
-        lines = lines[lines.index(first) + 1 :]
-    return _sheet(header, rows, lines, layout)
+    lines = list(rows)
+    if _is_numbered_header(rows, data, width, layout):
+        del data[0]
+    above = [line for line in lines[: lines.index(data[0])] if any(rows[line])]
+    headers = {line: each for line in above if (each := _header(rows[line], lower, layout))}
+    chosen = max(reversed(headers), key=lambda line: _n_known(headers[line], layout), default="")
+    remarks = {line for line in rows.keys() - data if any(rows[line])}
+    for line in remarks - {chosen}:
+        labels.check_remark(" ".join(rows[line]), layout)
+    for line in data:
+        if len(rows[line]) < width or any(rows[line][width:]):
+            raise ValueError(f"{line} has {len(rows[line])} cells, but most have {width}")
+    # An empty row is a spacer, unless the table needs it for a state that was never visited.
+    below = [
+        line for line in lines[lines.index(above[-1]) if above else 0 :] if line not in remarks
+    ]
+    body = below if len(below) == layout.n_rows else data
+    cells = {line: (rows[line] + [""] * width)[:width] for line in body}
+    return labelled(headers.get(chosen), cells, layout)
 
 
-def filled(cells: Any) -> list[Any]:
-    return [cell for cell in cells if cell == cell]
+def labelled(header: list[str] | None, rows: Rows, layout: Layout) -> pd.DataFrame:
+    """Without empty columns, and with a column for each entry of a tuple or a list."""
+    headings: list[str] = []
+    columns: list[tuple[str, ...]] = []
+    for at, column in enumerate(zip(*rows.values(), strict=True)):
+        heading, size = header[at] if header else "", len(_entries(column[0]))
+        is_values = size == layout.n_actions and (at > 0 or not header)
+        if size > 1 and (is_values or at == 0 or labels.role_of(heading) in ("state", "index")):
+            columns += zip(*((_entries(cell) + [""] * size)[:size] for cell in column), strict=True)
+            headings += map(str, range(size)) if is_values else ["state"] * size
+        elif heading or any(column):
+            columns.append(column)
+            headings.append(heading)
+    commas = [c for column in columns for c in column if "," in c and re.fullmatch(r"-?[\d,]+", c)]
+    if commas and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+        raise ValueError(f"The comma in {commas[0]} may mark decimals or thousands. Use a point")
+    frame = pd.DataFrame(dict(enumerate(columns)), list(rows), dtype=object)
+    return frame.set_axis(headings if header else _assumed_header(frame, layout), axis=1)
 
 
-def is_count(cells: Sequence[Any] | np.ndarray) -> bool:
-    """Whether the cells count from 0 or from 1, in any order."""
-    return len(cells) > 0 and set(cells) in (set(range(len(cells))), set(range(1, len(cells) + 1)))
+def _entries(cell: str) -> list[str]:
+    """Those of `(0, 3)`, `[0.5 1.5]` or `4_left`. Any other cell is its own one entry."""
+    is_group = re.match(r"(?i)(state\s?)?[(\[]|\d+_", cell)
+    return re.findall(r"[^][()\s,_']+", re.sub("(?i)^state", "", cell)) if is_group else [cell]
 
 
-def _wordiness(cell: Cell) -> int:
-    """0 for a number, 1 for what else may be data, such as a tuple or an action, and 2 for text."""
-    if isinstance(cell, float):
+def _assumed_header(frame: pd.DataFrame, layout: Layout) -> list[str]:
+    """An empty heading for each column that labels the rows, and numbers for the rest."""
+    height, width = frame.shape
+    # Among a few rows, a column of actions may count upwards by chance.
+    keys = [at for at in range(width) if height >= 8 and width > 1 and labels.is_count(frame[at])]
+    if not keys and frame.shape not in layout.shapes:
+        is_wide = width - layout.n_actions in (1, len(layout.natural))
+        n_keys = width - (layout.n_actions if is_wide else 1)
+        keys = [0] if (height, width - 1) in layout.shapes else list(range(n_keys))
+        if not keys or labels.number_in(frame.iat[0, 0]) not in (None, *range(layout.n_rows)):
+            raise layout.shape_error(frame.shape)
+    numbers = map(str, range(width))
+    return ["" if at in keys else next(numbers) for at in range(width)]
+
+
+def _is_comment(row: list[str]) -> bool:
+    """A row of arrows may begin with a wall, and a row of numbers with Excel's #DIV/0!."""
+    return bool(re.match(r"#(?![A-Z/0]+[!?]|N/A).*(\d|[^\Wv]\w)", " ".join(row)))
+
+
+def _wordiness(cell: str, layout: Layout) -> int:
+    """0 for a number, 1 for what else may be data, such as a state or an arrow, and 2 for text."""
+    if not cell or labels.number_in(cell) is not None:
         return 0
-    is_word = isinstance(cell, str) and len(cell) > 1
-    return 2 if is_word and not actions_named([cell], ACTION_WORDS) else 1
+    is_state = len(_entries(cell)) > 1 or labels.integer_in(cell) is not None
+    return 1 if len(cell) == 1 or is_state or labels.actions_named([cell], layout) else 2
 
 
-def _is_text(row: list[Cell], usual: list[int]) -> bool:
-    """A row of data with one bad cell is no title: it is mostly numbers, or begins with one."""
-    cells = filled(row)
-    numbers = [cell for cell in cells if isinstance(cell, float)]
-    is_wordier = any(_wordiness(cell) > below for cell, below in zip(row, usual, strict=False))
-    looks_full = isinstance(cells[0], float) and len(cells) == len(usual)
-    is_mostly_words = 2 * len(numbers) <= len(cells) and not looks_full
-    if len(row) != len(usual) and is_mostly_words and any(_wordiness(c) == 2 for c in cells):
-        return True
-    return is_wordier and (is_mostly_words or (len(numbers) > 1 and is_count(numbers)))
-
-
-def _spans(row: list[Cell], width: int) -> bool:
-    """Whether a line of text is a header. It may leave out the labels of index columns."""
-    return not filled(row[width:]) and (
-        len(filled(row)) >= min(width, 3) or bool(filled(row[width - 1 :]))
-    )
-
-
-def _check_title(line: str, row: list[Cell], layout: Layout) -> None:
-    words = " ".join(map(str, row)).replace(",", " ").split()
-    named = actions_named((word for word in words if len(word) > 1), layout.action_names)
-    if (order := [named[word] for word in words if word in named]) != sorted(order):
-        raise ValueError(f"{line} orders the actions its own way, but is no header: make it one")
-
-
-def _is_numbered_header(rows: Rows, lines: list[str], first: str, layout: Layout) -> bool:
-    """`0,1,2,3` is a header if it has an empty corner, or the table is too long with it."""
-    labels = filled(rows[first])
-    if len(set(labels)) < len(labels) or not all(
-        isinstance(c, float) and c % 1 == 0 for c in labels
-    ):
+def _is_text(row: list[str], usual: list[int], layout: Layout) -> bool:
+    """Whether a row has words where the table has none. One bad cell does not make it so."""
+    numbers = [cell for cell in row if labels.number_in(cell) is not None]
+    is_numeric = row[0] in numbers or 2 * len(numbers) > sum(map(bool, row))
+    counts = len(numbers) > 1 and labels.is_count(numbers)  # as in state,0,1,2,3
+    if len(row) == len(usual) and is_numeric and not counts:
         return False
-    below = _sheet(None, rows, lines[lines.index(first) + 1 :], layout).body
-    if below.shape in layout.shapes and is_count(labels):
+    limits = usual + [1] * len(row)
+    return any(_wordiness(cell, layout) > most for cell, most in zip(row, limits, strict=False))
+
+
+def _is_numbered_header(rows: Rows, data: list[str], width: int, layout: Layout) -> bool:
+    """`0,1,2,3` is a header if it has an empty corner, or the table is too long with it."""
+    row, n_after = rows[data[0]], len(rows) - list(rows).index(data[0]) - 1
+    cells = list(filter(None, row))
+    if not labels.is_count(cells) or len(data) == 1:
+        return (
+            not row[0] and len(cells) > 1 and all(map(str.isdecimal, cells)) and width > len(data)
+        )
+    is_too_long = any((height, len(cells)) in layout.shapes for height in (len(data) - 1, n_after))
+    if is_too_long or len(row) < width or not row[0]:
         return True
-    if len(labels) < below.shape[1] and (len(below) + 1, below.shape[1]) not in layout.shapes:
-        return len(labels) > 1 or labels == [0]
-    if (
-        len(labels) > 2
-        and is_count(labels)
-        and labels == sorted(labels)
-        and (len(below) + 1, len(labels)) in layout.shapes
-    ):
+    if len(cells) > 2 and cells == sorted(cells) and (len(data), len(cells)) in layout.shapes:
         raise ValueError(
-            f"{first} may be data, or a header above a table that lacks a row. Label the columns "
+            f"{data[0]} may be data, or a header above a table that lacks a row. Label the columns "
             "with words"
         )
     return False
 
 
-def _sheet(header: list[Cell] | None, rows: Rows, lines: list[str], layout: Layout) -> Sheet:
-    """With a column for each entry of a tuple or a list, and without empty rows and columns."""
-    written = [line for line in lines if filled(rows[line])]
-    if not written:
-        return Sheet(header, np.empty((0, 0)), [])
-    # An empty row is a spacer, or the NaNs of a state that was never visited.
-    if not len(written) < layout.n_rows <= len(lines) or written[-1] not in lines[: layout.n_rows]:
-        lines = written
-    else:
-        lines = lines[: layout.n_rows]
+def _header(row: list[str], lower: list[list[str]], layout: Layout) -> list[str] | None:
+    """The row as a heading for each column of the `lower` rows, or None if it is a title."""
+    width = mode(map(len, lower))
+    if row[0].startswith("#"):  # as np.savetxt writes a header
+        row = row[1:] if row[0] == "#" and len(row) > width else [row[0][1:].strip(), *row[1:]]
+    if len(row) == width - 1 and 2 * _n_known(row, layout) > width:
+        row = ["", *row]  # pandas prints no heading above the index
+    n_filled = max(sum(map(bool, each)) for each in lower)
+    spans = len(row) >= width and (row[width - 1] or sum(map(bool, row)) >= min(n_filled, 3))
+    return row if spans and not any(row[width:]) else None
 
-    def entries(cell: Cell) -> Sequence[Cell]:
-        is_action = isinstance(cell, tuple) and len(cell) == 2 and "vx" in layout.parts
-        return cell if isinstance(cell, tuple) and not is_action else [cell]
 
-    spread = [[entry for cell in rows[line] for entry in entries(cell)] for line in lines]
-    width = Counter(len(row) for row in spread if filled(row)).most_common(1)[0][0]
-    body = np.full((len(lines), width), np.nan, object)
-    for at, row in enumerate(spread):
-        if filled(row) and (len(row) < width or filled(row[width:])):
-            shown = " ".join(map(str, row))
-            raise ValueError(
-                f"{lines[at]} has {len(row)} cells, but most have {width}: {shown:.80}"
-            )
-        body[at, : len(row)] = np.fromiter(row[:width], object)
-    if header is None:
-        return Sheet(None, body[:, (body == body).any(axis=0)], lines)
-    labels: list[Cell] = []
-    for at, (label, cell) in enumerate(zip_longest(header, rows[written[0]], fillvalue=np.nan)):
-        count, is_key = len(entries(cell)), at < len(header) - 1 or role_of(label) == "state"
-        labels += (
-            [label] if count == 1 else ["state"] * count if is_key else map(float, range(count))
-        )
-    kept = [at for at in range(width) if filled(labels[at : at + 1]) or filled(body[:, at])]
-    return Sheet([labels[at] for at in kept], body[:, kept], lines)
+def _n_known(row: list[str], layout: Layout) -> int:
+    roles = [cell for cell in row if labels.role_of(cell) not in ("", "index")]
+    numbered = [cell for cell in row if labels.integer_in(cell) is not None]
+    return len({*roles, *numbered, *labels.actions_named(row, layout)})

@@ -5,11 +5,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rlsuite_train.grading.formats import read_cells
-from rlsuite_train.grading.labels import actions_named, role_of
+from gym_rlsuite import exact
+from rlsuite_train.grading.formats import read_contents
+from rlsuite_train.grading.labels import actions_named, number_in, role_of, with_moves_numbered
 from rlsuite_train.grading.layout import Layout
 from rlsuite_train.grading.placing import place
-from rlsuite_train.grading.sheet import ONLY_NAN, sheet_of
+from rlsuite_train.grading.sheet import ONLY_NAN
 
 Kind = Literal["q-values", "probabilities", "actions", "values"]
 
@@ -38,34 +39,30 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
     """`kind` says what the table holds. Its shape and its numbers mostly do."""
     notes: list[str] = []
     size = layout.n_rows * (layout.n_actions + len(layout.natural) + 1)
-    contents = read_cells(path, min(size * _BYTES_PER_CELL + _SPARE_BYTES, LARGEST_FILE), notes)
+    limit = min(size * _BYTES_PER_CELL + _SPARE_BYTES, LARGEST_FILE)
+    contents = read_contents(path, layout, limit, notes)
     if isinstance(contents, np.ndarray):
         cells, lines, places = contents.ravel(), None, _places_in(contents, layout)
     else:
-        sheet = sheet_of(contents, layout)
-        cells, places = sheet.body.ravel(), place(sheet, layout, notes)
-        lines = np.repeat(sheet.lines, sheet.body.shape[1])
-        label = sheet.header[places.max() % len(sheet.header)] if sheet.header else ""
-        if places.shape[1] == 1 and role_of(label) == "value" and label != "entry":
+        cells, places = contents.to_numpy().ravel(), place(contents, layout, notes)
+        lines = np.repeat(contents.index, contents.shape[1])
+        heading = contents.columns[places.max() % contents.shape[1]]
+        if places.shape[1] == 1 and role_of(heading) == "value":
             kind = kind or "values"
-    is_listed = (places >= 0).any(axis=1)
-    is_used = layout.is_used & is_listed
-    if missing := (layout.is_used & ~is_listed).sum():
+    is_used = layout.is_used & (places >= 0).any(axis=1)
+    if missing := (layout.is_used & ~is_used).sum():
         notes.append(
             f"It lacks {missing:,} of {layout.is_used.sum():,} states, taken as untrained."
         )
-    if missing := (places[is_used] < 0).sum():
-        notes.append(f"It lacks {missing:,} values of the states that it lists, taken as 0.")
-    named = (
-        actions_named(cells[places[is_used, 0]], layout.action_names)
-        if places.shape[1] == 1
-        else {}
-    )
-    floats = cells
+    floats, named = cells, {}
     if cells.dtype.kind not in "biuf":
-        floats = np.array([c if isinstance(c, float) else named.get(c, np.nan) for c in cells])
+        texts = [with_moves_numbered(str(cell), layout) for cell in cells]
+        if places.shape[1] == 1:
+            named = actions_named((texts[at] for at in places[is_used, 0]), layout)
+        known = named | {f"a{action}": action for action in range(layout.n_actions)}
+        floats = np.array([known.get(text, number_in(text)) for text in texts], float)
     numbers = np.where(places >= 0, floats[places], 0).astype(float)
-    if np.isnan(numbers[is_used]).all() and (cells != cells)[places[is_used]].all():
+    if all(str(cell).lower() in ("", "nan") for cell in cells[places[is_used]].flat):
         raise ValueError(ONLY_NAN)
 
     def require(holds: np.ndarray, fault: str) -> None:
@@ -92,7 +89,23 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
         is_action = np.isin(numbers, range(layout.n_actions))
         require(is_action, f"is not an action from 0 to {layout.n_actions - 1}")
         numbers[~is_action] = 0
+    if kind == "q-values" and (places[is_used] < 0).any():
+        notes.append(_note_on_gaps(numbers, places >= 0, layout))
     return Table(kind, numbers, " ".join(notes))
+
+
+def _note_on_gaps(q_values: np.ndarray, is_listed: np.ndarray, layout: Layout) -> str:
+    """The owner of a dict counts a missing value as 0, or chooses among the listed actions."""
+    table = Table("q-values", q_values)
+    policies = table.policy(), table.policy(is_listed)
+    n_gaps = (~is_listed[layout.is_used & is_listed.any(axis=1)]).sum()
+    note = f"It lacks {n_gaps:,} values of the states that it lists, taken as 0."
+    if n_changed := (policies[0] != policies[1])[layout.is_used].sum():
+        note += f" That decides the action in {n_changed:,} states."
+    if n_changed and exact.has_model(layout.env):
+        other = exact.policy_return(layout.env, policies[1])
+        note += f" Choosing among the listed actions only, it would score {other:,.6f}."
+    return note
 
 
 def _places_in(array: np.ndarray, layout: Layout) -> np.ndarray:
