@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+import rivers
 import torch
 from sb3_contrib import RecurrentPPO
 from stable_baselines3 import DQN, PPO
@@ -140,3 +141,23 @@ def test_a_policy_that_depends_on_history_is_refused_before_it_trains():
 def test_bad_arguments_are_refused_at_once(env_id, options, cause):
     with pytest.raises(ValueError, match=cause):
         RegretCallback(gym.make(env_id), **options)
+
+
+@pytest.mark.parametrize(("given", "used"), [(None, 0.9), (0.8, 0.8)])
+def test_on_an_env_that_never_ends_it_discounts_and_says_so(given, used, capsys):
+    env = gym.make(rivers.TABLE)
+    callback = RegretCallback(env, 2_000, gamma=given, verbose=1)
+    model = QLearning("TabularPolicy", env, gamma=0.9, initial_q=10, seed=0)
+    model.set_logger(configure("log", ["csv"]))
+    model.learn(6_000, callback)
+    last = pd.read_csv("log/progress.csv").dropna(subset="exact/return").iloc[-1]
+    assert last["exact/return"] == pytest.approx(rivers.values(np.ones(6, int), used)[0])
+    assert last["exact/gamma"] == callback.best.gamma == used
+    assert f"discounted by {used}" in capsys.readouterr().out
+
+
+def test_an_infinite_optimum_is_refused_before_any_training():
+    model = QLearning("TabularPolicy", gym.make(rivers.TABLE), gamma=1)
+    with pytest.raises(ValueError, match="gamma below 1"):
+        model.learn(20_000, RegretCallback(gym.make(rivers.TABLE)))
+    assert model.num_timesteps == 0

@@ -1,6 +1,7 @@
 """Stop training as soon as the greedy policy does the task."""
 
 import functools
+import itertools
 import math
 from typing import Any
 
@@ -8,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_rlsuite import checks
+from gym_rlsuite.rollout import greedy, rollout
 from rlsuite_agents.loops.pacing import PacedCallback
 
 
@@ -69,15 +71,10 @@ class GreedyTestCallback(PacedCallback):
 
     def passes(self) -> bool:
         """Play one greedy episode."""
-        normalizer, state = self.model.get_vec_normalize_env(), None
-        observation, _ = self.eval_env.reset(seed=self.seed)
-        for _ in range(self.max_steps):
-            seen = normalizer.normalize_obs(observation) if normalizer else observation
-            action, state = self.model.predict(seen, state, deterministic=True)
-            observation, _, terminated, truncated, info = self.eval_env.step(action[()])
-            if terminated or truncated:
-                return bool(info.get("is_success"))
-        return False
+        normalizer = self.model.get_vec_normalize_env()
+        choose = greedy(self.model, normalizer.normalize_obs if normalizer else None)
+        moments = itertools.islice(rollout(self.eval_env, choose, self.seed), self.max_steps + 1)
+        return any(now.has_ended and now.success > 0 for now in moments)
 
     def _lower_learning_rate(self) -> None:
         if hasattr(self.model, "scale_learning_rate"):
