@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from rlsuite_train import compare
+from rlsuite_train.statistics import Interval
 from rlsuite_train.sweeps import charts
 from rlsuite_train.sweeps.method import method_section
 from rlsuite_train.sweeps.report import result_section, title_of
 from rlsuite_train.sweeps.routes import route_charts
-from rlsuite_train.sweeps.statistics import Interval
 
 
 class Report(html.parser.HTMLParser):

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from rlsuite_train import compare
+from rlsuite_train.statistics import Interval, difference, interval
 from rlsuite_train.sweeps.page import interval_text
-from rlsuite_train.sweeps.statistics import Interval, difference, interval
 
 INF = math.inf
 

@@ -52,6 +52,10 @@ def compare(
     preset: Annotated[bool, typer.Option(help="Start from the presets' settings.")] = True,
     first_seed: Annotated[int, count_option("Where the seeds begin.")] = 0,
     points: Annotated[int, count_option("How often along a run to score it.")] = 10,
+    gamma: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="The discount of the scores. Agents train with their own."),
+    ] = None,
     level: Annotated[float, typer.Option(metavar="X", help="The intervals' confidence.")] = 0.95,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -82,6 +86,7 @@ def compare(
             episodes=episodes,
             preset=preset,
             points=points,
+            gamma=gamma,
             level=level,
             jobs=jobs,
             scheduler=scheduler,

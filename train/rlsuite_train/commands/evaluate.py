@@ -33,7 +33,13 @@ def evaluate(
     masked: Annotated[
         bool, typer.Option("--masked", help="Play Q-values within the env's action mask.")
     ] = False,
-    episodes: Annotated[int, count_option("To sample, where there is no exact model.")] = 100,
+    gamma: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="The discount; by default none, if the env can end."),
+    ] = None,
+    episodes: Annotated[
+        int | None, count_option("To sample, where there is no exact model.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The regret map, or a folder's grade table.")
     ] = None,
@@ -48,15 +54,19 @@ def evaluate(
 
     if kind is not None:
         checks.choice("--kind", kind, ["q-values", "probabilities", "actions", "values"])
-    checks.integer("--episodes", episodes, 2)
+    if episodes is not None:
+        checks.integer("--episodes", episodes, 2)
+    if gamma is not None:
+        checks.number("--gamma", gamma, 0, 1)
     arguments = parse_pairs(env_args, "--env-arg")
     # With --json, all that is meant for people goes to standard error.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        assignment = Assignment(env, arguments) if env else None
+        assignment = Assignment(env, arguments, gamma) if env else None
         if path.is_dir() and not is_run(path):
             grades = _grade_folder(path, assignment, kind, masked, episodes, out)
         else:
             submission = _open(path, assignment, arguments, kind, masked)
+            submission.assignment.gamma = gamma  # also where the file chose the env
             grades = _grade_one(path, submission, episodes, out, as_json)
     if as_json:
         print(json.dumps(strict(grades), allow_nan=False))
@@ -74,21 +84,27 @@ def _open(
 
 
 def _grade_one(
-    path: Path, submission: "Submission", episodes: int, out: Path | None, as_json: bool
+    path: Path, submission: "Submission", episodes: int | None, out: Path | None, as_json: bool
 ) -> dict[str, Any]:
     from gym_rlsuite import checks
     from rlsuite_train.grading import display
     from rlsuite_train.grading.board import names_of_actions
     from rlsuite_train.grading.grade import blame_of, grade_of
+    from rlsuite_train.remarks import discount_text
     from rlsuite_train.terminal import console
 
     if out is not None:
         checks.choice("picture format", out.suffix.lower(), [".png", ".svg", ".pdf"])
     assignment = submission.assignment
-    grade, blame = grade_of(submission, episodes), blame_of(submission)
+    grade, blame = grade_of(submission, episodes), None
+    gamma = grade.get("scoring_gamma", 1.0)
+    try:
+        blame = blame_of(submission, gamma)
+    except ValueError as error:  # such as values that only the time limit keeps finite
+        grade["note"] = f"{grade['note']} The states to blame are unknown. {error}.".strip()
     if not as_json:
         console.print(f"{path} on {assignment}", style="bold")
-        display.print_grade(grade, episodes)
+        display.print_grade(grade)
         if blame:
             display.print_blame(blame, names_of_actions(assignment.env))
         out = out or Path(f"{path.resolve().stem}_regret.png")
@@ -96,7 +112,7 @@ def _grade_one(
         from rlsuite_train.grading.regret_map import draw_regret_map
 
         title = f"{path.resolve().name} on {assignment.env_id}: regret {grade['regret']:,.4g}"
-        draw_regret_map(blame, title, out)
+        draw_regret_map(blame, title + discount_text(gamma, "\n"), out)
         console.print(f"\nSaved {out}")
     where = {
         "env": assignment.env_id,
@@ -111,15 +127,20 @@ def _grade_folder(
     assignment: "Assignment | None",
     kind: Any,
     masked: bool,
-    episodes: int,
+    episodes: int | None,
     out: Path | None,
 ) -> dict[str, Any]:
     from gym_rlsuite import checks
     from rlsuite_train.grading import display, gradebook
+    from rlsuite_train.scoring import never_ends
     from rlsuite_train.terminal import console, progress_bar
 
     if assignment is None:
         raise ValueError(f"{folder} is no run. To grade the submissions in it, give --env ID")
+    if assignment.gamma is None and never_ends(assignment.env):
+        raise ValueError(
+            f"{assignment.env_id} never ends, so give one discount for all, such as --gamma 0.9"
+        )
     out = out or Path(f"{folder.resolve().name}_grades.csv")
     checks.choice("grade table format", out.suffix.lower(), [".csv"])
     gradebook.check_replaceable(out)

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,8 @@ import typer
 from rlsuite_train.options import EnvArgs, count_option, parse_pairs
 
 if TYPE_CHECKING:
-    from rlsuite_train.playback.stage import Chooser, Stage
+    from gym_rlsuite.rollout import Chooser
+    from rlsuite_train.playback.stage import Stage
 
 
 def play(
@@ -74,10 +74,10 @@ def _replay(
     has_window: bool,
 ) -> tuple["Stage", "Chooser"]:
     from gym_rlsuite import checks
+    from gym_rlsuite.rollout import greedy
     from rlsuite_train.playback.stage import Stage
     from rlsuite_train.playback.values import set_overlays
     from rlsuite_train.runs.folder import open_run
-    from rlsuite_train.scoring import greedy_action
 
     experiment, model = open_run(folder, env, env_args)
     stage = Stage(experiment.env, experiment.env_args, seed, has_window=has_window)
@@ -86,7 +86,7 @@ def _replay(
         if not stage.viewer.overlays:
             raise ValueError(f"{experiment.env} has no overlays: only grids and mazes do")
         stage.viewer.overlay = checks.choice("overlay", overlay, stage.viewer.overlays)
-    return stage, partial(greedy_action, model)
+    return stage, greedy(model)
 
 
 def _keyboard(env: str, env_args: dict, seed: int | None) -> tuple["Stage", "Chooser"]:

@@ -21,6 +21,7 @@ def solve(
     """Print the exact optimum, and draw the best route."""
     from gym_rlsuite import checks, exact
     from rlsuite_train.environments import make_env
+    from rlsuite_train.scoring import check_optimum
     from rlsuite_train.terminal import console, print_table
 
     if out is not None:
@@ -28,15 +29,23 @@ def solve(
     arguments = parse_pairs(env_args, "--env-arg")
     bare = make_env(env, arguments)
     mdp, limit = exact.model_of(bare)
-    best, endless = (exact.optimal_return(bare, gamma, timed) for timed in (True, False))
-    discount = f"gamma {gamma:g}, " if gamma < 1 else ""
+    check_optimum(bare, gamma)
+    best = exact.optimal_return(bare, gamma)
+    discount = f"gamma {gamma}, " if gamma < 1 else ""
     within = f"within {limit:,} steps" if limit else "with no time limit"
     lines = [("Optimal return", f"{best:,.6f}", discount + within)]
+    console.print(f"{env}: {mdp.n_states:,} states, {mdp.n_actions} actions", style="bold")
+    try:
+        endless = exact.optimal_return(bare, gamma, time_limit=False)
+        solution = exact.solve(bare, gamma)
+    except ValueError as error:  # the optimum above stands all the same
+        print_table(lines)
+        console.print(f"\nNo route is drawn, since that takes values without a time limit. {error}")
+        return
     if f"{endless:.6f}" != f"{best:.6f}":
         lines.append(("", f"{endless:,.6f}", discount + "with no time limit"))
-    console.print(f"{env}: {mdp.n_states:,} states, {mdp.n_actions} actions", style="bold")
     print_table(lines)
-    _draw_route(env, arguments, mdp, exact.solve(bare, gamma), out)
+    _draw_route(env, arguments, mdp, solution, out)
 
 
 def _draw_route(env: str, arguments: dict, mdp: Any, solution: Any, out: Path | None) -> None:

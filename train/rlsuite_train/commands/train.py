@@ -71,6 +71,7 @@ def _resume(folder: Path, env: str | None, env_args: dict, watch_after: int | No
 
 def _finish(experiment: "Experiment", folder: Path, watch_after: int | None) -> int:
     """Train, write the results, and give the exit status."""
+    from gym_rlsuite import exact
     from rlsuite_train.runs.display import Display, print_how_to_resume
     from rlsuite_train.runs.folder import MODEL, sole_writer
     from rlsuite_train.runs.results import write_results
@@ -87,8 +88,9 @@ def _finish(experiment: "Experiment", folder: Path, watch_after: int | None) -> 
             )
         if watch_after is not None:
             training.watch_after(watch_after)
+        is_exact = exact.has_model(training.env)
         with training.signals_deferred():
-            with display.running(lambda: training.model.num_timesteps):
+            with display.running(lambda: training.model.num_timesteps, training.gamma, is_exact):
                 training.run()
             if training.was_stopped:
                 print_how_to_resume(folder, training.model.num_timesteps)
@@ -102,5 +104,11 @@ def _finish(experiment: "Experiment", folder: Path, watch_after: int | None) -> 
                 return 1
     display.on_row(training.progress.rows[-1], is_last=True)
     display.print_result(final, summary, folder)
+    if final.error:
+        typer.echo(f"\nError: The model is saved, but could not be scored. {final.error}", err=True)
+        typer.echo(
+            f"To score it: rlsuite evaluate {shlex.quote(str(folder))} [--gamma X]", err=True
+        )
+        return 1
     console.print(f"\nWatch it with: rlsuite play {shlex.quote(str(folder))}")
     return 0

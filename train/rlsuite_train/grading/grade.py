@@ -4,16 +4,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from gym_rlsuite import exact
 from rlsuite_train.grading.board import Board, board_of
 from rlsuite_train.grading.submissions import Submission
 from rlsuite_train.grading.table_grade import TablePlayer, policy_notes, value_grade
-from rlsuite_train.scoring import score
+from rlsuite_train.scoring import FINAL_BUDGET, score
 
 FIGURES = ("return", "optimal_return", "regret", "success_probability")
-CONFIDENCE = 0.95
 _LISTED_STATES = 10
 
 
@@ -38,31 +36,29 @@ class Blame(NamedTuple):
         return {"time_limit_regret": self.time_limit_regret, "worst_states": worst}
 
 
-def grade_of(submission: Submission, episodes: int) -> dict[str, Any]:
+def grade_of(submission: Submission, episodes: int | None) -> dict[str, Any]:
     """Under the names that JSON and the grade table use."""
     policy, reading, assignment, note, table = submission
     env = assignment.env
     if table is not None and table.kind == "values":
         errors = value_grade(table, assignment.optimal_values, assignment.layout)
         return dict.fromkeys(FIGURES) | {"read_as": reading} | errors
+    gamma = assignment.gamma_for(policy)
     if isinstance(policy, np.ndarray) and not exact.has_model(env):
         policy = TablePlayer(policy, env)
-    *figures, returns = score(env, policy, episodes)
-    grade: dict[str, Any] = dict(zip(FIGURES, figures, strict=True))
-    if returns is not None:
-        reach = stats.t.ppf((1 + CONFIDENCE) / 2, episodes - 1) * stats.sem(returns)
-        grade |= {"return_low": grade["return"] - reach, "return_high": grade["return"] + reach}
-    elif table is not None:
-        notes = policy_notes(table, env, assignment.layout, exact.Evaluation(*figures))  # type: ignore[arg-type]
+    found = score(env, policy, episodes or FINAL_BUDGET, gamma=gamma)
+    grade = dict(zip(FIGURES, found, strict=False)) | found.details()
+    if found.returns is None and table is not None:
+        notes = policy_notes(table, env, assignment.layout, found)
         note = " ".join([note, *notes]).strip()
     return grade | {"read_as": reading, "note": note}
 
 
-def blame_of(submission: Submission) -> Blame | None:
+def blame_of(submission: Submission, gamma: float) -> Blame | None:
     """None without an exact model, or for a value function."""
     if submission.policy is None or not exact.has_model(env := submission.assignment.env):
         return None
-    rows, found = exact.model_of(env).mdp.rows, exact.diagnose(env, submission.policy)
+    rows, found = exact.model_of(env).mdp.rows, exact.diagnose(env, submission.policy, gamma=gamma)
     by_row = found.blame, found.visits, found.action, found.best_action
     mistakes = [
         Mistake(row, int((rows == row).argmax()), *(each.item(row) for each in by_row))

@@ -65,7 +65,12 @@ def _blank_row(path: Path, folder: Path) -> dict[str, Any]:
 
 
 def grade_row(
-    path: Path, folder: Path, assignment: Assignment, kind: Kind | None, masked: bool, episodes: int
+    path: Path,
+    folder: Path,
+    assignment: Assignment,
+    kind: Kind | None,
+    masked: bool,
+    episodes: int | None,
 ) -> dict[str, Any]:
     row = _blank_row(path, folder)
     try:

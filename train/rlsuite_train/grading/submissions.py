@@ -17,6 +17,7 @@ from rlsuite_train.grading.formats import PICKLE_ADVICE, SUFFIXES
 from rlsuite_train.grading.layout import Layout, layout_of
 from rlsuite_train.grading.tables import Kind, Table, read_table
 from rlsuite_train.runs.folder import MODEL, check_spaces, is_run, open_run, read_experiment
+from rlsuite_train.scoring import check_optimum, never_ends, scoring_gamma
 
 _WHAT_IS_GRADED = f"Only runs, model files (.zip) and tables ({', '.join(SUFFIXES)}) are graded"
 _OTHER = "It was trained on another env, or with other arguments."
@@ -24,10 +25,12 @@ _UNSURE = "The file does not show its env's arguments, so the defaults are used.
 
 
 class Assignment:
-    """The env that a grade is given on."""
+    """The env that a grade is given on, and the discount if one was asked for."""
 
-    def __init__(self, env_id: str, env_args: Mapping[str, Any]) -> None:
-        self.env_id, self.env_args = env_id, dict(env_args)
+    def __init__(
+        self, env_id: str, env_args: Mapping[str, Any], gamma: float | None = None
+    ) -> None:
+        self.env_id, self.env_args, self.gamma = env_id, dict(env_args), gamma
         self.env = make_env(env_id, env_args)
 
     @functools.cached_property
@@ -36,7 +39,17 @@ class Assignment:
 
     @functools.cached_property
     def optimal_values(self) -> dict[float, np.ndarray]:
-        return table_grade.optimal_values(self.env)
+        return table_grade.optimal_values(self.env, self.gamma)
+
+    def gamma_for(self, policy: Any) -> float:
+        """The discount of a policy's grade. A table has none of its own."""
+        if self.gamma is None and not hasattr(policy, "gamma") and never_ends(self.env):
+            raise ValueError(
+                f"{self.env_id} never ends, so give the discount to grade at, such as --gamma 0.9"
+            )
+        gamma = scoring_gamma(self.env, policy) if self.gamma is None else self.gamma
+        check_optimum(self.env, gamma)
+        return gamma
 
     @property
     def full_name(self) -> str:

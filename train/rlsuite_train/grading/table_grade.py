@@ -11,6 +11,7 @@ from gym_rlsuite import exact
 from gym_rlsuite.rows import RowIndex
 from rlsuite_train.grading.layout import Layout
 from rlsuite_train.grading.tables import Table
+from rlsuite_train.scoring import Score
 
 USUAL_GAMMAS = (1.0, 0.999, 0.99, 0.98, 0.95, 0.9, 0.8, 0.5)
 _FAR_BETTER = 3  # times less regret, or less error
@@ -41,23 +42,24 @@ def allowed_actions(env: gym.Env) -> np.ndarray | None:
     return allowed
 
 
-def policy_notes(
-    table: Table, env: gym.Env, layout: Layout, played: exact.Evaluation
-) -> Iterator[str]:
+def policy_notes(table: Table, env: gym.Env, layout: Layout, played: Score) -> Iterator[str]:
     """Other ways to play the table that its owner may have meant."""
     if table.kind == "q-values" and (allowed := allowed_actions(env)) is not None:
-        masked = exact.policy_return(env, table.policy(allowed))
-        if not np.isclose(masked, played.expected_return):
+        masked = exact.policy_return(env, table.policy(allowed), played.gamma)
+        if not np.isclose(masked, played.mean_return):
             yield f"With the env's action mask it would score {masked:,.6f}: see --masked."
-    if played.regret > 0.1 * abs(played.optimal_return):
-        others = (exact.evaluate(env, policy) for policy in _swapped(table.policy(), layout))
-        best = min(others, key=lambda other: other.regret, default=played)
-        if best.regret * _FAR_BETTER < played.regret:
+    if played.regret and played.regret > 0.1 * abs(played.optimal_return or 0):
+        swapped = _swapped(table.policy(), layout)
+        others = (exact.evaluate(env, policy, gamma=played.gamma) for policy in swapped)
+        best = min(others, key=lambda other: other.regret, default=None)
+        if best and best.regret * _FAR_BETTER < played.regret:
             yield f"With x and y swapped it would score {best.expected_return:,.6f}."
 
 
-def optimal_values(env: gym.Env) -> dict[float, np.ndarray]:
-    """By gamma, for each usual one at which the env has an optimum."""
+def optimal_values(env: gym.Env, given: float | None) -> dict[float, np.ndarray]:
+    """By gamma: the given one, or else each usual one at which the env has an optimum."""
+    if given is not None:
+        return {given: exact.solve(env, given).values}
     exact.model_of(env)
     optima = {}
     for gamma in USUAL_GAMMAS:
@@ -76,7 +78,8 @@ def value_grade(table: Table, optima: dict[float, np.ndarray], layout: Layout) -
 
     values = np.nan_to_num(table.numbers[:, 0], posinf=np.inf, neginf=-np.inf)
     rms, largest, gamma = nearest(values)
-    note = f"Compared with the optimal values at gamma {gamma:g}, the usual gamma that fits best."
+    chosen = ", the usual gamma that fits best" * (len(optima) > 1)
+    note = f"Compared with the optimal values at gamma {gamma:.12g}{chosen}."
     swapped = min((nearest(other)[0] for other in _swapped(values, layout)), default=rms)
     if swapped * _FAR_BETTER < rms:
         note += f" With x and y swapped its RMS error would be {swapped:,.6f}."

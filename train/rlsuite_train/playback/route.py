@@ -10,9 +10,10 @@ from rich.text import Text
 
 from gym_rlsuite.dynamics import NO_OUTCOME, RESTART
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.rollout import Moment
 from gym_rlsuite.twins import twin_of
 from rlsuite_train.playback.gymnasium_envs import grid_rows
-from rlsuite_train.playback.stage import Moment, Stage
+from rlsuite_train.playback.stage import Stage
 
 _STYLES = {"#": "dim", ".": "dim", "S": "blue", "F": "green", "G": "green", "C": "red", "H": "red"}
 

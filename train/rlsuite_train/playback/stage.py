@@ -5,9 +5,9 @@ import itertools
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -18,23 +18,13 @@ from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.gif import write_gif
 from gym_rlsuite.rendering.viewer import Viewer
+from gym_rlsuite.rollout import Chooser, Moment, rollout
 from rlsuite_train.environments import make_env
 from rlsuite_train.playback.gymnasium_envs import DIRECTIONS, action_names
-
-Chooser = Callable[[Any, Mapping[str, Any]], Any]
-"""From an observation and its `info` to an action, or to None to stop."""
 
 MOST_FRAMES = 300
 _REST_SECONDS = 0.7
 _FASTEST_GIF = 25  # frames a second
-
-
-class Moment(NamedTuple):
-    """Where an episode stands."""
-
-    steps: int
-    episode_return: float
-    has_ended: bool
 
 
 class Stage:
@@ -60,12 +50,7 @@ class Stage:
 
     def episode(self, choose: Chooser) -> Iterator[Moment]:
         """Play one episode, stopping for a picture at its start and after each step."""
-        observation, info = self.env.reset()
-        yield (now := Moment(0, 0.0, False))
-        while not now.has_ended and (action := choose(observation, info)) is not None:
-            observation, reward, terminated, truncated, info = self.env.step(action)
-            now = Moment(now.steps + 1, now.episode_return + float(reward), terminated or truncated)
-            yield now
+        return rollout(self.env, choose)
 
     def show(self, moments: Iterable[Moment]) -> Moment | None:
         """Play in the window. Returns the last moment, or None if the window was closed."""

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import shlex
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,22 @@ from rich.live import Live
 from rich.progress import Progress as Bar
 
 from rlsuite_train.experiment import Experiment
+from rlsuite_train.remarks import discount_text, return_remark, success_remark
 from rlsuite_train.runs.checkpoints import checkpoint_step
-from rlsuite_train.runs.progress import EPISODES, GREEDY, RESIDUAL, STEP, TRAINING, Row
+from rlsuite_train.runs.progress import (
+    EPISODES,
+    ERROR,
+    GREEDY,
+    HIGH,
+    LOW,
+    RESIDUAL,
+    SAMPLED,
+    STEP,
+    TRAINING,
+    Row,
+)
 from rlsuite_train.scoring import Score
+from rlsuite_train.statistics import LEVEL
 from rlsuite_train.terminal import console, print_table, progress_bar
 
 _LINES = 5
@@ -47,15 +61,23 @@ class Display:
         self.columns = _PLANNER_COLUMNS if self.is_planner else _LEARNER_COLUMNS
         self.bar: Bar = progress_bar()
         self.task = self.bar.add_task("", total=None if self.is_planner else experiment.steps)
-        self.printed_step = 0
+        self.printed_step, self.has_warned = 0, False
 
     @contextlib.contextmanager
-    def running(self, steps_done: Callable[[], int]) -> Iterator[None]:
+    def running(
+        self, steps_done: Callable[[], int], gamma: float, is_exact: bool
+    ) -> Iterator[None]:
         experiment, self.printed_step = self.experiment, steps_done()
         resumed = f", from step {self.printed_step:,}" if self.printed_step else ""
         title = f"{experiment.algorithm.class_name} on {experiment.env}"
         console.print(f"{title}, seed {experiment.seed}{resumed}\n", style="bold")
-        self._print([name for name, _ in self.columns.values()], style="dim")
+        if gamma < 1:
+            console.print(f"The env never ends, so returns are discounted by {gamma}.\n")
+        self._print(
+            [name for name, _ in self.columns.values()],
+            f"  {LEVEL:.0%} interval" * (not is_exact),
+            "dim",
+        )
 
         def redraw() -> Bar:  # the bar's own thread asks, so training pays nothing for it
             self.bar.update(self.task, completed=steps_done(), description=f"{steps_done():,}")
@@ -67,9 +89,13 @@ class Display:
 
     def on_row(self, row: Row, *, is_last: bool = False) -> None:
         is_due = self._part(row[STEP]) > self._part(self.printed_step)
+        if ERROR in row and not (self.has_warned or is_last):
+            print(f"Could not score at step {row[STEP]:,}: {row[ERROR]}", file=sys.stderr)
+            self.has_warned = True
         if is_due or (is_last and row[STEP] > self.printed_step):
             forms = self.columns.items()
-            self._print([format(row[key], form) if key in row else "" for key, (_, form) in forms])
+            cells = [format(row[key], form) if key in row else "" for key, (_, form) in forms]
+            self._print(cells, _interval_text(row))
             self.printed_step = row[STEP]
 
     def print_result(self, final: Score, summary: dict[str, Any], folder: Path) -> None:
@@ -82,9 +108,9 @@ class Display:
     def _part(self, step: int) -> int:
         return step.bit_length() if self.is_planner else step * _LINES // self.experiment.steps
 
-    def _print(self, cells: list[str], style: str = "") -> None:
+    def _print(self, cells: list[str], remark: str = "", style: str = "") -> None:
         widths = [max(len(name) + 2, 13) for name, _ in self.columns.values()]
-        self.bar.console.print("".join(map(str.rjust, cells, widths)), style=style)
+        self.bar.console.print("".join(map(str.rjust, cells, widths)) + remark, style=style)
 
 
 def print_how_to_resume(folder: Path, step: int) -> None:
@@ -94,19 +120,23 @@ def print_how_to_resume(folder: Path, step: int) -> None:
     console.print(f"  rlsuite train --resume {shlex.quote(str(folder))}")
 
 
+def _interval_text(row: Row) -> str:
+    if LOW in row:
+        return f"  {row[LOW]:,.2f} to {row[HIGH]:,.2f}"
+    return f"  {row[SAMPLED]:,} episodes alike" if SAMPLED in row else ""
+
+
 def _result_lines(final: Score, summary: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
     def line(name: str, figure: str, remark: str = "") -> tuple[str, str, str]:
         return name, figure.rjust(10), remark
 
     if final.returns is not None:
-        error = final.returns.std(ddof=1) / math.sqrt(len(final.returns))
-        remark = f"mean of {len(final.returns)} episodes, standard error {error:.2f}"
-        yield line("Greedy return", f"{final.mean_return:,.2f}", remark)
-    else:
+        yield line("Greedy return", f"{final.mean_return:,.4f}", return_remark(summary))
+    elif not final.error:
         assert final.optimal_return is not None
         assert final.regret is not None
         how = "exact, with no sampling" if math.isfinite(final.mean_return) else "it may never end"
-        yield line("Greedy return", f"{final.mean_return:,.4f}", how)
+        yield line("Greedy return", f"{final.mean_return:,.4f}", how + discount_text(final.gamma))
         yield line("Optimum", f"{final.optimal_return:,.4f}", "the best that any policy can do")
         share = final.regret / abs(final.optimal_return) if final.optimal_return else math.inf
         remark = f"{share:,.2%} of the optimum" if 0 < share < 1 else ""
@@ -115,7 +145,7 @@ def _result_lines(final: Score, summary: dict[str, Any]) -> Iterator[tuple[str, 
     if final.success_probability or (
         final.success_probability == 0 and "solved_after" not in summary
     ):
-        yield line("Success", f"{final.success_probability:.1%}")
+        yield line("Success", f"{final.success_probability:.1%}", success_remark(summary))
     if "solved_after" in summary and summary["episodes"]:
         episodes = summary["solved_after"]
         remark = "not reached in training" if episodes is None else "episodes"

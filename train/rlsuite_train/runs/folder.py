@@ -145,6 +145,10 @@ def load_model(experiment: Experiment, path: Path, env: gym.Env) -> BaseAlgorith
     return model
 
 
+def description_of(experiment: Experiment) -> dict[str, Any]:
+    return experiment.to_json() | {"format": RUN_FORMAT, "checksum": experiment.checksum()}
+
+
 def write_json(path: Path, contents: dict[str, Any]) -> None:
     with archive.atomic_file(path) as file:
         file.write(_json_bytes(contents))
@@ -200,8 +204,7 @@ def _claim(folder: Path, experiment: Experiment) -> bool:
         return False
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(FileExistsError), (folder / EXPERIMENT).open("xb") as file:
-        seal = {"format": RUN_FORMAT, "checksum": experiment.checksum()}
-        file.write(_json_bytes(experiment.to_json() | seal))
+        file.write(_json_bytes(description_of(experiment)))
         return True
     return False
 

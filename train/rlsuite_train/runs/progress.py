@@ -19,13 +19,15 @@ from rlsuite_agents.loops.pacing import PacedCallback
 from rlsuite_train.environments import count_states
 from rlsuite_train.episodes import EpisodeRecorder
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.scoring import Score, score
+from rlsuite_train.scoring import CURVE_BUDGET, Score, fresh_seed, try_score
+from rlsuite_train.spreadsheets import inert
 
 Row = dict[str, Any]
 STEP, EPISODES, SECONDS = "time/total_timesteps", "time/episodes", "time/time_elapsed"
 TRAINING, GREEDY, RESIDUAL = "rollout/ep_rew_mean", "greedy/return", "train/residual"
+LOW, HIGH, GAMMA = "greedy/return_low", "greedy/return_high", "greedy/scoring_gamma"
+SAMPLED, ERROR = "greedy/test_episodes", "greedy/scoring_error"
 
-_CURVE_EPISODES = 10
 _SHORT_RUN = 10_000
 
 
@@ -80,9 +82,11 @@ class Progress(PacedCallback):
         env: gym.Env,
         recorder: EpisodeRecorder,
         on_row: Callable[[Row], None],
+        gamma: float,
     ) -> None:
         super().__init__()
         self.env, self.recorder, self.on_row = env, recorder, on_row
+        self.seed, self.gamma = experiment.seed, gamma
         self.stopwatch = Stopwatch()
         self.rows: list[Row] = []
         self._steps = [*_row_steps(experiment, count_states(env)), math.inf]
@@ -97,7 +101,8 @@ class Progress(PacedCallback):
     def _on_step(self) -> bool:
         if self.num_timesteps >= self._next_step:
             with self.stopwatch.paused():
-                self._add_row(score(self.env, self.model, _CURVE_EPISODES))
+                seed = fresh_seed(self.seed, self.num_timesteps)
+                self._add_row(try_score(self.env, self.model, CURVE_BUDGET, seed, self.gamma))
                 self.on_row(self.rows[-1])
             self._plan_next_row()
         return True
@@ -113,7 +118,7 @@ class Progress(PacedCallback):
             keys = dict.fromkeys(key for row in reversed(self.rows) for key in row)
             writer = csv.DictWriter(file, list(keys))
             writer.writeheader()
-            writer.writerows(self.rows)
+            writer.writerows({key: inert(each) for key, each in row.items()} for row in self.rows)
 
     def _plan_next_row(self) -> None:
         self._next_step = self._steps[bisect.bisect(self._steps, self.model.num_timesteps)]
@@ -126,10 +131,11 @@ class Progress(PacedCallback):
             STEP: model.num_timesteps,
             EPISODES: self.recorder.episodes,
             SECONDS: round(self.stopwatch.seconds, 3),
-            GREEDY: greedy.mean_return,
+            GREEDY: None if greedy.error else greedy.mean_return,
             "greedy/regret": greedy.regret,
             "greedy/success_rate": greedy.success_probability,
         }
+        row |= {f"greedy/{key}": each for key, each in greedy.details().items()}
         row |= {key: np.asarray(each).item() for key, each in logged if not key.startswith("time/")}
         self.rows.append({key: value for key, value in row.items() if value is not None})
 

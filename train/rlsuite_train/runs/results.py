@@ -4,21 +4,21 @@ import contextlib
 import math
 import platform
 from collections.abc import Iterator
-from functools import partial
 from importlib import metadata
 from typing import Any
 
 from gymnasium.error import DependencyNotInstalled
 
+from gym_rlsuite.rollout import Moment, greedy
 from rlsuite_agents.files.model_file import versions
-from rlsuite_train.playback.stage import Moment, Stage
+from rlsuite_train.playback.stage import Stage
 from rlsuite_train.playback.values import set_overlays
 from rlsuite_train.plots.curve import draw_curve
 from rlsuite_train.plots.value_map import draw_value_map, plane_of
 from rlsuite_train.runs.checkpoints import remove_checkpoints
 from rlsuite_train.runs.folder import MODEL, SUMMARY, write_json
 from rlsuite_train.runs.training import Training
-from rlsuite_train.scoring import Score, greedy_action, score
+from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED, Score, try_score
 
 _ENOUGH_SECONDS = 5  # of playback, after which no new episode starts
 
@@ -30,19 +30,25 @@ def write_results(training: Training) -> tuple[Score, dict[str, Any]]:
             f"The run ended at step {model.num_timesteps:,}, but {folder / MODEL} has trained for "
             f"{training.kept_steps:,} steps. Move that file elsewhere"
         )
-    final = score(training.env, model)
+    final = try_score(training.env, model, FINAL_BUDGET, SCORING_SEED, training.gamma)
     training.progress.finish(model, final)
     training.progress.write_csv(folder / "progress.csv")
     summary = _summary(training, final)
+    if not final.error:  # or the policy may well fail to play, too
+        _draw_pictures(training, summary)
+    write_json(folder / SUMMARY, summary)
+    remove_checkpoints(folder)
+    return final, summary
+
+
+def _draw_pictures(training: Training, summary: dict[str, Any]) -> None:
+    folder, model = training.folder, training.model
     draw_curve(training.progress.rows, summary, training.recorder.threshold, folder / "curve.png")
     if "rgb_array" in training.env.metadata.get("render_modes", ()):
         with contextlib.suppress(DependencyNotInstalled):
             _draw_playback(training)
     if not (folder / "values.png").exists() and (plane := plane_of(training.env)):
         draw_value_map(plane, model, folder / "values.png")
-    write_json(folder / SUMMARY, summary)
-    remove_checkpoints(folder)
-    return final, summary
 
 
 def _summary(training: Training, final: Score) -> dict[str, Any]:
@@ -57,11 +63,13 @@ def _summary(training: Training, final: Score) -> dict[str, Any]:
         "planned_steps": experiment.steps,
         "episodes": recorder.episodes,
         "seconds": round(training.progress.stopwatch.seconds, 3),
-        "exact": final.returns is None,
+        "exact": final.returns is None and not final.error,
         "mean_return": _finite(final.mean_return),
         "optimal_return": _finite(final.optimal_return),
         "regret": _finite(final.regret),
         "success_probability": final.success_probability,
+        "scoring_gamma": final.gamma,
+        **final.details(),
         **solving,
         "env_args": experiment.env_args,
         "settings": experiment.settings,
@@ -90,6 +98,6 @@ def _draw_playback(training: Training) -> None:
 def _a_few_seconds(stage: Stage, model: Any) -> Iterator[Moment]:
     shown = 0
     while shown < _ENOUGH_SECONDS * stage.fps:
-        for now in stage.episode(partial(greedy_action, model)):
+        for now in stage.episode(greedy(model)):
             shown += 1
             yield now

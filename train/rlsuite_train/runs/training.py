@@ -17,6 +17,7 @@ from rlsuite_train.runs.checkpoints import load_checkpoint, save_checkpoint
 from rlsuite_train.runs.folder import MODEL, save_model, saved_facts
 from rlsuite_train.runs.progress import LatestValues, Progress, Row
 from rlsuite_train.runs.watcher import Watcher
+from rlsuite_train.scoring import scoring_gamma
 
 CHECKPOINT_SECONDS = 30.0
 _SAVING_SHARE = 0.05  # of the time, at most, however large the replay buffer is
@@ -29,13 +30,14 @@ class Training:
         self.experiment, self.folder = experiment, folder
         self.env = experiment.make_env()
         self.recorder = EpisodeRecorder(solved_score(self.env))
-        self.progress = Progress(experiment, self.env, self.recorder, on_row)
         self.aids = experiment.callbacks()
         self.stop_signal: int | None = None
         self.was_stopped = self.has_ended = False
         self._watcher: Watcher | None = None
         self.model: Any
         self.model, record = load_checkpoint(folder, experiment) or (experiment.make_model(), None)
+        self.gamma = scoring_gamma(self.env, self.model)
+        self.progress = Progress(experiment, self.env, self.recorder, on_row, self.gamma)
         self.model.set_logger(LatestValues(self.model))
         if record:
             self._restore(record)

@@ -3,17 +3,16 @@
 import itertools
 import math
 import time
-from functools import partial
 
 import pygame
 
 from gym_rlsuite.rendering.window import Window
+from gym_rlsuite.rollout import greedy
 from rlsuite_agents.loops.pacing import PacedCallback
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.playback.stage import Stage
 from rlsuite_train.playback.values import set_overlays
 from rlsuite_train.runs.progress import Progress
-from rlsuite_train.scoring import greedy_action
 
 _SHOWS, _SECONDS_A_SHOW = 10, 8
 _POLL_SECONDS = 0.3
@@ -74,6 +73,6 @@ class Watcher(PacedCallback):
         done = self.num_timesteps if self.is_planner else self.progress.recorder.episodes
         viewer.caption = f"{self.experiment.algo} after {done:,} {unit}"
         set_overlays(viewer, self.model)
-        episode = self.stage.episode(partial(greedy_action, self.model))
+        episode = self.stage.episode(greedy(self.model))
         self.stage.show(itertools.islice(episode, math.ceil(_SECONDS_A_SHOW * self.stage.fps)))
         self.poll_at = time.monotonic() + _POLL_SECONDS

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from rlsuite_train import Comparison
+from rlsuite_train.statistics import Interval, difference, interval
 from rlsuite_train.sweeps.charts import Line, draw_lines
 from rlsuite_train.sweeps.page import Chart, interval_text
-from rlsuite_train.sweeps.statistics import Interval, difference, interval
 
 Sweeps = dict[str, Callable[..., Comparison]]
 Results = Mapping[str, Comparison]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy import stats
 
 from gym_rlsuite import exact
 from rlsuite_train import Comparison, Contender, compare
+from rlsuite_train.statistics import rate_interval
 from rlsuite_train.studies.analysis import Results, Sweeps
 from rlsuite_train.sweeps.charts import add_legend, style_of
 from rlsuite_train.sweeps.page import Chart, Section, Table
@@ -82,7 +82,7 @@ def analyse(results: Results) -> list[Section]:
 
 def _row(mazes: Comparison, label: str) -> list[str]:
     escaped = mazes.scores(label, "escapes") > 0.5
-    low, high = stats.binomtest(int(escaped.sum()), len(escaped)).proportion_ci()
+    _, low, high = rate_interval(escaped.mean(), len(escaped))
     medians = [
         format(np.median(mazes.scores(label, column)[escaped]), form) if escaped.any() else "n/a"
         for column, form in (("step", ",.0f"), ("cpu_seconds", ".1f"))

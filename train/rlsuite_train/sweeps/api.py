@@ -14,13 +14,13 @@ import joblib
 
 from gym_rlsuite import checks
 from rlsuite_train.runs.folder import sole_writer
+from rlsuite_train.statistics import LEVEL
 from rlsuite_train.sweeps import journal, plan
 from rlsuite_train.sweeps.comparison import Comparison
-from rlsuite_train.sweeps.folder import claim, keep_only_current_runs
+from rlsuite_train.sweeps.folder import claim, keep_only_current_runs, keep_unscored
 from rlsuite_train.sweeps.inputs import Inputs, files_read, inputs_of
 from rlsuite_train.sweeps.plan import Contender, Measure, Recording, Sweep
 from rlsuite_train.sweeps.run import Failure, Result
-from rlsuite_train.sweeps.statistics import LEVEL
 from rlsuite_train.sweeps.workers import run_all
 from rlsuite_train.terminal import progress_bar
 
@@ -41,6 +41,7 @@ def compare(
     episodes: int | None = None,
     preset: bool = True,
     points: int = 10,
+    gamma: float | None = None,
     episode_rows: int = 200,
     measure: Measure | None = None,
     level: float = LEVEL,
@@ -54,6 +55,8 @@ def compare(
     :param algos: names as `rlsuite train` takes them, or a mapping from your own names to those.
     :param grid: values to try for some settings. It and `settings` go to the agents that have them.
     :param points: how often along a run the greedy policy is scored.
+    :param gamma: the discount at which all are scored, whatever they train with. By default there
+        is none, except on an env that never ends: there it is the agents' highest below 1.
     :param episode_rows: the most rows that a run adds to `episodes`; longer runs are binned.
     :param measure: a function of the env and the trained model, whose dict joins `finals`.
     :param jobs: runs at a time; by default one for each core.
@@ -81,7 +84,9 @@ def compare(
     seed_range = range(first_seed, first_seed + seeds)
     with files_read() as files:  # a user's module may read its data once, and keep it
         arms = plan.arms_of(env, env_args or {}, contenders, steps, seed_range)
-    sweep = Sweep(arms, seeds, recording, plan.file_names_in(env_args or {}, arms[0]))
+        scored_at = plan.common_gamma(arms, gamma)
+    file_names = plan.file_names_in(env_args or {}, arms[0])
+    sweep = Sweep(arms, seeds, recording, file_names, scored_at, gamma is not None)
     for key in sweep.file_names:  # the sweep holds their contents, so they may be moved
         files.pop(str((env_args or {})[key]), None)
 
@@ -113,6 +118,8 @@ def _run_the_rest(
         with _counter(sweep.n_runs - len(waiting), sweep.n_runs, progress) as count:
 
             def keep(outcome: Result | Failure) -> None:
+                if isinstance(outcome, Failure) and outcome.model:
+                    outcome = keep_unscored(folder, sweep, outcome)
                 finished.keep(outcome)
                 if isinstance(outcome, Failure):
                     name = sweep.run_name(outcome.number)

@@ -12,11 +12,12 @@ from matplotlib.patches import Rectangle
 
 from rlsuite_train.plots.curve import fit_scale
 from rlsuite_train.plots.style import COLOURS, FAINT_INK, INK, OPTIMUM_LINE, count_ticks
+from rlsuite_train.remarks import discount_text
+from rlsuite_train.statistics import Interval, interval
 from rlsuite_train.sweeps.comparison import Comparison
 from rlsuite_train.sweeps.page import number_text
 from rlsuite_train.sweeps.plan import value_text
 from rlsuite_train.sweeps.run import marks
-from rlsuite_train.sweeps.statistics import Interval, interval
 
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 _TRAINING_POINTS = 100
@@ -37,6 +38,10 @@ def style_of(index: int, dashes: int = 0) -> dict[str, Any]:
 
 def short(text: str, letters: int = 40) -> str:
     return text if len(text) <= letters else f"{text[: letters - 9]}…{text[-8:]}"
+
+
+def return_name(comparison: Comparison, kind: str) -> str:
+    return f"{kind} return" + discount_text(comparison.sweep.gamma, ",\n")
 
 
 def optimum_of(comparison: Comparison) -> float | None:
@@ -189,7 +194,9 @@ def sensitivity_lines(comparison: Comparison, key: str) -> tuple[dict[str, Line]
 
 def draw_sensitivity(comparison: Comparison, key: str, sheet: Figure) -> None:
     lines, values = sensitivity_lines(comparison, key)
-    axes = draw_lines(lines, (key, "Final greedy return"), optimum_of(comparison), sheet)
+    axes = draw_lines(
+        lines, (key, return_name(comparison, "Final greedy")), optimum_of(comparison), sheet
+    )
     texts = [short(value_text(value), 18) for value in values]
     stride = -(-len(values) // 10)
     is_crowded = len(texts[::stride]) * (max(map(len, texts)) + 1) > _LEGEND_LETTERS
@@ -215,7 +222,7 @@ def draw_seeds(comparison: Comparison, sheet: Figure) -> None:
     fit_scale(axes, np.concatenate([[optimum], *map(comparison.scores, labels)]).astype(float))
     if handles := _mark_endless(axes, dots, stacked=False):
         add_legend(handles, sheet)
-    axes.set_ylabel(axes.get_ylabel().replace("Return", "Final greedy return"))
+    axes.set_ylabel(axes.get_ylabel().replace("Return", return_name(comparison, "Final greedy")))
     width = _LEGEND_LETTERS // len(labels) - 2
     if width >= 9:
         axes.set_xticks(range(len(labels)), [textwrap.fill(short(each), width) for each in labels])

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rlsuite_train.statistics import LEVEL, Difference, difference, interval, rate_interval
 from rlsuite_train.sweeps import tables
 from rlsuite_train.sweeps.folder import TABLES, next_earlier_folder
 from rlsuite_train.sweeps.journal import DATABASE, Journal, opened
 from rlsuite_train.sweeps.plan import Sweep, settings_text
 from rlsuite_train.sweeps.run import BINS, CURVE, Result
-from rlsuite_train.sweeps.statistics import LEVEL, Difference, difference, interval
 
 _FINAL_COLUMNS = ("step", "episode", "return", "success", "training_return")
 _CURVE, _BINS = attrgetter("curve"), attrgetter("bins")
@@ -31,6 +31,7 @@ class Comparison:
         held_back = sweep.seeds // 2 if has_choice else 0
         self.picking = range(held_back or sweep.seeds) if has_choice else range(0)
         self.scoring = range(held_back, sweep.seeds)
+        self._discount = {"scoring_gamma": sweep.gamma} if sweep.gamma < 1 else {}
         self._set_aside_in = next_earlier_folder(folder)
 
     def journal(self) -> AbstractContextManager[Journal]:
@@ -42,7 +43,7 @@ class Comparison:
     def runs(self) -> pd.DataFrame:
         """The greedy policy's return along each run."""
         with self.journal() as journal:
-            return tables.long_frame(self.sweep, journal, _CURVE, CURVE)
+            return tables.long_frame(self.sweep, journal, _CURVE, CURVE).assign(**self._discount)
 
     @cached_property
     def episodes(self) -> pd.DataFrame:
@@ -65,7 +66,7 @@ class Comparison:
         with self.journal() as journal:
             rows = [
                 [*tables.key_cells(self.sweep, number), self.sweep.run_name(number), error]
-                for number, error in journal.failures()
+                for number, error, _ in journal.failures()
             ]
         return pd.DataFrame(rows, columns=[*tables.key_columns(self.sweep), "run", "error"])
 
@@ -86,8 +87,9 @@ class Comparison:
                     for column in ("regret", "success")
                     if column in self.finals
                 }
+                | self._success_bounds(label)
             )
-        return pd.DataFrame(rows)
+        return pd.DataFrame(rows).assign(**self._discount)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
@@ -102,7 +104,7 @@ class Comparison:
                 verdict = f"Neither {self.finishing_verb([first, second])}"
             rows.append([first, second, *found[:4], found.seeds, found.test, better, verdict])
         columns = "first second difference low high p_value seeds test better verdict".split()  # noqa: SIM905
-        return pd.DataFrame(rows, columns=columns)
+        return pd.DataFrame(rows, columns=columns).assign(**self._discount)
 
     @cached_property
     def best(self) -> dict[str, int]:
@@ -148,10 +150,25 @@ class Comparison:
 
     def write_tables(self) -> None:
         with self.journal() as journal:
-            tables.write_long(self.folder / "runs.csv", self.sweep, journal, _CURVE, CURVE)
+            tables.write_long(
+                self.folder / "runs.csv", self.sweep, journal, _CURVE, CURVE, **self._discount
+            )
             tables.write_long(self.folder / "episodes.csv", self.sweep, journal, _BINS, BINS)
         for name in TABLES:
             tables.write_frame(self.folder / f"{name}.csv", getattr(self, name))
+
+    def _success_bounds(self, label: str) -> dict[str, float]:
+        """Of a sampled rate: Student's t over the seeds, but never surer than their episodes."""
+        if "success_low" not in self.finals:
+            return {}
+        rates = self.scores(label, "success")
+        if not (is_known := ~np.isnan(rates)).any():
+            return {}
+        mean, low, high = interval(rates[is_known], self.level)
+        counts = np.fmax(self.scores(label, "test_episodes"), 100)  # format 1 played that many
+        least = rate_interval(mean, counts[is_known].sum(), self.level)
+        low, high = np.clip([np.minimum(low, least.low), np.maximum(high, least.high)], 0, 1)
+        return {"success_low": low, "success_high": high}
 
     def _by_run(self, figures_of: Any, always: tuple[str, ...]) -> pd.DataFrame:
         numbers = range(self.sweep.n_runs)
@@ -164,7 +181,7 @@ class Comparison:
                     columns[name][result.number] = figure
         cells = [tables.key_cells(self.sweep, number) for number in numbers]
         frame = pd.DataFrame(cells, columns=tables.key_columns(self.sweep)).assign(**columns)
-        counts = {"step", "episode", "solved_after"} & set(columns)
+        counts = {"step", "episode", "solved_after", "test_episodes", "cut_off"} & set(columns)
         return frame.astype(dict.fromkeys(counts, "Int64"))
 
 

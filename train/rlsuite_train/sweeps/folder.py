@@ -8,13 +8,22 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.environments import file_stem
-from rlsuite_train.runs.folder import read_description, write_json
+from rlsuite_train.runs.folder import (
+    EXPERIMENT,
+    MODEL,
+    description_of,
+    read_description,
+    write_json,
+)
 from rlsuite_train.sweeps import journal
 from rlsuite_train.sweeps.inputs import Inputs, changed_files
 from rlsuite_train.sweeps.plan import Sweep
+from rlsuite_train.sweeps.run import Failure
 
 DESCRIPTION, REPORT, FIGURES = "sweep.json", "report.html", "figures"
+UNSCORED = "unscored"
 LONG_TABLES = ("runs", "episodes")
 TABLES = ("finals", "times", "failures", "summary", "differences")
 SWEEP_FORMAT = 2
@@ -36,7 +45,7 @@ def claim(folder: Path, sweep: Sweep) -> None:
         write_json(path, {"format": SWEEP_FORMAT} | ours)
         return
     theirs = read_description(path, SWEEP_FORMAT)
-    if differing := [key for key in ours if ours[key] != theirs.get(key)]:
+    if differing := [key for key in ours | {"gamma": None} if ours.get(key) != theirs.get(key)]:
         raise ValueError(
             f"{folder} holds a different sweep (see {', '.join(differing)} in its {DESCRIPTION}). "
             "Choose another folder, or repeat that sweep exactly to resume it"
@@ -63,6 +72,16 @@ def keep_only_current_runs(
     write_json(folder / DESCRIPTION, {"format": SWEEP_FORMAT} | sweep.to_json())
 
 
+def keep_unscored(folder: Path, sweep: Sweep, failure: Failure) -> Failure:
+    """Save a model that trained but was not scored, as a run that `rlsuite evaluate` opens."""
+    name = f"{UNSCORED}/run-{failure.number}"
+    (folder / name).mkdir(parents=True, exist_ok=True)
+    write_json(folder / name / EXPERIMENT, description_of(sweep.job(failure.number).experiment))
+    with atomic_file(folder / name / MODEL) as file:
+        file.write(failure.model)
+    return Failure(failure.number, f"{failure.error} (the model is kept in {name})")
+
+
 def next_earlier_folder(folder: Path) -> Path:
     """Where the results that are now in `folder` will go when they are out of date."""
     numbered = (folder / f"earlier-{number}" for number in itertools.count(1))
@@ -83,7 +102,7 @@ def _set_aside(folder: Path) -> Path:
     (earlier := next_earlier_folder(folder)).mkdir()
     shutil.copy(folder / DESCRIPTION, earlier)
     tables = [f"{name}.csv" for name in (*LONG_TABLES, *TABLES)]
-    for name in (REPORT, FIGURES, *tables, journal.DATABASE):
+    for name in (REPORT, FIGURES, UNSCORED, *tables, journal.DATABASE):
         if (folder / name).exists():
             (folder / name).rename(earlier / name)
     return earlier

@@ -50,6 +50,7 @@ def inputs_of(sweep: Sweep) -> Inputs:
     installed["Python"] = ".".join(platform.python_version_tuple()[:2])
     facts = {f"the version of {name}": version for name, version in installed.items()}
     facts["gym-rlsuite's own code"] = "".join(map(package_digest, OUR_PACKAGES))
+    facts["the discount of the scores"] = str(sweep.gamma)
     facts |= {name: each.digest for name, each in prints.items()}
     return Inputs(facts, any(each.has_foreign_code for each in prints.values()))
 

@@ -35,7 +35,7 @@ class Journal:
     def keep(self, outcome: Result | Failure) -> None:
         with self.database as database:
             if isinstance(outcome, Failure):
-                database.execute("replace into failures values (?, ?)", outcome)
+                database.execute("replace into failures values (?, ?)", outcome[:2])
                 return
             number, curve, bins, final, route, seconds, files = outcome
             row = number, curve.tobytes(), bins.tobytes(), json.dumps(final), json.dumps(route)

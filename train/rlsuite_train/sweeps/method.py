@@ -6,24 +6,29 @@ from typing import Any
 
 from rlsuite_agents.core.settings import setting_names
 from rlsuite_train.experiment import Experiment
+from rlsuite_train.remarks import discount_text
+from rlsuite_train.scoring import CURVE_BUDGET, FINAL_BUDGET, STEP_CAP
 from rlsuite_train.sweeps import charts
 from rlsuite_train.sweeps.comparison import Comparison
 from rlsuite_train.sweeps.page import Section, Table
 from rlsuite_train.sweeps.plan import settings_text
-from rlsuite_train.sweeps.run import CURVE_EPISODES, FINAL_EPISODES
 
 _PLUMBING = ("backend", "device", "fused", "seed", "stats_window_size", "verbose")
 
 
 def method_section(comparison: Comparison) -> Section:
     sweep = comparison.sweep
+    discount = discount_text(sweep.gamma, "") or "undiscounted"
     scoring = (
-        "Greedy returns are exact: worked out from the env's model, undiscounted and within its "
+        f"Greedy returns are exact: worked out from the env's model, {discount} and within any "
         "time limit, so only training is random."
         if "regret" in comparison.finals
-        else f"A final greedy return is the mean of {FINAL_EPISODES} undiscounted episodes, and "
-        f"each earlier one of {CURVE_EPISODES}."
+        else f"Greedy returns are {discount}. A final one is the mean of at least "
+        f"{FINAL_BUDGET.episodes} fresh episodes, and each earlier one of {CURVE_BUDGET.episodes} "
+        "or more."
     )
+    if "cut_off" in comparison.finals:
+        scoring += f" Some episodes had not ended after {STEP_CAP:,} steps, and were cut off there."
     statistics = (
         "Intervals are Student's t over the seeds. Differences are paired by seed, with "
         "Bonferroni's correction for the number of pairs. In a curve, a run that stopped early "

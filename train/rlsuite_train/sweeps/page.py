@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.plots.style import figure
+from rlsuite_train.statistics import Interval
 from rlsuite_train.sweeps.folder import FIGURES, REPORT
-from rlsuite_train.sweeps.statistics import Interval
 from rlsuite_train.terminal import console, print_table
 
 CHART_WIDTH = 4.8  # inches: two fit a desktop's page, and one is still legible on a phone

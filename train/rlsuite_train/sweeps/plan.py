@@ -1,5 +1,6 @@
 """Which runs a sweep consists of: agents x grid points x seeds."""
 
+import contextlib
 import itertools
 import json
 import math
@@ -12,6 +13,7 @@ from gym_rlsuite import checks
 from rlsuite_agents.core.settings import setting_names
 from rlsuite_train.algorithms import algorithm
 from rlsuite_train.experiment import LARGEST_SEED, Experiment, as_plain_data
+from rlsuite_train.scoring import check_optimum, never_ends
 
 MOST_ARMS, MOST_RUNS = 10_000, 1_000_000
 KEPT_ROUTES = 10
@@ -71,6 +73,7 @@ class Job(NamedTuple):
     experiment: Experiment
     recording: Recording
     keeps_route: bool
+    gamma: float  # at which it is scored
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,8 @@ class Sweep:
     seeds: int
     recording: Recording
     file_names: Mapping[str, str]  # by env argument; the arms hold what was in the files
+    gamma: float = 1.0  # at which every run is scored
+    is_gamma_given: bool = False
 
     @property
     def env(self) -> str:
@@ -103,7 +108,9 @@ class Sweep:
     def job(self, number: int) -> Job:
         arm, repeat = divmod(number, self.seeds)
         keeps_route = repeat >= self.seeds - KEPT_ROUTES
-        return Job(number, self.arms[arm].experiment_for(repeat), self.recording, keeps_route)
+        return Job(
+            number, self.arms[arm].experiment_for(repeat), self.recording, keeps_route, self.gamma
+        )
 
     def run_name(self, number: int) -> str:
         arm, repeat = divmod(number, self.seeds)
@@ -118,6 +125,7 @@ class Sweep:
             "seeds": self.seeds,
             **self.recording._asdict(),
             "measure": measure and f"{named.__module__}:{named.__qualname__}",
+            **({"gamma": self.gamma} if self.is_gamma_given else {}),
             "agents": [
                 {"name": arm.label, "grid_point": arm.point, **arm.experiment.to_json()}
                 for arm in self.arms
@@ -172,6 +180,20 @@ def arms_of(
             for point, experiment in zip(points, experiments, strict=True)
         ]
     return tuple(arms)
+
+
+def common_gamma(arms: Sequence[Arm], given: float | None) -> float:
+    """The one discount of all scores: on an env that never ends, the agents' highest below 1."""
+    with contextlib.closing(arms[0].experiment_for(0).make_env()) as env:
+        if given is not None:
+            gamma = float(checks.number("gamma", given, 0, 1))
+        elif never_ends(env):
+            own = {getattr(arm.experiment_for(0).make_model(), "gamma", 1) for arm in arms}
+            gamma = float(max(own - {1}, default=1))
+        else:
+            gamma = 1.0
+        check_optimum(env, gamma)
+    return gamma
 
 
 def with_shared(

@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from rlsuite_train.remarks import discount_text
+from rlsuite_train.statistics import Interval
 from rlsuite_train.sweeps import charts
 from rlsuite_train.sweeps.comparison import Comparison
 from rlsuite_train.sweeps.method import method_section
@@ -19,7 +21,6 @@ from rlsuite_train.sweeps.page import (
     write_page,
 )
 from rlsuite_train.sweeps.routes import route_charts
-from rlsuite_train.sweeps.statistics import Interval
 
 FILES = {
     "runs.csv": "the greedy return along each run",
@@ -69,7 +70,14 @@ def result_section(comparison: Comparison) -> Section:
     tables = [_agent_table(comparison)]
     if len(comparison.differences):
         tables.append(_difference_table(comparison))
-    return Section("Result", _answer(comparison), tables, tone="answer")
+    paragraphs, sweep = _answer(comparison), comparison.sweep
+    if sweep.gamma < 1:
+        why = " The env never ends, so that is the agents' highest gamma below 1; see --gamma."
+        paragraphs.append(
+            f"Every greedy return is{discount_text(sweep.gamma, ' ')}, whatever gamma its agent "
+            "trained with." + why * (not sweep.is_gamma_given)
+        )
+    return Section("Result", paragraphs, tables, tone="answer")
 
 
 def learning_charts(comparison: Comparison) -> list[Chart]:
@@ -78,20 +86,24 @@ def learning_charts(comparison: Comparison) -> list[Chart]:
     learners = [label for label in labels if label not in planners]
     band = f"Lines are means over the seeds, and bands {_percent(comparison)} confidence intervals."
     greedy = "The policy with exploration switched off. "
+    greedy_return, is_discounted = (
+        charts.return_name(comparison, "Greedy"),
+        comparison.sweep.gamma < 1,
+    )
     kinds = [
-        ("greedy", learners, charts.greedy_line, "Greedy return", greedy + band),
+        ("greedy", learners, charts.greedy_line, greedy_return, greedy + band),
         (
             "training",
             learners,
             charts.training_line,
-            "Training return",
+            "Training return" + ", undiscounted" * is_discounted,
             "The episodes played while learning, exploration included.",
         ),
         (
             "planning",
             planners,
             charts.greedy_line,
-            "Greedy return",
+            greedy_return,
             "A planner plays no episodes: it sweeps over the env's model.",
         ),
     ]
@@ -101,10 +113,14 @@ def learning_charts(comparison: Comparison) -> list[Chart]:
         if any(np.isfinite(line.y.mean).any() for line in lines.values()):
             if any(np.isneginf(line.y.mean).any() for line in lines.values()):
                 caption += " Where a seed may never finish, the mean is minus infinity."
+            best = optimum
             if make is charts.training_line:
                 caption += _seeds_without_episodes(comparison, group)
+                best = None if is_discounted else optimum
+            elif any(np.isnan(line.y.mean).any() for line in lines.values()):
+                caption += " At a gap, some seed could not be scored."
             names = charts.unit_of(comparison, group[0]), measure
-            found.append(Chart(name, caption, partial(charts.draw_lines, lines, names, optimum)))
+            found.append(Chart(name, caption, partial(charts.draw_lines, lines, names, best)))
     if any(np.isfinite(comparison.scores(label)).any() for label in labels):
         caption = "A dot for each seed and a bar at the mean, since a few bad runs can move a mean."
         found.append(Chart("seeds", caption, partial(charts.draw_seeds, comparison)))
@@ -203,6 +219,11 @@ def _agent_table(comparison: Comparison) -> Table:
         note = "Regret is how far the mean return falls short of the optimum. "
     if (summary["success"] > 0).any():
         columns["Success"] = ["n/a" if math.isnan(p) else f"{p:.1%}" for p in summary["success"]]
+        if "success_low" in summary:
+            columns[f"Its {_percent(comparison)} interval"] = [
+                "n/a" if math.isnan(low) else f"{low:.1%} to {high:.1%}"
+                for low, high in summary[["success_low", "success_high"]].to_numpy()
+            ]
     if any(endless := list(map(comparison.endless_seeds, summary["algo"]))):
         columns["May never finish"] = [_counted(count, "seed") for count in endless]
     columns["Seeds"] = [
@@ -211,7 +232,10 @@ def _agent_table(comparison: Comparison) -> Table:
     ]
     rows = list(zip(*columns.values(), strict=True))
     return Table(
-        "The greedy policy after training", list(columns), rows, note + _split_text(comparison)
+        "The greedy policy after training" + discount_text(comparison.sweep.gamma),
+        list(columns),
+        rows,
+        note + _split_text(comparison),
     )
 
 
@@ -232,7 +256,7 @@ def _difference_table(comparison: Comparison) -> Table:
             "the seeds that each agent wins instead."
         )
     return Table(
-        "Differences in return",
+        "Differences in return" + discount_text(comparison.sweep.gamma),
         ["Pair", "Difference", f"{percent} interval", "Verdict"],
         rows,
         note,

@@ -2,8 +2,10 @@
 
 import bisect
 import math
+import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -17,7 +19,18 @@ from rlsuite_agents import PacedCallback
 from rlsuite_agents.core.learning import LearningAgent
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.playback.route import likeliest_route
-from rlsuite_train.scoring import SCORING_SEED, STEP_CAP, Score, score
+from rlsuite_train.runs.folder import MODEL, save_model
+from rlsuite_train.scoring import (
+    CURVE_BUDGET,
+    FINAL_BUDGET,
+    SCORING_SEED,
+    STEP_CAP,
+    Budget,
+    Score,
+    fresh_seed,
+    score,
+    try_score,
+)
 from rlsuite_train.sweeps.inputs import files_read
 from rlsuite_train.sweeps.plan import Job
 
@@ -33,7 +46,6 @@ CURVE = np.dtype(
 BINS = np.dtype(
     [("episode", "<i8"), ("step", "<i8"), ("return", "<f8"), ("length", "<f8"), ("success", "<f8")]
 )
-CURVE_EPISODES, FINAL_EPISODES = 20, 100  # where the greedy return must be sampled
 _SCHEDULE_STAIRS = 50
 
 
@@ -50,13 +62,14 @@ class Result(NamedTuple):
 class Failure(NamedTuple):
     number: int
     error: str
+    model: bytes = b""  # the file of one that trained, but could not be scored
 
 
 def attempt(job: Job) -> Result | Failure:
     try:
         with files_read() as files:
             result = _run(job)
-        return result._replace(files=files)
+        return result._replace(files=files) if isinstance(result, Result) else result
     except Exception as error:
         return Failure(job.number, f"{type(error).__name__}: {error}")
 
@@ -68,14 +81,14 @@ def marks(total: int, points: int, is_planner: bool) -> list[int]:
     return sorted({-(-total * point // points) for point in range(1, points + 1)})
 
 
-def _run(job: Job) -> Result:
+def _run(job: Job) -> Result | Failure:
     experiment, recording = job.experiment, job.recording
     is_planner = experiment.algorithm.family == "planner"
     episodes = None if is_planner else recording.episodes
     env, model = experiment.make_env(), experiment.make_model()
     recorder = EpisodeRecorder(solved_score(env), recording.episode_rows)
     scored_at = marks(episodes or experiment.steps, recording.points, is_planner)
-    curve = _Curve(env, recorder, scored_at[:-1], bool(episodes), experiment.seed)
+    curve = _Curve(env, recorder, scored_at[:-1], bool(episodes), job)
     callbacks: list[BaseCallback] = [recorder, *experiment.callbacks(), curve]
     steps = experiment.steps
     if episodes:
@@ -88,15 +101,24 @@ def _run(job: Job) -> Result:
         together.locals.clear()  # or a cycle would keep every finished model until a collection
     if episodes and model.num_timesteps >= steps:
         raise ValueError(f"only {recorder.episodes:,} episodes ended in {steps:,} steps")
+    try:
+        return _result(job, curve)
+    except Exception as error:
+        with tempfile.TemporaryDirectory() as folder:  # a cluster's worker shares no disk with us
+            save_model(experiment, model, path := Path(folder, MODEL))
+            return Failure(job.number, f"{type(error).__name__}: {error}", path.read_bytes())
 
+
+def _result(job: Job, curve: "_Curve") -> Result:
+    env, model, recorder, measure = curve.env, curve.model, curve.recorder, job.recording.measure
     if math.isnan((last := curve.finish()).mean_return):
         raise ValueError("the greedy return is NaN")
     bins = np.zeros(len((table := recorder.table())["episode"]), BINS)
     for name in table:
         bins[name] = table[name]
     final = _final_row(model, recorder, bins, last)
-    if recording.measure:
-        final |= {key: float(each) for key, each in recording.measure(env, model).items()}
+    if measure:
+        final |= {key: float(each) for key, each in measure(env, model).items()}
     route = _route(env, model) if job.keeps_route and last.returns is None else None
     return Result(job.number, np.array(curve.rows, CURVE), bins, final, route, curve.seconds)
 
@@ -108,6 +130,7 @@ def _final_row(model: Any, recorder: EpisodeRecorder, bins: np.ndarray, last: Sc
     widths = np.diff(bins["episode"], prepend=0)
     training = float(np.average(bins["return"], weights=widths)) if len(bins) else None
     row |= {"success": last.success_probability, "training_return": training}
+    row |= last.details()
     return row if recorder.threshold is None else row | {"solved_after": recorder.solved_after}
 
 
@@ -128,15 +151,14 @@ class _Curve(PacedCallback):
         recorder: EpisodeRecorder,
         scored_at: list[int],
         counts_episodes: bool,
-        seed: int,
+        job: Job,
     ) -> None:
         super().__init__()
         self.env, self.recorder = env, recorder
         self.counts_episodes = counts_episodes
         self.marks = [*scored_at, math.inf]
         self.next_mark = self.marks[0]
-        # Each run is tested on episodes of its own, so intervals over seeds include that noise.
-        self.scoring_seed = SCORING_SEED + FINAL_EPISODES * seed
+        self.seed, self.gamma = job.experiment.seed, job.gamma
         self.rows: list[tuple[Any, ...]] = []
         self.seconds = 0.0
         self.since: float | None = None
@@ -152,17 +174,18 @@ class _Curve(PacedCallback):
             self.since = time.thread_time()
         position = self.recorder.episodes if self.counts_episodes else self.num_timesteps
         if position >= self.next_mark:
-            self._add_row(CURVE_EPISODES)
+            self._add_row(try_score, CURVE_BUDGET, fresh_seed(self.seed, self.num_timesteps))
             self.next_mark = self.marks[bisect.bisect(self.marks, position)]
         return True
 
     def finish(self) -> Score:
         self.rows = [row for row in self.rows if row[0] < self.model.num_timesteps]
-        return self._add_row(FINAL_EPISODES)
+        # Each run is tested on episodes of its own, so intervals over seeds include that noise.
+        return self._add_row(score, FINAL_BUDGET, SCORING_SEED + FINAL_BUDGET.episodes * self.seed)
 
-    def _add_row(self, episodes: int) -> Score:
+    def _add_row(self, scorer: Callable[..., Score], budget: Budget, seed: int) -> Score:
         self.seconds += time.thread_time() - (self.since or time.thread_time())
-        greedy = score(self.env, self.model, episodes, self.scoring_seed)
+        greedy = scorer(self.env, self.model, budget, seed, self.gamma)
         counts = self.model.num_timesteps, self.recorder.episodes
         residual = getattr(self.model, "residual", None)
         self.rows.append((*counts, greedy.mean_return, greedy.success_probability, residual))

@@ -42,11 +42,15 @@ def long_frame(sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype) -> p
     return pd.concat([repeated.reset_index(drop=True), rows], axis=1)
 
 
-def write_long(path: Path, sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype) -> None:
+def write_long(
+    path: Path, sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype, **constants: float
+) -> None:
     """`long_frame` as a file, in constant memory."""
-    form = ",%r" * len(dtype.names or ()) + "\n"
+    form = (
+        ",%r" * len(dtype.names or ()) + "".join(f",{each}" for each in constants.values()) + "\n"
+    )
     with atomic_text_file(path) as file:
-        file.write(_line([*key_columns(sweep), *(dtype.names or ())]) + "\n")
+        file.write(_line([*key_columns(sweep), *(dtype.names or ()), *constants]) + "\n")
         for result in journal.results(range(sweep.n_runs)):
             key = _line(key_cells(sweep, result.number))
             rows = (form % row for row in part(result).tolist())

@@ -1,4 +1,4 @@
-"""Intervals on means and on differences, which claim no more than the seeds can show."""
+"""Intervals on means and on differences, which claim no more than the sample can show."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 LEVEL = 0.95
+FEWEST_EPISODES = 20  # with fewer, a skewed return's interval misses far more often than it says
 _ROUNDING = 1e-9  # exact returns that agree this closely are equal
 
 
@@ -39,6 +40,37 @@ def interval(values: Any, level: float = LEVEL) -> Interval:
         error = values.std(axis=0, ddof=1) / math.sqrt(count)
         reach = special.stdtrit(count - 1, (1 + level) / 2) * error
         return Interval(mean, mean - reach, mean + reach)
+
+
+def return_interval(returns: np.ndarray, level: float = LEVEL) -> Interval:
+    """For the mean of sampled episodes. The bounds are NaN if they are too few, or all alike.
+
+    Student's t is too narrow where an outcome is rare, so this also covers Gaffke's (2005) interval
+    within the range seen. For returns of two values, that is Clopper and Pearson's.
+    """
+    mean, low, high = map(float, interval(returns, level))
+    least, most = float(returns.min()), float(returns.max())
+    if len(returns) < FEWEST_EPISODES or not most - least > _ROUNDING * abs(mean):
+        return Interval(mean, math.nan, math.nan)
+    shares = (returns - least) / (most - least)
+    low = min(low, most - (most - least) * _upper_bound(1 - shares, level))
+    return Interval(mean, low, max(high, least + (most - least) * _upper_bound(shares, level)))
+
+
+def rate_interval(rate: float, count: int, level: float = LEVEL) -> Interval:
+    """Clopper and Pearson's interval for a probability, from its rate in `count` trials."""
+    hits, tail = rate * count, (1 - level) / 2
+    low = special.betaincinv(hits, count - hits + 1, tail) if rate > 0 else 0
+    high = special.betaincinv(hits + 1, count - hits, 1 - tail) if rate < 1 else 1
+    return Interval(rate, float(low), float(high))
+
+
+def _upper_bound(shares: np.ndarray, level: float) -> float:
+    """A quantile of the Dirichlet-weighted mean of `shares` and a 1, from a beta of its moments."""
+    padded = np.append(shares, 1)
+    mean = padded.mean()
+    weight = mean * (1 - mean) * (len(padded) + 1) / padded.var() - 1
+    return float(special.betaincinv(mean * weight, (1 - mean) * weight, (1 + level) / 2))
 
 
 def difference(first: Any, second: Any, pairs: int = 1, level: float = LEVEL) -> Difference:

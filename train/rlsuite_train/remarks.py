@@ -1,0 +1,37 @@
+"""The words beside a figure: its discount, and how sure it is. They read `Score.details`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rlsuite_train.scoring import STEP_CAP
+from rlsuite_train.statistics import FEWEST_EPISODES, LEVEL, rate_interval
+
+
+def discount_text(gamma: float, before: str = ", ") -> str:
+    """Empty if there is no discount."""
+    return f"{before}discounted by {gamma}" if gamma < 1 else ""
+
+
+def return_remark(details: Mapping[str, Any]) -> str:
+    count = details.get("test_episodes")
+    if count is None:
+        remark = "exact"
+    elif count < FEWEST_EPISODES:
+        remark = f"from {count} episodes; an interval takes {FEWEST_EPISODES}"
+    elif details["return_low"] is None:
+        others = rate_interval(0, count).high
+        remark = (
+            f"no interval: all {count:,} episodes were alike, but up to {others:.1%} may differ"
+        )
+    else:
+        bounds = f"{details['return_low']:,.4f} to {details['return_high']:,.4f}"
+        remark = f"{LEVEL:.0%} interval {bounds}, from {count:,} episodes"
+    if cut_off := details.get("cut_off"):
+        remark += f", {cut_off:,} cut off at {STEP_CAP:,} steps"
+    return remark + discount_text(details.get("scoring_gamma", 1))
+
+
+def success_remark(details: Mapping[str, Any]) -> str:
+    if "success_low" not in details:
+        return ""
+    return f"{LEVEL:.0%} interval {details['success_low']:.1%} to {details['success_high']:.1%}"
