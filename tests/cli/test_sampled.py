@@ -13,6 +13,7 @@ from scipy import stats
 from gym_rlsuite.rollout import greedy, rollout
 from rlsuite_train import compare, scoring
 from rlsuite_train.statistics import rate_interval, return_interval
+from rlsuite_train.sweeps.report import result_section
 
 
 class Coin(gym.Env):
@@ -112,6 +113,7 @@ def test_a_comparison_samples_afresh_and_bounds_its_success_rate(coin, monkeypat
     least = rate_interval(found.summary["success"][0], 8_000)
     assert found.summary["success_low"][0] <= least.low
     assert found.summary["success_high"][0] >= least.high
+    assert f"{found.summary['success_low'][0]:.1%} to" in str(result_section(found).tables[0].rows)
 
 
 def test_a_point_that_cannot_be_scored_costs_no_training(no_pictures, monkeypatch):
