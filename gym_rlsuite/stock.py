@@ -23,8 +23,10 @@ def replaced_method(instance: object, names: Iterable[str]) -> str | None:
     cls: Any = type(instance)
     own = getattr(instance, "__dict__", ())
     for name in names:
-        method = getattr(cls, name, None)
-        if name in own or not (method is None or _is_stock(cls, name, method)):
+        # Asking the instance is quicker than asking its class for a name that neither has.
+        if name in own or (
+            hasattr(instance, name) and not _is_stock(cls, name, getattr(cls, name, None))
+        ):
             return f"{cls.__name__}.{name}()"
     return None
 
@@ -32,7 +34,9 @@ def replaced_method(instance: object, names: Iterable[str]) -> str | None:
 @functools.lru_cache(maxsize=4096)
 def _is_stock(cls: type, name: str, method: Any) -> bool:
     """Whether `method` was written in the body of the library class that holds it."""
-    owner = next(base for base in cls.__mro__ if name in vars(base))
+    owner = next((base for base in cls.__mro__ if name in vars(base)), None)
+    if owner is None or method is None:  # a wrapper's `__getattr__` passes it on, or a placeholder
+        return True
     # `functools.wraps` copies a function's names to its wrapper, but not its globals.
     while inspect.isfunction(method) and is_library(method.__globals__.get("__name__")):
         if not hasattr(method, "__wrapped__"):

@@ -89,6 +89,13 @@ class LeanVecEnv(DummyVecEnv):
         return self.batch_step(*self.step_alone(self.actions[0]))
 
 
+def episode_infos(returns: list[float], lengths: list[int], seconds: float) -> list[dict[str, Any]]:
+    """`episode_info` for episodes that share a time, with each distinct number rounded once."""
+    rounded = {each: round(each, 6) for each in {seconds, *returns}}
+    pairs = zip(returns, lengths, strict=True)
+    return [{"r": rounded[each], "l": length, "t": rounded[seconds]} for each, length in pairs]
+
+
 def episode_info(episode_return: float, length: int, seconds: float) -> dict[str, Any]:
     """An episode as `Monitor` reports it."""
     return {"r": round(episode_return, 6), "l": length, "t": round(seconds, 6)}

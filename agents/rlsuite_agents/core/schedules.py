@@ -5,6 +5,7 @@ import functools
 import inspect
 import itertools
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -20,6 +21,7 @@ from rlsuite_agents.core.clock import (
     EXPLORATION,
     MOST_KNOTS,
     PROGRESS,
+    READING,
     SLOPE,
     VALUE,
     Clock,
@@ -262,12 +264,15 @@ class Schedules:
         if row in self.readers:
             self.readers[row].read_ahead(self.clock, row, 0)
 
+    def aims(self) -> tuple[float, ...]:
+        return _READ_AIMS(self.clock.reading.item())
+
     def aim_exploration(self, initial: float, final: float, fraction: float, decay: float) -> None:
         now, has_own = self.now, EXPLORATION in self.readers
         if not math.isnan(held := now["held_exploration"]):
             initial, final, decay, has_own = held, held, 1.0, False
         aims = (initial, final, fraction, decay, has_own)
-        if aims != tuple(now[name] for name in _AIMS):
+        if aims != self.aims():
             for name, aim in zip(_AIMS, aims, strict=True):
                 now[name] = aim
             now["slope"] = (final - initial) / fraction if fraction else 0.0
@@ -291,3 +296,4 @@ class Schedules:
 
 
 _AIMS = ("initial", "final", "fraction", "exploration_decay", "has_own_schedule")
+_READ_AIMS = operator.itemgetter(*map(list(READING.names or ()).index, _AIMS))

@@ -337,7 +337,7 @@ class PERDoubleDQN(SB3Loop):
         parts = observation.values() if isinstance(observation, dict) else [observation]
         weights = [each.numpy(force=True) for each in self.policy.q_net.parameters()]
         checksums = [zlib.crc32(np.ascontiguousarray(each).data) for each in (*parts, *weights)]
-        return checksums, self.exploration_rate
+        return checksums, self._schedules.aims()
 
     def _publish(self) -> dict[str, Any]:
         """Leave the logger, the optimizer and `.grad` as SB3 would have, and give its `locals`."""

@@ -15,7 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.streams import stream_array
 from gym_rlsuite.twins import SubEnv
-from rlsuite_agents.core.lean import episode_info
+from rlsuite_agents.core.lean import episode_info, episode_infos
 from rlsuite_agents.loops import pacing, sub_envs
 from rlsuite_agents.loops.feeder import Feeder
 from rlsuite_agents.loops.rollout import EPISODE, TALLY, SubEnvs, roll_out
@@ -124,9 +124,9 @@ class FusedLoop:
         state.episodes += len(episodes)
         recent = episodes[max(len(episodes) - state.recent_episodes.maxlen, 0) :]
         if first.monitor is not None:
-            seconds = [time.time() - first.monitor.t_start] * len(recent)
+            seconds = time.time() - first.monitor.t_start
             returns, lengths = recent["return"].tolist(), recent["length"].tolist()
-            state.recent_episodes += map(episode_info, returns, lengths, seconds)
+            state.recent_episodes += episode_infos(returns, lengths, seconds)
         if first.twin.reports_success:
             state.recent_successes += (recent["success"] > 0).tolist()
 

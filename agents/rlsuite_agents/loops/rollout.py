@@ -1,6 +1,6 @@
 """The fused loop itself: any `Dynamics` and any `Learner`, compiled together."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,22 +59,22 @@ def roll_out(
     A callback comes between the two halves of a round, so the last may be left half done.
     """
     rounds = ended = 0
+    n_envs = len(envs.actions)
     while rounds < most_rounds and ended < most_episodes:
-        may_be_last = rounds + 1 == most_rounds or ended + len(envs.actions) >= most_episodes
-        if leaves_last_round and may_be_last:
-            for env, part in np.ndindex(envs.states.shape):
-                envs.earlier_states[env, part] = envs.states[env, part]
-        for env in range(len(envs.actions)):
-            state, stream = envs.states[env], stream_at(envs.streams, env)
-            reward, terminated, success = dynamics.step(state, envs.actions[env], stream)
-            envs.rewards[env, rounds & (envs.rewards.shape[1] - 1)] = reward
-            if _count_step(envs.tallies[env], reward, terminated):
-                _note_episode(envs.tallies[env], episodes[ended], success, rounds + 1, env)
-                ended += 1
         rounds += 1
-        if leaves_last_round and (rounds == most_rounds or ended >= most_episodes):
-            break
-        for env in range(len(envs.actions)):
+        may_be_last = leaves_last_round and (
+            rounds == most_rounds or ended + n_envs >= most_episodes
+        )
+        if may_be_last:
+            for env in range(n_envs):
+                for part in range(envs.states.shape[1]):
+                    envs.earlier_states[env, part] = envs.states[env, part]
+                ended += _step(dynamics, envs, env, rounds, episodes, ended)
+            if rounds == most_rounds or ended >= most_episodes:
+                break
+        for env in range(n_envs):
+            if not may_be_last:  # the same result, a tenth sooner
+                ended += _step(dynamics, envs, env, rounds, episodes, ended)
             action = _learn(dynamics, learner, envs, env)
             if not 0 <= action < envs.n_actions:
                 return rounds, ended, action if action < 0 else BAD_ACTION
@@ -83,20 +83,25 @@ def roll_out(
 
 
 @kernel
-def _count_step(tally: Any, reward: float, terminated: bool) -> bool:
-    """Whether the episode is over."""
+def _step(
+    dynamics: Dynamics, envs: SubEnvs, env: int, rounds: int, episodes: np.ndarray, ended: int
+) -> int:
+    """Step one sub-env. If that ends its episode, add it to `episodes` and return 1."""
+    state, stream = envs.states[env], stream_at(envs.streams, env)
+    reward, terminated, success = dynamics.step(state, envs.actions[env], stream)
+    envs.rewards[env, (rounds - 1) & (envs.rewards.shape[1] - 1)] = reward
+    tally = envs.tallies[env]
     tally["return"] += reward
     tally["length"] += 1
     truncated = tally["length"] >= tally["time_limit"] and not terminated
     tally["reward"] = np.float32(reward)  # as a VecEnv hands it over
     tally["terminated"], tally["truncated"] = terminated, truncated
-    return terminated or truncated
-
-
-@kernel
-def _note_episode(tally: Any, episode: Any, success: bool, rounds: int, env: int) -> None:
+    if not (terminated or truncated):
+        return 0
+    episode = episodes[ended]
     episode["return"], episode["length"] = tally["return"], tally["length"]
     episode["success"], episode["step"], episode["env"] = success, rounds, env
+    return 1
 
 
 @kernel

@@ -97,6 +97,12 @@ class TabularPolicy(ValuePolicy):
             return self._values_by_row([self.index.row(observations[0])])
         return self._values_by_row(self.index.rows(observations))
 
+    def fingerprint(self, observation: Any) -> Any:
+        if not isinstance(observation, np.ndarray) or len(observation) > 1:
+            return super().fingerprint(observation)
+        row = self.index.row(observation.item() if observation.ndim == 1 else observation[0])
+        return row, self.q_table[row].tolist()
+
     def greedy_actions(self, rows: np.ndarray) -> np.ndarray:
         """The first best action in each row, counted from 0."""
         if replaced_method(self, ["predict", "batch_values", "action_values"]):

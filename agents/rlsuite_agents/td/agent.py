@@ -150,7 +150,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
 
     def _grounds(self) -> Any:
         observation = self.run_state.observation
-        return self.policy.fingerprint(observation), self.exploration_rate, self.exploration
+        return self.policy.fingerprint(observation), self._schedules.aims(), self.exploration
 
     def _explorer(self) -> Explorer:
         stream, scratch = Stream.of(self.generators["agent"]), np.zeros(self.n_actions)
