@@ -3,6 +3,7 @@
 import enum
 import io
 import itertools
+import math
 import stat
 from collections import Counter, OrderedDict, defaultdict, deque, namedtuple
 
@@ -105,6 +106,15 @@ def test_the_entries_that_a_loaded_defaultdict_makes_are_separate():
     assert counts["b"].tolist() == [0, 0]
 
 
+@pytest.mark.parametrize(
+    "factory", [lambda: -np.inf, lambda: math.inf, lambda: np.array([0, 1], dtype=np.int32)]
+)
+def test_a_defaultdict_keeps_a_constant_default(factory):
+    model = make("QLearning")
+    model.best = defaultdict(factory)
+    assert described(QLearning.load(saved(model)).best["new"]) == described(factory())
+
+
 def test_an_attribute_with_a_default_in_its_class_is_restored():
     class Counting(QLearning):
         falls = 0
@@ -129,6 +139,8 @@ def itself():
         (np.array([None]), "an array of objects"),
         (defaultdict(itertools.count().__next__), "__next__"),
         (defaultdict(lambda: np.random.rand(2)), "lambda"),
+        (np.zeros(1, [(f"field_{i}", "f4") for i in range(900)]), "so many fields"),
+        (np.dtype(("f4", (2,))), "DType"),
         (itself(), "contains itself"),
     ],
 )

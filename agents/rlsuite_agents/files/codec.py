@@ -25,6 +25,7 @@ _PACKED_FROM = 256  # items of a list
 _SPARSE_FROM = 2**14  # bytes of an array
 _ITEM_BYTES = 32  # what a number costs in a list, more than in an array
 _DEEPEST = 100
+_LONGEST_DTYPE = 9000  # characters. NumPy reads no header of over 10,000
 _PLAIN_KINDS = "biuf"  # of NumPy: bool, int, unsigned and float
 
 
@@ -76,7 +77,7 @@ class Encoder:
             return "scalar", [value.dtype.str, value.item()]
         if isinstance(value, np.generic):
             return "array scalar", np.asarray(value)
-        if isinstance(value, np.dtype):
+        if isinstance(value, np.dtype) and value.subdtype is None:
             return "dtype", np.zeros(0, value) if value.names else value.str
         if cls is torch.Tensor and value.layout is torch.strided and value.dtype != torch.bfloat16:
             return "tensor with grad" if value.requires_grad else "tensor", value.numpy(force=True)
@@ -117,6 +118,8 @@ class Encoder:
         return kind, array
 
     def _array(self, array: np.ndarray) -> tuple[str, Any]:
+        if array.dtype.names and len(str(array.dtype.descr)) > _LONGEST_DTYPE:
+            raise UnstorableError("an array with so many fields")
         self.size += array.nbytes
         # Most rows of a Racetrack table are unreachable, and leaving them out beats compressing.
         if (

@@ -1,7 +1,9 @@
 """The types that a file can hold besides JSON's: how each is taken apart and put together again."""
 
+import collections
 import copy
 import inspect
+import math
 import numbers
 import random
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -16,6 +18,8 @@ from gymnasium import spaces
 from stable_baselines3.common.type_aliases import TrainFrequencyUnit
 
 from rlsuite_agents.files.allowed import BIT_GENERATORS, FACTORIES
+
+_PURE_NAMES = {"array", "inf", "nan", "int8", "int16", "int32", "uint8", "uint32"}
 
 
 class Form(NamedTuple):
@@ -44,10 +48,12 @@ def _is_constant(function: Any) -> bool:
     found = inspect.getclosurevars(function)
     used = {**found.builtins, **found.globals, **found.nonlocals}
     return (
-        set(function.__code__.co_names) <= {*used, *FACTORIES}
+        set(function.__code__.co_names) <= {*used, *FACTORIES, *_PURE_NAMES}
         and not any(map(inspect.iscode, function.__code__.co_consts))
         and all(
-            each is np or isinstance(each, numbers.Number) or is_factory(each)
+            any(each is module for module in (np, math, collections))
+            or isinstance(each, numbers.Number)
+            or is_factory(each)
             for each in used.values()
         )
     )
