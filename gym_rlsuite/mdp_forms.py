@@ -71,7 +71,8 @@ def transition_fields(transitions: Any, start: Any, action_mask: Any) -> dict[st
                 if (number := _number_of(target, states)) is None:
                     hint = ". For a restart, use exact.RESTART" if str(target) == "-1" else ""
                     raise ValueError(f"{describe(state, action)} leads to no state: {target}{hint}")
-                rows.append((pair, probability, number, reward, terminated, *(success or [np.nan])))
+                row = pair, probability, number, reward, bool(terminated)
+                rows.append((*row, *(success or [np.nan])))
     mask = np.isin(np.arange(len(states) * len(actions)), offered).reshape(len(states), -1)
     if action_mask is not None:
         if (given := np.shape(action_mask)) != (shape := (len(by_state), len(actions))):
@@ -92,6 +93,9 @@ def array_fields(P: Any, R: Any, order: str | None, start: Any) -> dict[str, Any
     state = pair // row.shape[1]
     by_pair, by_move = _rewards(R, shape, row)
     reward = by_pair.ravel()[pair] if by_move is None else by_move[row.ravel()[pair], target]
+    if by_move is not None:  # the reward of a move that cannot happen masks nothing
+        by_pair.ravel()[pair] = 0
+        by_pair.ravel()[pair[reward == -np.inf]] = -np.inf
 
     mask, has_moves = by_pair != -np.inf, np.bincount(state, minlength=n_states) > 0
     if (is_stuck := has_moves & ~mask.any(axis=1)).any():
@@ -119,7 +123,7 @@ def _rewards(
     if given == shape[:-1]:
         return rewards.toarray().ravel()[row], None
     if given == shape:
-        return rewards.min(axis=1).toarray()[row], rewards
+        return rewards.min(axis=1).toarray()[row.ravel()].reshape(row.shape), rewards
     raise ValueError(f"R must have shape {row.shape}, {row.shape[:1]} or {shape}, not {given}")
 
 

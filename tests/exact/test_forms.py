@@ -120,3 +120,16 @@ def test_broken_arrays_are_refused():
     for value in (0.5, 2**32):
         with refuses(f"leads to no state: {value}"):
             dataclasses.replace(FiniteMDP.from_arrays([[[1]]], [1]), next_state=[value])
+
+
+def test_the_reward_of_a_move_that_cannot_happen_masks_nothing():
+    rewards = np.where(P > 0, BY_MOVE, -np.inf)
+    rewards[1, 2] = -np.inf
+    mdp = FiniteMDP.from_arrays(P, rewards)
+    assert mdp.action_mask.tolist() == [[True, True], [True, True], [True, False]]
+    assert exact.solve(mdp, 0.9).values == pytest.approx([26.244, 29.484, 33.484])
+
+
+def test_none_does_not_end_an_episode():
+    mdp = FiniteMDP.from_transitions([[[(1, 1, 1, None)]], [[(1, 1, 1, True)]]])
+    assert exact.optimal_return(mdp) == 2
