@@ -6,8 +6,8 @@ where finishing takes astronomically long and yet matters.
 
 import heapq
 from collections import defaultdict
-from contextlib import AbstractContextManager
-from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
+from contextlib import AbstractContextManager, suppress
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, getcontext, localcontext
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from gym_rlsuite.exact.linear import IllConditioned
 from gym_rlsuite.exact.problem import Bounds, EndlessGain, Problem
 
 DIGITS = (80, 320, 1280, 5120)
+MOST_WORK = 20_000_000  # products of 80 digits
 _MOST_STEPS = 500
+_PER_MOVE = 10  # products that setting up and summing cost
 _SPARE_DIGITS = 10  # for rounding errors to add up in
 
 _decimals = np.frompyfunc(Decimal, 1, 1)
@@ -26,6 +28,25 @@ def _precision(digits: int) -> AbstractContextManager[Context]:
     return localcontext(Context(digits, Emin=MIN_EMIN, Emax=MAX_EMAX))
 
 
+class Work:
+    """What one answer may still cost. It is a count, so that every machine refuses alike."""
+
+    def __init__(self) -> None:
+        self.left = float(MOST_WORK)
+
+    def spend(self, products: int) -> None:
+        self.left -= products * (1 + (getcontext().prec / 300) ** 2)
+        if self.left < 0:
+            raise IllConditioned
+
+
+def refusal(known: str) -> ValueError:
+    return ValueError(
+        f"No exact answer: episodes can last too long for the limits of {DIGITS[-1]:,} digits and "
+        f"{MOST_WORK:,} operations. {known}. Use a gamma further below 1, or a time limit"
+    )
+
+
 class Elimination:
     """Removes a chain's nodes one by one, passing each one's moves on to its predecessors.
 
@@ -33,7 +54,8 @@ class Elimination:
     it is (Grassmann, Taksar and Heyman, 1985).
     """
 
-    def __init__(self, chain: Problem) -> None:
+    def __init__(self, chain: Problem, work: Work) -> None:
+        work.spend(_PER_MOVE * chain.moves.nnz)
         self.end = chain.n_nodes
         self.moves: list[dict[int, Decimal]] = [defaultdict(Decimal) for _ in range(self.end)]
         self.sources: list[set[int]] = [set() for _ in range(self.end + 1)]
@@ -43,15 +65,16 @@ class Elimination:
             self.sources[target].add(source)
         # In order of removal: the node, the sum of its moves, and the moves into it just then.
         self.removed: list[tuple[int, Decimal, dict[int, Decimal]]] = []
-        waiting = sorted((self._work(node), node) for node in range(self.end))
+        waiting = sorted((self._cost(node), node) for node in range(self.end))
         while waiting:
-            work, node = heapq.heappop(waiting)
-            if self._work(node) > work:
-                heapq.heappush(waiting, (self._work(node), node))
+            cost, node = heapq.heappop(waiting)
+            if self._cost(node) > cost:
+                heapq.heappush(waiting, (self._cost(node), node))
             else:
+                work.spend(self._cost(node))
                 self._remove(node)
 
-    def _work(self, node: int) -> int:
+    def _cost(self, node: int) -> int:
         return len(self.sources[node]) * len(self.moves[node])
 
     def _remove(self, node: int) -> None:
@@ -91,27 +114,30 @@ class Elimination:
 
 
 def visits(chain: Problem, start: np.ndarray) -> np.ndarray:
-    with _precision(DIGITS[0]):
-        return Elimination(chain).visits(start).astype(float)
+    with _precision(DIGITS[0]), suppress(IllConditioned):
+        return Elimination(chain, Work()).visits(start).astype(float)
+    raise refusal("The visits to each state could not be counted")
 
 
-def policy_bounds(chain: Problem, digits: int) -> Bounds:
+def policy_bounds(chain: Problem, digits: int, work: Work) -> Bounds:
     with _precision(digits):
-        system = Elimination(chain)
+        system = Elimination(chain, work)
         values, size = system.totals(chain.reward), system.totals(np.abs(chain.reward))
         error = size * Decimal(10) ** (_SPARE_DIGITS - digits)
         return _bounds(values - error, values + error, size)
 
 
-def optimum_bounds(problem: Problem, policy: np.ndarray, digits: int) -> tuple[Bounds, np.ndarray]:
+def optimum_bounds(
+    problem: Problem, policy: np.ndarray, digits: int, work: Work
+) -> tuple[Bounds, np.ndarray]:
     """As in floats: the best policy when each move costs a little, then when each pays a little."""
-    lower, size, policy = best_policy(problem, policy, digits, -1)
-    upper, other_size, _ = best_policy(problem, policy, digits, 1)
+    lower, size, policy = best_policy(problem, policy, digits, -1, work)
+    upper, other_size, _ = best_policy(problem, policy, digits, 1, work)
     return _bounds(lower, upper, np.maximum(size, other_size)), policy
 
 
 def best_policy(
-    problem: Problem, policy: np.ndarray, digits: int, sign: int
+    problem: Problem, policy: np.ndarray, digits: int, sign: int, work: Work
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values, their sizes and the policy, with a tiny bonus of that sign for each move."""
     with _precision(digits):
@@ -119,7 +145,8 @@ def best_policy(
         reward, probability = _decimals(problem.reward) + bonus, _decimals(problem.moves.data)
         source, target = problem.owner[problem.move_pair], problem.moves.indices
         for _ in range(_MOST_STEPS):
-            system = Elimination(problem.only(policy))
+            work.spend(2 * len(target))
+            system = Elimination(problem.only(policy), work)
             values, size = system.totals(reward[policy]), system.totals(np.abs(reward[policy]))
             if size.max() * Decimal(10) ** (_SPARE_DIGITS - digits) > abs(bonus):
                 break

@@ -38,7 +38,11 @@ def steps(
     A negative bonus keeps policies from taking astronomically long. With a positive one, the
     values of a stable policy are an upper bound on the optimum. `system` is that of `policy`.
     """
+    seen = set()
     for _ in range(_MOST_STEPS):
+        if share > 0 and hash(policy.tobytes()) in seen:
+            share *= 10  # tied actions take turns while a neighbour's rounding exceeds the bonus
+        seen.add(hash(policy.tobytes()))
         system = system or LinearSystem(problem.only(policy))
         bonus = np.sign(share) * system.slack(problem, abs(share))
         values = system.solve(bonus[policy])

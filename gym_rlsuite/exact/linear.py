@@ -5,11 +5,13 @@ If r + sum of p * (V(next) - V(node)) is at most 0 at every node, V is an upper 
 sign. The proof holds however badly the solve was conditioned.
 """
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import SuperLU, gmres, splu
 
 from gym_rlsuite.exact.bellman import EPSILON
 from gym_rlsuite.exact.problem import Problem
@@ -18,6 +20,7 @@ from gym_rlsuite.jit import compiled
 TINY = 1e-280  # smaller numbers are near to underflow, and count as zero
 _MOST_REFINEMENTS = 25
 _MOST_COUNTED_MOVES = 1e6
+_WIDEST = 300  # nodes at each distance from one, past which LU factors may fill in
 
 
 class Values(NamedTuple):
@@ -66,27 +69,71 @@ class IllConditioned(ArithmeticError):
     """Floats cannot do this: most often, a policy takes over 1e14 steps to finish."""
 
 
+def _is_tangled(matrix: sparse.csr_array) -> bool:
+    """Whether very many nodes are a few moves apart, as in a random MDP.
+
+    Factoring then takes cubic time, while an iteration soon converges.
+    """
+    if matrix.shape[0] <= 4 * _WIDEST:
+        return False
+    _, label = csgraph.connected_components(matrix, connection="strong")
+    is_inside = label == np.bincount(label).argmax()
+    order, parent = csgraph.breadth_first_order(matrix, is_inside.argmax())
+    node, depth = order[is_inside[order]][-1], 1
+    while (node := parent[node]) >= 0:
+        depth += 1
+    return is_inside.sum() > _WIDEST * depth
+
+
+def _iterated(matrix: sparse.csr_array, by_node: np.ndarray) -> np.ndarray | None:
+    """The solution by GMRES, if that soon leaves each equation as exact as factoring would."""
+    solution, magnitudes = np.zeros(len(by_node)), abs(matrix)
+    for _ in range(_MOST_REFINEMENTS):
+        residual = by_node - matrix @ solution
+        residual[np.abs(residual) <= 32 * EPSILON * (magnitudes @ np.abs(solution))] = 0
+        if (largest := np.abs(residual).max()) < TINY * EPSILON:
+            return solution
+        step, failed = gmres(matrix, residual / largest, rtol=1e-6, restart=40, maxiter=3)
+        if failed:
+            break
+        solution += largest * step
+    return None
+
+
 class LinearSystem:
     """The Bellman equation of a chain: a merged problem with one pair for each node."""
 
     def __init__(self, chain: Problem) -> None:
         self.chain = chain
-        matrix = sparse.diags_array(chain.leaving) - chain.moves[:, :-1]
+        self._matrix = sparse.diags_array(chain.leaving) - chain.moves[:, :-1]
+        self._iterates = _is_tangled(self._matrix)
+        self.estimate = Values.of(self.totals(chain.reward))
+        self.size = np.abs(self.totals(np.abs(chain.reward)))  # the value, with no cancelling
+
+    @cached_property
+    def _factors(self) -> SuperLU:
+        matrix = self._matrix
         # Minimum degree is the better order, but is slow to find if some node has many neighbours.
         most_moves = max(np.bincount(matrix.indices).max(), np.diff(matrix.indptr).max())
         order = "MMD_AT_PLUS_A" if most_moves < 100 else "COLAMD"
         try:
             # Pivots on the diagonal keep the signs apart, so small values keep their digits.
             options = {"DiagPivotThresh": 0, "SymmetricMode": True, "Equil": False}
-            self._factors = splu(matrix.T.tocsc(), order, panel_size=1, relax=1, options=options)
+            return splu(matrix.T.tocsc(), order, panel_size=1, relax=1, options=options)
         except RuntimeError:
             raise IllConditioned from None
-        self.estimate = Values.of(self.totals(chain.reward))
-        self.size = np.abs(self.totals(np.abs(chain.reward)))  # the value, with no cancelling
+
+    def _solution(self, by_node: np.ndarray, transpose: Literal["N", "T"]) -> np.ndarray:
+        if self._iterates:
+            found = _iterated(self._matrix if transpose == "T" else self._matrix.T, by_node)
+            if found is not None:
+                return found
+            self._iterates = False
+        return self._factors.solve(by_node, transpose)
 
     def totals(self, by_node: np.ndarray) -> np.ndarray:
         """From each node, the expected sum of `by_node` until the end. It is not checked."""
-        totals = self._factors.solve(by_node, "T")
+        totals = self._solution(by_node, "T")
         if not np.abs(totals).max() < 1 / TINY:
             raise IllConditioned
         return totals
@@ -96,7 +143,7 @@ class LinearSystem:
         moves = self.totals(self.chain.leaving)
         if not 0 < moves.min() <= moves.max() < _MOST_COUNTED_MOVES:
             raise IllConditioned
-        return self._factors.solve(start)
+        return self._solution(start, "N")
 
     def slack(self, problem: Problem, share: float) -> np.ndarray:
         """By pair, enough to cover rounding, and `share` of its node's size for each move."""

@@ -10,7 +10,7 @@ from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.envs import model_of
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.solver import TOLERANCE
-from gym_rlsuite.exact.timed import timed_values
+from gym_rlsuite.exact.timed import timed_optimum
 from gym_rlsuite.mdp import FiniteMDP
 
 MAX_TABLE_ENTRIES = 250_000_000
@@ -52,7 +52,7 @@ def best_return(mdp: FiniteMDP, gamma: float, time_limit: int | None) -> float:
     known = _RETURNS.setdefault(mdp, {})
     if (gamma, time_limit) not in known:
         planner = Planner(table_of(mdp), gamma)
-        best = timed_values(planner, time_limit)[START] if time_limit else planner.start_value()
+        best = timed_optimum(planner, time_limit) if time_limit else planner.start_value()
         known[gamma, time_limit] = float(best)
     return known[gamma, time_limit]
 

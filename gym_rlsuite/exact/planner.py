@@ -1,5 +1,6 @@
 """The optimum of one table at one discount, and the steps that the planning agents take to it."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,7 @@ from gym_rlsuite.exact.bellman import (
     sweep,
 )
 from gym_rlsuite.exact.endless import chain_values, policy_chain
+from gym_rlsuite.exact.linear import IllConditioned
 from gym_rlsuite.exact.problem import Problem, problem_of
 from gym_rlsuite.exact.solver import (
     NEGLIGIBLE,
@@ -55,6 +57,13 @@ class Planner:
     def optimum(self) -> np.ndarray:
         """The optimal values, proved to be within the tolerance."""
         return self._swept if self._swept is not None else np.append(self._solved.values, 0)
+
+    def quick_optimum(self) -> np.ndarray | None:
+        """`optimum`, unless floats cannot prove it."""
+        if self._swept is None:
+            with suppress(IllConditioned):
+                return np.append(optimum_of(self._problem, self.tolerance, slow=False).values, 0)
+        return self._swept
 
     def start_value(self) -> float:
         """The optimum at the start, on which states that cannot be reached have no bearing."""
@@ -124,7 +133,8 @@ class Planner:
     def greedy_policy(self, q_values: np.ndarray) -> np.ndarray:
         """The best actions. Where ties could make it wander, those that finish soonest."""
         greedy = self._greedy(q_values)
-        if self.sweeps_bound_error:
+        # A cost that is lost in rounding does not stop a policy from waiting for ever.
+        if self.gamma < 1 or self.cost > _TIE * largest_size(q_values):
             return greedy
         tied = np.flatnonzero(self._ties(q_values))
         return self._with_pairs(greedy, self._quickest(tied, np.empty(0, int)))
@@ -149,10 +159,10 @@ class Planner:
             before = values.copy()
             change, error = self.sweep(values, policy)
             size = largest_size(values)
-            if error <= self.tolerance or change <= 4 * EPSILON * size:
+            if error <= self.tolerance * min(size, 1) or change <= 4 * EPSILON * size:
                 # By a least cost, each value's error is in proportion to that value.
                 is_relative = self.gamma == 1 and error <= RELATIVE_TOLERANCE * size
-                if error > loosest and not is_relative:
+                if error > loosest * min(size, 1) and not is_relative:
                     return None
                 # A value far below the tolerance must settle too, or its action would be arbitrary.
                 if (np.abs(values - before) <= _SETTLED * np.abs(values)).all():
@@ -169,13 +179,14 @@ class Planner:
     def _checked_policy(self, solved: Optimum) -> np.ndarray:
         best = np.append(np.where(np.isnan(solved.values), -np.inf, solved.values), 0)
         q_values, sizes = self.action_values(best), self._sizes(best)
-        allowed = self.tolerance * np.minimum(sizes, 1) + RELATIVE_TOLERANCE * sizes
-        least = best[:START] - 2 * allowed - solved.is_shaped * TOLERANCE - NEGLIGIBLE
+        rounding = 2 * RELATIVE_TOLERANCE * sizes + solved.is_shaped * TOLERANCE + NEGLIGIBLE
         fallback = self._with_pairs(self._greedy(q_values), solved.resting)
-        candidates = [solved.pairs]
+        candidates = [(solved.pairs, np.ones(self.n_states))]
         if self.gamma == 1:  # actions that only seem to tie may be quicker, but losses can add up
-            candidates.insert(0, np.append(solved.pairs, np.flatnonzero(self._ties(q_values))))
-        for origins in candidates:
+            tied = np.append(solved.pairs, np.flatnonzero(self._ties(q_values)))
+            candidates.insert(0, (tied, np.minimum(sizes, 1)))
+        for origins, share in candidates:
+            least = best[:START] - 2 * self.tolerance * share - rounding
             policy = self._with_pairs(fallback, self._quickest(origins, solved.resting))
             earned = self.evaluate(policy)[:START]
             if (earned >= least).all():

@@ -127,7 +127,9 @@ def _most_to_gain(loops: Problem) -> Values:
     with suppress(IllConditioned):
         system = iteration.last_of(iteration.steps(problem, stop, -EPSILON)).system
         return system.estimate.plus(system.totals(advantages(system.chain, system.estimate)[0]))
+    work = decimals.Work()
     for digits in decimals.DIGITS:
         with suppress(IllConditioned):
-            return Values.of(decimals.best_policy(problem, stop, digits, -1)[0][:-1].astype(float))
+            values, _, _ = decimals.best_policy(problem, stop, digits, -1, work)
+            return Values.of(values[:-1].astype(float))
     raise ValueError("No answer: it is too close to tell whether a loop that never ends gains")

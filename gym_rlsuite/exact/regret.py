@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gym_rlsuite.exact import graph
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.bellman import action_values as backups
 from gym_rlsuite.exact.envs import model_of
@@ -11,6 +12,7 @@ from gym_rlsuite.exact.optimum import best_return, by_row, check_table_size, che
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play, never_ends
 from gym_rlsuite.exact.policies import choices_of
+from gym_rlsuite.exact.problem import EndlessGain, problem_of
 
 
 class _Figures(NamedTuple):
@@ -127,8 +129,7 @@ def diagnose(
     play = _play(env, policy, gamma, time_limit, deterministic)
     mdp, choices, evaluation, visits = play.mdp, play.choices, _evaluation(play), play.visits()
 
-    planner = Planner(table_of(mdp), play.gamma, tolerance=0)
-    losses = planner.losses(planner.optimum, backups(play.table, play.gamma, planner.optimum))
+    planner, losses = _losses(play)
     shares = _product(choices.weights, np.take_along_axis(losses, choices.actions, axis=1))
     is_blamed = shares.max(axis=1) > 0
     column = np.where(is_blamed, shares.argmax(axis=1), choices.weights.argmax(axis=1))
@@ -143,6 +144,19 @@ def diagnose(
         by_row(mdp, np.where(is_blamed, planner.optimal_policy, action), 0),
         play.gamma,
     )
+
+
+def _losses(play: Play) -> tuple[Planner, np.ndarray]:
+    """By state and action, how much less than the best action each is worth."""
+    table, is_judged = table_of(play.mdp), np.ones((play.mdp.n_states, 1), bool)
+    try:
+        optimum = (planner := Planner(table, play.gamma, tolerance=0)).optimum
+    except EndlessGain:  # which has no bearing on the regret if no episode can get there
+        is_judged = graph.reachable(problem_of(play.table, 1.0), play.mdp.n_states)[:START, None]
+        reward = np.where(is_judged, table.reward, np.minimum(table.reward, 0))
+        optimum = (planner := Planner(table._replace(reward=reward), 1.0, tolerance=0)).optimum
+    losses = planner.losses(optimum, backups(play.table, play.gamma, optimum))
+    return planner, np.where(is_judged, losses, 0)
 
 
 def _play(

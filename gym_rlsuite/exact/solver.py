@@ -59,10 +59,7 @@ def _solve(reduction: Reduction, tolerance: float, slow: bool) -> tuple[np.ndarr
         known = f"The value of state {state} is between {low} and {high}"
     if not slow:
         raise IllConditioned
-    raise ValueError(
-        f"No exact answer: episodes can last too long even for {decimals.DIGITS[-1]:,} digits. "
-        f"{known}. Use a gamma below 1, or a time limit"
-    )
+    raise decimals.refusal(known)
 
 
 def _attempts(
@@ -83,12 +80,13 @@ def _attempts(
     else:
         with suppress(IllConditioned):
             yield iteration.policy_bounds(LinearSystem(problem)), policy
+    work = decimals.Work()
     for digits in decimals.DIGITS if slow else ():
         with suppress(IllConditioned):
             if has_choices:
-                bounds, policy = decimals.optimum_bounds(problem, policy, digits)
+                bounds, policy = decimals.optimum_bounds(problem, policy, digits, work)
             else:
-                bounds = decimals.policy_bounds(problem, digits)
+                bounds = decimals.policy_bounds(problem, digits, work)
             yield bounds, policy
 
 

@@ -9,24 +9,25 @@ from gym_rlsuite.exact.solver import TOLERANCE
 _SWEEPS_PER_PROOF = 32
 
 
-def timed_values(planner: Planner, time_limit: int) -> np.ndarray:
-    """The best values with `time_limit` steps to go, by backward induction."""
+def timed_optimum(planner: Planner, time_limit: int) -> float:
+    """The best return from the start within `time_limit` steps, by backward induction."""
     table = planner.table
-    unlimited = planner.optimum if planner.cost > 0 else None
+    unlimited = planner.quick_optimum() if planner.cost > 0 else None
     old, new = table.values(0.0), table.values(0.0)
     policy = np.empty(planner.n_states, np.int64)
     for done in range(time_limit):
         left = time_limit - done
         if unlimited is not None and done % _SWEEPS_PER_PROOF == 0:
             if _gap_closes(planner, unlimited, old, left):
-                return unlimited
+                return unlimited[START]
             if done == 0 and _luck_cannot_matter(planner, unlimited, left):
-                return unlimited
+                return unlimited[START]
         change = sweep(table, planner.gamma, old, new, policy)
         old, new = new, old
-        if change * (left - 1) <= TOLERANCE:  # no later change can be larger than this one
+        # No later change can be larger than this one.
+        if change * (left - 1) <= TOLERANCE * min(abs(old[START]), 1):
             break
-    return old
+    return old[START]
 
 
 def _gap_closes(planner: Planner, unlimited: np.ndarray, values: np.ndarray, left: int) -> bool:

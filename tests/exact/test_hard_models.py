@@ -3,9 +3,10 @@
 import hard_mdps
 import numpy as np
 import pytest
+from scipy import sparse
 
 from gym_rlsuite import exact
-from gym_rlsuite.exact import FiniteMDP, decimals
+from gym_rlsuite.exact import FiniteMDP, decimals, linear
 from rlsuite_agents.planning import PolicyIteration, ValueIteration
 
 ONCE_WRONG = [(30, 0.9, 11), (20, 0.95, 16), (30, 0.9, 8)]
@@ -110,3 +111,68 @@ def test_the_gambler_does_not_stake_nothing_for_ever():
     values, _, policy = exact.solve(mdp)
     assert values[[25, 50, 75]] == pytest.approx([0.16, 0.4, 0.64])
     assert policy[1:100].all()
+
+
+def test_the_last_resort_stops_at_its_limit_of_work(monkeypatch):
+    monkeypatch.setattr(decimals, "MOST_WORK", 1000)
+    with pytest.raises(ValueError, match=r"1,000 operations.*state \d+ is between 0\.[45]"):
+        exact.solve(ladder(40))
+
+
+def test_ties_on_an_open_lake_are_settled_in_floats(monkeypatch):
+    monkeypatch.setattr(decimals, "MOST_WORK", 0)
+    env = hard_mdps.lake(100, 0.995, 7, reward_schedule=(10, -5, -0.01), success_rate=0.8)
+    assert exact.optimal_return(env) == pytest.approx(7.55623401639, abs=1e-10)
+
+
+def test_a_time_limit_needs_no_optimum_without_it(monkeypatch):
+    monkeypatch.setattr(decimals, "MOST_WORK", 0)
+    climbs = [[[(0.1, min(s + 1, 39), -1, s == 39), (0.9, 0, -1, False)]] for s in range(40)]
+    mdp = FiniteMDP.from_transitions(climbs)
+    assert exact.optimal_return(mdp, time_limit=30) == pytest.approx(-30)
+
+
+@pytest.mark.parametrize(("gamma", "time_limit"), [(1, 100), (0.99, 100), (0.99, False)])
+@pytest.mark.parametrize("rewards", [(1, 0, 0), (0, -100, -1)])
+def test_tiny_rewards_scale_the_optimum(gamma, time_limit, rewards):
+    def optimum(scale):
+        env = hard_mdps.lake(8, 0.9, 0, reward_schedule=[scale * each for each in rewards])
+        return exact.optimal_return(env, gamma, time_limit) / scale
+
+    assert optimum(1e-14) == pytest.approx(optimum(1), rel=1e-8)
+
+
+def test_a_large_random_mdp_is_evaluated_without_factoring(monkeypatch):
+    monkeypatch.delattr(linear, "splu")
+    rng, n = np.random.default_rng(0), 4000
+    places = np.repeat(np.arange(n), 5), rng.integers(n, size=5 * n)
+    P = sparse.csr_array((rng.dirichlet(np.ones(5), n).ravel(), places), (n, n))
+    R, values, visits = rng.normal(size=n), np.zeros(n), np.zeros(n)
+    for _ in range(300):
+        values, visits = R + 0.9 * P @ values, np.eye(1, n)[0] + 0.9 * visits @ P
+    mdp, policy = FiniteMDP.from_arrays(P, R), np.zeros(n, int)
+    assert np.allclose(exact.state_values(mdp, policy, 0.9), values, 0, 1e-10)
+    assert np.allclose(exact.diagnose(mdp, policy, gamma=0.9).visits, visits, 1e-9, 0)
+
+
+def test_a_paying_loop_bears_on_the_blame_only_if_it_can_be_reached():
+    good, poor, loop = [(1, 0, 3, True)], [(1, 0, 1, True)], [(1, 1, 1, False)]
+    found = exact.diagnose(FiniteMDP.from_transitions([[good, poor], [poor, loop]]), [1, 1])
+    assert (found.regret, *found.blame, *found.best_action) == (2, 2, 0, 0, 1)
+    with pytest.raises(ValueError, match="infinite"):
+        exact.diagnose(
+            FiniteMDP.from_transitions([[good, loop], [poor, loop]]), [0, 0], time_limit=5
+        )
+
+
+def test_a_plan_does_not_wait_for_ever_where_waiting_costs_less_than_rounding():
+    mdp = FiniteMDP.from_transitions([[[(1, 0, -1e-9, False)], [(1, 0, -1e9, True)]]])
+    model = PolicyIteration("TabularPolicy", exact.FiniteEnv(mdp), gamma=1).learn(10)
+    assert exact.policy_return(mdp, model) == -1e9
+
+
+def test_a_small_value_may_inherit_the_error_of_a_larger_one():
+    route = [{0: [(1, state + 1, reward, False)]} for state, reward in enumerate([-0.02, -1.3, 0])]
+    last = {0: [(1 - 1e-13, 2, 0, False), (1e-13, 3, 1.4, True)], 1: [(1, 2, 0, False)]}
+    mdp = FiniteMDP.from_transitions([*route, last, {0: [(1, 4, 2, True)]}])
+    assert exact.solve(mdp).values[0] == pytest.approx(0.08, abs=1e-10)
