@@ -181,12 +181,12 @@ class Planner:
         q_values, sizes = self.action_values(best), self._sizes(best)
         rounding = 2 * RELATIVE_TOLERANCE * sizes + solved.is_shaped * TOLERANCE + NEGLIGIBLE
         fallback = self._with_pairs(self._greedy(q_values), solved.resting)
-        candidates = [(solved.pairs, np.ones(self.n_states))]
+        candidates = [(solved.pairs, np.full(self.n_states, max(self.tolerance, TOLERANCE)))]
         if self.gamma == 1:  # actions that only seem to tie may be quicker, but losses can add up
             tied = np.append(solved.pairs, np.flatnonzero(self._ties(q_values)))
-            candidates.insert(0, (tied, np.minimum(sizes, 1)))
-        for origins, share in candidates:
-            least = best[:START] - 2 * self.tolerance * share - rounding
+            candidates.insert(0, (tied, self.tolerance * np.minimum(sizes, 1)))
+        for origins, allowed in candidates:
+            least = best[:START] - 2 * allowed - rounding
             policy = self._with_pairs(fallback, self._quickest(origins, solved.resting))
             earned = self.evaluate(policy)[:START]
             if (earned >= least).all():

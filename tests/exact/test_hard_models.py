@@ -176,3 +176,4 @@ def test_a_small_value_may_inherit_the_error_of_a_larger_one():
     last = {0: [(1 - 1e-13, 2, 0, False), (1e-13, 3, 1.4, True)], 1: [(1, 2, 0, False)]}
     mdp = FiniteMDP.from_transitions([*route, last, {0: [(1, 4, 2, True)]}])
     assert exact.solve(mdp).values[0] == pytest.approx(0.08, abs=1e-10)
+    assert exact.solve(mdp, tolerance=0).values[0] == pytest.approx(0.08, abs=1e-10)
