@@ -56,7 +56,8 @@ def _load(_context, pinned):  # type: ignore[no-untyped-def]
     return pinned.inner(pinned), generate
 
 
-@overload(unpin, jit_options={"forceinline": True}, inline="always")
+# Not `inline="always"`: Numba then drops writes to the arrays, which it takes for unused.
+@overload(unpin, jit_options={"forceinline": True})
 def _compiled_unpin(value):  # type: ignore[no-untyped-def]
     return (lambda value: _load(value)) if isinstance(value, _PinnedType) else (lambda value: value)
 

@@ -110,3 +110,22 @@ def test_many_short_calls_with_saves_between_equal_one_long_call(settings, env):
         split.learn(steps, reset_num_timesteps=False).save(file := io.BytesIO())
         split = QLearning.load(file, env())
     assert outcome(split) == outcome(make("QLearning", env(), **settings).learn(500))
+
+
+def test_a_schedule_that_falls_within_the_first_thousandth_is_followed():
+    model, seen = make("QLearning"), []
+    model.exploration_schedule = lambda remaining: 1 / (1 + (1 - remaining) * 10**7)
+    model.learn(10**7, lambda *_: seen.append(model.exploration_rate) or len(seen) < 300)
+    assert seen == pytest.approx(1 / np.arange(1, 301), rel=3e-3)
+
+
+def test_sb3s_schedule_objects_may_be_edited_in_place():
+    model = make("QLearning", Script([(1, 1.0, True, False)]), learning_rate=0.5, **FALLING)
+    model.lr_schedule.value_schedule.val, model.exploration_schedule.start = 0.25, 0.75
+    assert (rates(model, 1), model.q_table[0, 0]) == ([0.75], 0.25)
+
+
+def test_steps_set_below_zero_hold_the_schedules_at_their_start():
+    model = make("QLearning", **FALLING).learn(100)
+    model.num_timesteps = -500
+    assert rates(model, 1000, reset_num_timesteps=False)[0] == 1

@@ -248,3 +248,35 @@ def test_monitor_files_of_many_envs_keep_the_order_of_the_episodes(tmp_path):
         return load_results(folder)["l"].tolist()
 
     assert episodes(True) == episodes(False)
+
+
+def test_a_table_or_mask_changed_between_calls_chooses_the_very_next_action():
+    env = Script([(0, 0.0, False, False)], n_actions=2)
+    model = make("QLearning", env, learning_rate=0.0, **constant_epsilon(0))
+    for step in range(8):
+        if step < 4:
+            model.q_table[:] = np.eye(2)[step % 2]
+        else:
+            env.action_masks = lambda step=step: np.arange(2) == step % 2
+        model.learn(1, reset_num_timesteps=False)
+    assert env.actions == [0, 1] * 4
+
+
+def test_masks_do_not_outlive_the_env_that_gave_them():
+    masked, free = (Script([(0, 1.0, False, False)], n_actions=2) for _ in range(2))
+    masked.action_masks = lambda: np.array([True, False])
+    model = make("QLearning", masked).learn(20)
+    model.set_env(free)
+    model.learn(20).q_table[0] = 0, 1
+    assert model.predict(0, deterministic=True)[0] == 1
+
+
+def test_a_rule_assigned_to_an_instance_is_asked_for_again_by_load(tmp_path):
+    model = make("QLearning")
+    model.rule = Weighted()
+    model.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="custom_objects"):
+        QLearning.load(tmp_path / "model")
+    assert (
+        QLearning.load(tmp_path / "model", custom_objects={"rule": model.rule}).rule == model.rule
+    )

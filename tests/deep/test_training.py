@@ -258,9 +258,9 @@ def test_parameters_set_by_a_callback_are_the_ones_that_go_on_learning(backend):
     def sets_at_50(local, _):
         return local["self"].num_timesteps != 51 or local["self"].set_parameters(donor) is None
 
-    stopped = small(**settings).learn(50)
+    stopped = small(**settings).learn(100, lambda local, _: local["self"].num_timesteps != 51)
     stopped.set_parameters(donor)
-    stopped.learn(50, reset_num_timesteps=False)
+    stopped.learn(49, reset_num_timesteps=False)
     assert_same(small(**settings).learn(100, sets_at_50), stopped)
 
 

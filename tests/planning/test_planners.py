@@ -122,3 +122,26 @@ def test_bad_input_is_refused_at_once(planner):
         planner("TabularPolicy", "CartPole-v1")
     with pytest.raises(ValueError, match="tolerance"):
         planner("TabularPolicy", TRACK, tolerance=-1)
+
+
+@each_planner
+def test_an_env_or_discount_changed_in_a_callback_is_planned_for(planner):
+    def change(*_):
+        if model.num_timesteps == 1:
+            model.gamma = 0.5
+            model.set_env(gym.make("FrozenLake-v1", is_slippery=False))
+        return True
+
+    model = planner("TabularPolicy", "FrozenLake-v1")
+    assert model.learn(10_000, change).q_table[0].max() == pytest.approx(0.5**5)
+
+
+@each_planner
+def test_an_edited_table_is_refused_and_a_cleared_one_planned_afresh(planner):
+    model = planner("TabularPolicy", "FrozenLake-v1").learn(10_000)
+    best = model.q_table.copy()
+    model.q_table[0] = 9
+    with pytest.raises(ValueError, match="edits to q_table"):
+        model.learn(1)
+    model.q_table[:] = 0
+    np.testing.assert_allclose(model.learn(10_000).q_table, best)

@@ -459,5 +459,5 @@ class LearningAgent(Agent):
             sub_envs.resume(sub_env, snapshot)
         state.needs_reset, state.env_watch, self._saved_envs = False, EnvWatch(self.env), None
         state.env_watch.mark_closely()
-        state.grounds = self._grounds(), []
+        state.grounds = None if state.pending else (self._grounds(), [])
         return True

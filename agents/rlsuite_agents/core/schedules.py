@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
+from weakref import WeakMethod
 
 import gymnasium as gym
 import numpy as np
@@ -143,19 +144,23 @@ def set_table(clock: Clock, row: int, knots: Any, rates: Any) -> None:
 class _Reporting:
     """One of SB3's schedules that an agent has made, and that tells it of edits."""
 
-    __slots__ = ("report",)  # outside `vars`, where it would make a schedule look live
+    __slots__ = ("_report",)  # outside `vars`, where it would make a schedule look live
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
-        if name != "report" and hasattr(self, "report"):
-            self.report(name, value)
+        if hasattr(self, "_report") and (report := self._report()):
+            report(name, value)
 
-    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+    def __getstate__(self) -> tuple[dict[str, Any], Any]:
+        return vars(self), self._report()  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: tuple[dict[str, Any], Any]) -> None:
         vars(self).update(state[0])
-        object.__setattr__(self, "report", state[1]["report"])
+        self.reporting_to(state[1])
 
-    def reporting_to(self, report: Callable[[str, Any], None]) -> Self:
-        self.report = report
+    def reporting_to(self, method: Callable[[str, Any], None] | None) -> Self:
+        """Weakly, so that an agent is freed as soon as it is dropped."""
+        object.__setattr__(self, "_report", WeakMethod(method) if method else lambda: None)
         return self
 
 
