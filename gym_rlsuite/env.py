@@ -291,9 +291,9 @@ class FiniteEnv(KernelEnv):
         return self.mdp.observations.take(states[:, 0], axis=0)
 
     def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
-        if self._mdp.action_mask is None:
+        if (masks := self._mdp.action_mask) is None:
             return {}
-        return {"action_mask": self.mdp.action_mask[states[:, 0]].astype(np.int8)}
+        return {"action_mask": masks[states[:, 0]].astype(np.int8)}
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_dynamics": None}  # the model's arrays, a second time

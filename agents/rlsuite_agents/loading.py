@@ -8,6 +8,7 @@ from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.core.settings import setting_names
 from rlsuite_agents.files import model_file
 from rlsuite_agents.files.archive import PathOrFile
+from rlsuite_agents.files.codec import first_missing
 
 
 def load(path: PathOrFile, env: Any = None, **replacements: Any) -> Agent:
@@ -24,6 +25,7 @@ def load(path: PathOrFile, env: Any = None, **replacements: Any) -> Agent:
     known = ("policy", *setting_names(agent_class))
     settings = {name: value for name, value in saved["settings"].items() if name in known}
     attributes = saved["attributes"] if saved["algorithm"] == saved["family"] else {}
+    attributes = {name: each for name, each in attributes.items() if not first_missing(each)}
     saved |= {"algorithm": saved["family"], "settings": settings, "attributes": attributes}
     return agent_class.from_saved(saved, env, replacements, force_reset=False)
 

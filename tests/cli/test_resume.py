@@ -4,8 +4,10 @@ import itertools
 import json
 import shutil
 import signal
+import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -165,6 +167,28 @@ def test_an_edited_experiment_is_not_resumed(change, is_released, monkeypatch):
     assert "was changed after the run began" in rlsuite("train --resume run", exit_code=1)
 
 
+def test_a_run_on_a_users_env_is_resumed_only_with_the_same_code(monkeypatch, tmp_path):
+    def define(pay):
+        Path("my_lake.py").write_text(
+            "import gymnasium as gym\nfrom gymnasium.envs.toy_text import FrozenLakeEnv\n"
+            "class Lake(FrozenLakeEnv):\n    def step(self, action):\n"
+            f"        state, _, *rest = super().step(action)\n        return state, {pay}, *rest\n"
+            "gym.register('MyLake-v0', Lake, max_episode_steps=9)"
+        )
+        sys.modules.pop("my_lake", None)
+        gym.registry.pop("MyLake-v0", None)
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    define(1)
+    stop(monkeypatch, "my_lake:MyLake-v0 --algo sarsa --steps 200 --out run", 100)
+    define(2)
+    assert "code has changed" in rlsuite("train my_lake:MyLake-v0 --resume run", exit_code=1)
+    define(1)
+    assert "from step 100" in rlsuite("train my_lake:MyLake-v0 --resume run")
+    del gym.registry["MyLake-v0"]
+
+
 def test_another_runs_experiment_is_not_resumed_but_a_reformatted_one_is(monkeypatch):
     stop(monkeypatch, f"{LAKE} --seed 0 --out run", 1)
     stop(monkeypatch, f"{LAKE} --seed 1 --out other", 1)
@@ -227,10 +251,15 @@ def test_a_released_run_opens_with_its_result():
 
 
 @pytest.mark.parametrize(
-    ("name", "done", "steps"), [("stopped", 8_000, 20_000), ("stopped-dqn", 30, 60)]
+    ("name", "done", "steps"),
+    [
+        ("format-1/stopped", 8_000, 20_000),
+        ("format-1/stopped-dqn", 30, 60),
+        ("format-2/stopped", 8_000, 20_000),
+    ],
 )
 def test_a_released_run_that_was_stopped_is_finished(name, done, steps):
-    shutil.copytree(RELEASED / name, "run")
+    shutil.copytree(RELEASED.parent / name, "run")
     assert f"from step {done:,}" in rlsuite("train --resume run")
     with Path("run/progress.csv").open() as file:
         rows = [int(row["time/total_timesteps"]) for row in csv.DictReader(file)]

@@ -13,7 +13,7 @@ from stable_baselines3 import PPO
 
 from gym_rlsuite import exact
 from rlsuite_agents import QLearning
-from rlsuite_train.playback.values import state_values
+from rlsuite_agents.sb3_policy import SB3Policy
 from rlsuite_train.plots.value_map import plane_of
 from rlsuite_train.runs.folder import open_run
 
@@ -110,7 +110,7 @@ def test_a_stock_model_opens_both_safely_and_with_its_own_load():
 def test_the_value_map_puts_each_value_in_its_cell():
     train("CliffWalking-v1 --algo value-iteration --set gamma=1")
     plane = plane_of(gym.make("CliffWalking-v1"))
-    values = state_values(open_run("run").model, plane.observations).reshape(4, 12)
+    values = SB3Policy(open_run("run").model).state_values(plane.observations).reshape(4, 12)
     assert (values[3, 0], values[0, 0], values[2, 11]) == (-13, -14, -1)
     plane = plane_of(gym.make("MountainCar-v0"))
     assert plane.observations[1].tolist() == [plane.xs[1], plane.ys[0]]

@@ -147,3 +147,10 @@ def test_a_last_observation_edited_in_place_is_what_is_stored():
     model = small()
     model.learn(5, lambda *_: model._last_obs.fill(7) or True)
     assert (model.replay_buffer.observations[:5] == 7).all()
+
+
+def test_a_compiled_policy_is_saved_as_the_plain_one(tmp_path):
+    model = small().learn(60)
+    before, model.policy = numbers_of(model), torch.compile(model.policy, backend="eager")
+    model.save(tmp_path / "model")
+    np.testing.assert_array_equal(numbers_of(PERDoubleDQN.load(tmp_path / "model")), before)

@@ -19,27 +19,34 @@ def test_every_format_version_has_its_files():
 
 
 @pytest.mark.parametrize(
-    ("name", "steps", "size_of_parameters", "steps_into_the_episode"),
+    ("version", "name", "steps", "size_of_parameters", "steps_into_the_episode"),
     [
-        ("SARSA", 205, 687.7064, 1),
-        ("LinearActorCritic", 205, 73.0941, 8),
-        ("ValueIteration", 20, 2370.9308, 0),
-        ("PERDoubleDQN", 205, 109.571, 3),
+        (1, "SARSA", 205, 687.7064, 1),
+        (1, "LinearActorCritic", 205, 73.0941, 8),
+        (1, "ValueIteration", 20, 2370.9308, 0),
+        (1, "PERDoubleDQN", 205, 109.571, 3),
+        (2, "SARSA", 205, 734.6586, 3),  # these four were saved in a callback
+        (2, "LinearActorCritic", 205, 73.4034, 8),
+        (2, "ValueIteration", 20, 2370.9308, 0),
+        (2, "PERDoubleDQN", 205, 109.5715, 3),
     ],
 )
-def test_a_version_1_model_opens_whole_and_trains_on(
-    name, steps, size_of_parameters, steps_into_the_episode
+def test_a_model_opens_whole_and_trains_on(
+    version, name, steps, size_of_parameters, steps_into_the_episode
 ):
+    folder = FOLDER / f"format-{version}"
     env = small_track()
-    model = rlsuite_agents.load(FOLDER / "format-1" / name, env)
+    model = rlsuite_agents.load(folder / name, env)
     size = sum(float(each.double().abs().sum()) for each in model.policy.state_dict().values())
     assert (type(model).__name__, model.num_timesteps) == (name, steps)
     assert size == pytest.approx(size_of_parameters, abs=1e-3)
     assert env.unwrapped.episode_steps == steps_into_the_episode
     if name == "PERDoubleDQN":
-        model.load_replay_buffer(FOLDER / "format-1" / "buffer.zip")
-        assert model.replay_buffer.n_transitions == 205
+        model.load_replay_buffer(folder / "buffer.zip")
+        assert model.replay_buffer.n_transitions == {1: 205, 2: 204}[version]
     model.learn(1, reset_num_timesteps=False)
+    if name == "PERDoubleDQN":
+        assert model.replay_buffer.n_transitions == 206
     if steps_into_the_episode:
         assert env.unwrapped.episode_steps in (steps_into_the_episode + 1, 0)
 

@@ -17,8 +17,8 @@ from joblib.externals.loky import get_reusable_executor
 
 from rlsuite_agents import QLearning
 from rlsuite_train import compare
+from rlsuite_train.fingerprint import Fingerprint
 from rlsuite_train.sweeps import inputs, tables
-from rlsuite_train.sweeps.fingerprint import Fingerprint
 from rlsuite_train.sweeps.method import method_section
 
 RELEASED = Path(__file__).with_name("format-1")
@@ -137,6 +137,28 @@ def test_a_measure_runs_again_for_a_new_argument_or_data_file(no_report):
         assert list(found.finals["x"]) == [scale * x] * 2
 
 
+@functools.cache
+def cached_number():
+    return float(Path("levels/0.txt").read_text())
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        cached_number,
+        lambda: len([*Path("levels").iterdir()]),
+        lambda: len(list(Path("levels").glob("*"))),
+    ],
+)
+def test_a_cached_file_or_a_listed_folder_is_an_input(no_report, read):
+    Path("levels").mkdir()
+    for count in (1, 2):
+        for level in range(count):
+            Path(f"levels/{level}.txt").write_text(str(count))
+        found = compare("FrozenLake-v1", **SMALL, measure=lambda *_: {"x": read()})
+        assert list(found.finals["x"]) == [count] * 2
+
+
 def test_a_patched_agent_or_another_version_is_a_change(no_report, monkeypatch, capsys):
     compare("FrozenLake-v1", **SMALL)
     monkeypatch.setattr(QLearning, "dump_logs", lambda self: None, raising=False)
@@ -162,6 +184,8 @@ CELLS = [  # in each, the function f depends on the number
     "import enum\nE = enum.Enum('E', dict(a={}, b=9))\nS = set(E) | set('abc')\nf = lambda: S",
     "class D(dict): __getattr__ = dict.__getitem__\nd = D(x={})\nf = lambda: d.x",
     "import os\nos.environ['MY_PAY'] = '{}'\nf = lambda: os.getenv('MY_PAY')",
+    "import os\nos.environ['MY_PAY'] = '{}'\nNAME = 'MY_PAY'\nf = lambda: os.environ[NAME]",
+    "def f(x{}): return 0",
     "import numpy as np\nR = np.random.default_rng({})\nf = lambda: R.random()",
     "from random import choice\nfrom numpy.random import rand, default_rng\nimport threading\n"
     "R, L = default_rng(), threading.Lock()\nf = lambda: (choice, rand, R, L, {})",
@@ -230,3 +254,11 @@ def test_released_runs_on_a_users_code_are_not_trusted(my_env, capsys):
     edit("my_rules.py", "PAY = 0", "PAY = 5")
     assert my_env() == 6
     assert "does not record which code" in capsys.readouterr().err
+
+
+def test_a_format_2_sweep_made_by_other_code_of_ours_keeps_its_results(no_report, capsys):
+    stored = RELEASED.with_name("format-2") / "finished"
+    shutil.copytree(stored, "out")
+    compare("FrozenLake-v1", ["q-learning", "sarsa"], steps=5000, seeds=3, points=2, out="out")
+    assert "gym-rlsuite's own code" in capsys.readouterr().err
+    assert Path("out/earlier-1/finals.csv").read_text() == (stored / "finals.csv").read_text()

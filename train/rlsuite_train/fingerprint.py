@@ -25,15 +25,18 @@ from types import (
 )
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.envs.registration import load_env_creator
 from numba.core.dispatcher import Dispatcher
 
 OUR_PACKAGES = ("gym_rlsuite", "rlsuite_agents", "rlsuite_train")
 _KNOWN_BY_VERSION = {"gymnasium", "numba", "numpy", "sb3_contrib", "scipy", "stable_baselines3"}
 _KNOWN_BY_VERSION |= {"torch", *OUR_PACKAGES, *sys.stdlib_module_names}
 _OLD_GENERATORS = (random.Random, np.random.RandomState)
-_DECORATORS: Any = (staticmethod, classmethod, type(functools.cache(len)), Dispatcher)
+_CACHE: Any = type(functools.cache(len))
+_DECORATORS: Any = (staticmethod, classmethod, _CACHE, Dispatcher)
 _BOOKKEEPING = {
     *("__annotations__", "__builtins__", "__cached__", "__dict__", "__doc__", "__file__"),
     *("__firstlineno__", "__loader__", "__path__", "__slotnames__", "__spec__", "__weakref__"),
@@ -50,7 +53,8 @@ class Fingerprint:
     def __init__(self, root: Any) -> None:
         self.has_foreign_code = False
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is reused
-        digest, waiting = hashlib.sha256(), [root]
+        self._reads_variables = False
+        digest, waiting, texts = hashlib.sha256(), [root], set()
         while waiting:
             value = waiting.pop()
             digest.update(f"{type(value).__name__}:".encode())
@@ -58,9 +62,13 @@ class Fingerprint:
                 digest.update(hashlib.sha256(value).digest())
             elif value is None or type(value) in (bool, int, float, complex, str):
                 digest.update(f"{value!a},".encode())
+                texts.add(value)
             else:
                 parts = self._parts(value)
                 waiting += [*parts, len(parts)]
+        if self._reads_variables:  # any text that it holds may be the name of one
+            names = sorted(texts & set(os.environ))
+            digest.update(ascii([(name, os.environ[name]) for name in names]).encode())
         self.digest = digest.hexdigest()[:16]
 
     def _parts(self, value: Any) -> list[Any]:
@@ -69,7 +77,10 @@ class Fingerprint:
         if type(value) in (set, frozenset):
             return sorted(value, key=repr)
         if isinstance(value, CodeType):
-            return [value.co_code, value.co_exceptiontable, value.co_consts, value.co_names]
+            self._reads_variables |= not {"environ", "getenv"}.isdisjoint(value.co_names)
+            count = value.co_argcount + value.co_kwonlyargcount
+            body = value.co_code, value.co_exceptiontable, value.co_consts, value.co_names
+            return [*body, value.co_varnames[:count], value.co_argcount]
         if id(value) in self._seen:
             return ["again", self._seen[id(value)][0]]
         self._seen[id(value)] = len(self._seen), value
@@ -84,6 +95,8 @@ class Fingerprint:
                 return self._function_parts(value)
             case type():
                 return self._class_parts(value)
+        if isinstance(value, _CACHE) and not _is_installed(value.__module__):
+            value.cache_clear()  # so that the files behind it are read again, and noticed
         return _object_parts(value)
 
     def _class_parts(self, cls: type) -> list[Any]:
@@ -109,7 +122,7 @@ class Fingerprint:
         return [*parts, _members(function), *self._names_used(function.__code__, function)]
 
     def _names_used(self, code: CodeType, function: FunctionType) -> Iterator[Any]:
-        """The globals, imports and environment variables that the code reads."""
+        """The globals and imports that the code reads."""
         steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
         for place, step in enumerate(steps):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
@@ -122,8 +135,6 @@ class Fingerprint:
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 yield from self._names_used(constant, function)
-            elif isinstance(constant, str) and {"environ", "getenv"} & set(code.co_names):
-                yield os.environ.get(constant)
 
     def _installed(self, module: str) -> list[str]:
         """What stands for a module of an installed package. It is empty for the user's own."""
@@ -132,6 +143,17 @@ class Fingerprint:
             return [module]
         self.has_foreign_code = True
         return [module, package_digest(package)] if _is_installed(package) else []
+
+
+def makers_of(env: gym.Env) -> list[Any]:
+    """What the id was registered with, and the classes of the env and its wrappers."""
+    makers: list[Any] = [env.spec, type(env)]
+    for entry in (env.spec.entry_point, env.spec.vector_entry_point) if env.spec else ():
+        makers.append(load_env_creator(entry) if isinstance(entry, str) else entry)
+    while isinstance(env, gym.Wrapper):
+        env = env.env
+        makers.append(type(env))
+    return makers
 
 
 def _members(owner: Any) -> list[tuple[str, Any]]:
@@ -143,6 +165,8 @@ def _object_parts(value: Any) -> list[Any]:
     match value:
         case torch.Tensor():
             return [value.tolist() if value.dtype is torch.bfloat16 else value.numpy(force=True)]
+        case gym.Space():  # every run seeds it
+            return [type(value), {k: each for k, each in vars(value).items() if k != "_np_random"}]
         case property():
             return [value.fget, value.fset]
         case np.random.Generator():  # an unseeded one is as good as any other

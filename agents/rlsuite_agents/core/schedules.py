@@ -176,7 +176,7 @@ class ReportingLinear(_Reporting, LinearSchedule):
     pass
 
 
-def _unwrapped(schedule: Schedule) -> Schedule:
+def _unwrapped(schedule: Any) -> Schedule:
     while type(schedule) in (FloatSchedule, ReportingFloat):
         schedule = schedule.value_schedule
     return schedule

@@ -48,7 +48,8 @@ def prepare(optimizer: torch.optim.Optimizer) -> None:
 
 def describe(policy: DQNPolicy) -> dict[str, Any]:
     """What it takes to make the optimizer again, which a user may have replaced."""
-    names = {id(weights): name for name, weights in policy.named_parameters()}
+    # A file holds the policy as it is without `torch.compile`.
+    names = {id(each): name.removeprefix("_orig_mod.") for name, each in policy.named_parameters()}
     groups = [
         [names.get(id(each)) for each in group["params"]] for group in policy.optimizer.param_groups
     ]

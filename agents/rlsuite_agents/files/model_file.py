@@ -15,7 +15,7 @@ from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.settings import inherited_setting_names
 from rlsuite_agents.files import archive
 from rlsuite_agents.files.archive import PathOrFile
-from rlsuite_agents.files.codec import first_missing, unstorable
+from rlsuite_agents.files.codec import Missing, first_missing, unstorable
 from rlsuite_agents.loops.sub_envs import checksum
 
 _FIELDS = {
@@ -29,6 +29,7 @@ _FIELDS = {
     "state": dict,
 }
 _MISFITS = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError)
+_RULES = {"rule", "update"}
 _SB3_ATTRIBUTES = {
     *("action_noise", "policy_class", "sde_sample_freq", "start_time", "use_sde"),
     *("use_sde_at_warmup", "_last_episode_starts", "_last_obs", "_last_original_obs", "_n_updates"),
@@ -63,6 +64,8 @@ def save(
                 "numbers, text, arrays and Python's own containers (for a defaultdict, a factory "
                 f"such as partial(np.zeros, 4)), or leave it out: save(path, exclude=[{name!r}])"
             )
+    for name in vars(model).keys() & _RULES - exclude:  # code, which `load` must be given again
+        attributes[name] = Missing(f"a {type(getattr(model, name)).__name__} of your own")
     dropped = {"device", *exclude} - include
     settings = {name: value for name, value in settings.items() if name not in dropped}
     settings["policy"] = model.policy_class
@@ -134,7 +137,9 @@ def attributes_for(
 ) -> dict[str, Any]:
     """The user's own. A file may not replace a method, nor anything else of ours."""
     values = {name: replacements.get(name, value) for name, value in saved["attributes"].items()}
-    ours = _our_names(agent_class)
+    for name in values.keys() & _RULES:
+        require_whole(name, values[name])
+    ours = _our_names(agent_class) - _RULES
     return {
         name: each for name, each in values.items() if name not in ours and not first_missing(each)
     }

@@ -191,10 +191,13 @@ class PlanningAgent(Agent, BaseAlgorithm):
     def _write_q_table(self, mdp: FiniteMDP, planner: Planner, values: np.ndarray) -> None:
         q_values = planner.action_values(values)
         # Without a bound from sweeps, a policy that is greedy for near-optimal values can be poor.
-        is_done = self.error_bound <= self.tolerance and not planner.sweeps_bound_error
+        is_done = (
+            self.error_bound <= self.tolerance or self.residual == 0
+        ) and not planner.sweeps_bound_error
         actions = planner.optimal_policy if is_done else planner.greedy_policy(q_values)
         # `predict` takes the first of equal actions, which may never finish. Tip the balance.
-        tipped = np.flatnonzero(actions != q_values.argmax(axis=1))
+        is_finite = np.isfinite(q_values.max(axis=1))
+        tipped = np.flatnonzero((actions != q_values.argmax(axis=1)) & is_finite)
         q_values[tipped, actions[tipped]] = np.nextafter(q_values[tipped].max(axis=1), np.inf)
         rows = self.policy.index.rows(mdp.observations)
         self.q_table[rows] = q_values

@@ -5,16 +5,9 @@ from typing import Any
 import numpy as np
 
 from gym_rlsuite.rendering.viewer import Viewer
-from rlsuite_agents.planning.agent import PlanningAgent
 from rlsuite_agents.sb3_policy import SB3Policy
 
 _BATCH = 4096
-
-
-def state_values(model: Any, observations: np.ndarray) -> np.ndarray:
-    if isinstance(model, PlanningAgent):
-        return model.policy.batch_values(observations)[0].max(axis=1)
-    return SB3Policy(model).state_values(observations)
 
 
 def set_overlays(viewer: Viewer, model: Any) -> None:
@@ -34,7 +27,7 @@ def set_overlays(viewer: Viewer, model: Any) -> None:
 
     batches = np.split(observations.copy(), range(_BATCH, len(observations), _BATCH))
     viewer.set_overlays(
-        by_row([state_values(model, batch) for batch in batches]),
+        by_row([SB3Policy(model).state_values(batch) for batch in batches]),
         by_row([model.predict(batch, deterministic=True)[0] for batch in batches]),
         model.visits.sum(axis=1) if hasattr(model, "visits") else None,
     )

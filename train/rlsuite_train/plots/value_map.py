@@ -11,8 +11,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from gym_rlsuite.rows import RowIndex
+from rlsuite_agents.sb3_policy import SB3Policy
 from rlsuite_train.playback.gymnasium_envs import action_names, axis_names, grid_rows
-from rlsuite_train.playback.values import state_values
 from rlsuite_train.plots.style import COLOURS, figure
 
 _RESOLUTION = 100
@@ -51,7 +51,7 @@ def plane_of(env: gym.Env) -> Plane | None:
 
 def draw_value_map(plane: Plane, model: Any, path: Path) -> None:
     shape = (len(plane.ys), len(plane.xs))
-    values = state_values(model, plane.observations).reshape(shape)
+    values = SB3Policy(model).state_values(plane.observations).reshape(shape)
     actions = model.predict(plane.observations, deterministic=True)[0].reshape(*shape, -1)[..., 0]
     symbols = np.array([list(row) for row in plane.rows]) if plane.rows else np.full(shape, ".")
     has_no_choice = ~np.isin(symbols, [".", "S"])

@@ -13,6 +13,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.experiment import Experiment
+from rlsuite_train.fingerprint import Fingerprint, makers_of
 from rlsuite_train.runs.checkpoints import load_checkpoint, save_checkpoint
 from rlsuite_train.runs.folder import MODEL, save_model, saved_facts
 from rlsuite_train.runs.progress import LatestValues, Progress, Row
@@ -29,6 +30,8 @@ class Training:
     def __init__(self, experiment: Experiment, folder: Path, on_row: Callable[[Row], None]) -> None:
         self.experiment, self.folder = experiment, folder
         self.env = experiment.make_env()
+        code = Fingerprint(makers_of(self.env))
+        self.env_code = code.digest if code.has_foreign_code else None
         self.recorder = EpisodeRecorder(solved_score(self.env))
         self.aids = experiment.callbacks()
         self.stop_signal: int | None = None
@@ -63,6 +66,7 @@ class Training:
     def checkpoint(self) -> None:
         """Save all that it takes to go on. If that fails, the last checkpoint stays."""
         record = {
+            "env_code": self.env_code,
             "has_ended": self.has_ended,
             "episodes": self.recorder.state(),
             "rows": self.progress.rows,
@@ -114,6 +118,11 @@ class Training:
             raise ValueError(f"{where}; check its settings: {error}") from error
 
     def _restore(self, record: dict[str, Any]) -> None:
+        if record.get("env_code", self.env_code) != self.env_code:
+            raise ValueError(
+                f"The env's code has changed since the run in {self.folder} began, and --resume "
+                "finishes a run only as it was begun. Undo the change, or start a new run"
+            )
         self.has_ended = record.get("has_ended", False)
         self.recorder.restore(record["episodes"])
         self.progress.rows, self.progress.stopwatch.seconds = record["rows"], record["seconds"]

@@ -13,20 +13,19 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
-
 from rlsuite_agents.files.model_file import versions
-from rlsuite_train.sweeps.fingerprint import (
+from rlsuite_train.fingerprint import (
     OUR_PACKAGES,
     Fingerprint,
     is_in_site_packages,
+    makers_of,
     package_digest,
     package_paths,
 )
 from rlsuite_train.sweeps.plan import Sweep
 
 _CODE_SUFFIXES = (".py", ".pyc", ".nbi", ".nbc")  # the last two are Numba's cache
+_EVENTS = ("open", "os.listdir", "os.scandir")
 _NO_INPUT = ""
 _opened: ContextVar[dict[str, str] | None] = ContextVar("opened", default=None)
 
@@ -41,7 +40,7 @@ class Inputs(NamedTuple):
 def inputs_of(sweep: Sweep) -> Inputs:
     with contextlib.closing(sweep.job(0).experiment.make_env()) as env:
         roots = {
-            "the env's code": _makers_of(env),
+            "the env's code": makers_of(env),
             "an agent's code": [arm.experiment.algorithm.load() for arm in sweep.arms],
             "the measure": sweep.recording.measure,
         }
@@ -55,20 +54,9 @@ def inputs_of(sweep: Sweep) -> Inputs:
     return Inputs(facts, any(each.has_foreign_code for each in prints.values()))
 
 
-def _makers_of(env: gym.Env) -> list[Any]:
-    """What the id was registered with, and the classes of the env and its wrappers."""
-    makers: list[Any] = [env.spec, type(env)]
-    for entry in (env.spec.entry_point, env.spec.vector_entry_point) if env.spec else ():
-        makers.append(load_env_creator(entry) if isinstance(entry, str) else entry)
-    while isinstance(env, gym.Wrapper):
-        env = env.env
-        makers.append(type(env))
-    return makers
-
-
 @contextlib.contextmanager
 def files_read() -> Iterator[dict[str, str]]:
-    """After the block, the dict has the hash of each data file that Python opened to read in it."""
+    """Afterwards, the dict has a hash of each data file that Python read or folder it listed."""
     _listen_for_files()
     opened: dict[str, str] = {}
     token = _opened.set(opened)
@@ -87,8 +75,8 @@ def changed_files(digests: Mapping[str, str]) -> list[str]:
 @functools.cache
 def _listen_for_files() -> None:
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and (opened := _opened.get()) is not None:
-            _note_file(opened, arguments[0], arguments[2])
+        if event in _EVENTS and (opened := _opened.get()) is not None:
+            _note_file(opened, arguments[0] or ".", arguments[2] if event == "open" else 0)
 
     sys.addaudithook(on_event)
 
@@ -97,7 +85,7 @@ def _note_file(opened: dict[str, str], file: Any, flags: int) -> None:
     if isinstance(file, int) or (name := os.fsdecode(file)) in opened:
         return
     opened[name] = _NO_INPUT  # which also keeps our own reading of it from coming here
-    if not flags & (os.O_WRONLY | os.O_RDWR) and _is_data(Path(name).absolute()):
+    if not flags & (os.O_WRONLY | os.O_CREAT) and _is_data(Path(name).absolute()):
         opened[name] = _file_digest(Path(name))
 
 
@@ -118,4 +106,8 @@ def _file_digest(path: Path) -> str:
         if path.is_file():
             with path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        if path.is_dir():  # a folder that was listed, as by `glob`
+            files = [each for each in path.glob("[!.]*") if each.is_file()]
+            names = sorted(each.name for each in files if each.suffix not in _CODE_SUFFIXES)
+            return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
     return "missing"
