@@ -1,5 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+KERNEL_TESTS := tests/agents/test_rules.py tests/agents/test_credit.py tests/agents/test_linear.py \
+	tests/deep/test_buffer.py tests/deep/test_updates.py tests/envs/test_twins.py \
+	tests/envs/test_banana.py tests/envs/test_maze.py tests/envs/test_vector.py \
+	tests/exact/test_hard_models.py tests/grids/test_racetrack.py
 
 .PHONY: demo test test-bounds bench
 
@@ -11,6 +15,7 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n auto
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto $(KERNEL_TESTS)
 
 test-bounds: .venv/.installed-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto

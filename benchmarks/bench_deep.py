@@ -37,6 +37,11 @@ def rejax_updates_per_second(updates: int) -> float | None:
     return rate(lambda: jax.block_until_ready(train(jax.random.PRNGKey(0))), updates, repeats=2)
 
 
+class OwnActions(PERDoubleDQN):
+    def _sample_action(self, *arguments, **keywords):
+        return super()._sample_action(*arguments, **keywords)
+
+
 def rows() -> Iterator[Row]:
     def ours(env: gym.Env | str, updates: int, **settings: object) -> float:
         return updates_per_second(PERDoubleDQN, env, updates, **settings)
@@ -48,6 +53,8 @@ def rows() -> Iterator[Row]:
     yield Row(f"PER {work}", UNIT, ours(env, 6000), SB3, sb3, 25)
     yield Row("The same, stepped", UNIT, ours(env, 3000, fused=False), SB3, sb3, 10)
     yield Row("The same, torch back end", UNIT, ours(env, 300, backend="torch"), SB3, sb3, 1.5)
+    overridden = updates_per_second(OwnActions, env, 600)
+    yield Row("The same, with `_sample_action` overridden", UNIT, overridden, SB3, sb3, 2)
     million = ours(env, 6000, buffer_size=10**6, learning_starts=10**6)
     yield Row("The same, fused, on a full buffer of a million", UNIT, million, SB3, sb3)
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +15,7 @@ import plain_loops
 from harness import Row, rate
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import gym_rlsuite  # noqa: F401
@@ -103,27 +105,28 @@ def callback_row() -> Row:
     """The time inside the evaluations and saves themselves is left out."""
     own_work = [0.0]
 
-    def timed(callback):
-        on_step = callback._on_step
-
-        def wrapped():
-            start, is_due = time.perf_counter(), callback.n_calls % 100_000 == 0
-            result = on_step()
-            own_work[0] += (time.perf_counter() - start) * is_due
+    def timed(function):
+        def wrapped(*arguments, **keywords):
+            start = time.perf_counter()
+            result = function(*arguments, **keywords)
+            own_work[0] += time.perf_counter() - start
             return result
 
-        callback._on_step = wrapped
-        return callback
+        return wrapped
 
     def steps_per_second(folder: str) -> float:
         evaluation = EvalCallback(Monitor(gym.make(LAKE)), eval_freq=100_000, verbose=0)
-        callbacks = [timed(evaluation), timed(CheckpointCallback(100_000, folder))]
+        callbacks = [evaluation, CheckpointCallback(100_000, folder)]
         model = agents.QLearning("TabularPolicy", LAKE, seed=0, fused=True)
+        model.save = timed(model.save)
         own_work[0], start = 0.0, time.perf_counter()
         model.learn(5_000_000, callbacks)
         return 5_000_000 / (time.perf_counter() - start - own_work[0])
 
-    with tempfile.TemporaryDirectory() as folder:
+    timing = mock.patch(
+        "stable_baselines3.common.callbacks.evaluate_policy", timed(evaluate_policy)
+    )
+    with tempfile.TemporaryDirectory() as folder, timing:
         ours = max(steps_per_second(folder) for _ in range(3))
     bare = learning("QLearning", LAKE, 5_000_000)
     return Row(
