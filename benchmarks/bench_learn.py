@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -15,7 +14,6 @@ import plain_loops
 from harness import Row, rate
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import gym_rlsuite  # noqa: F401
@@ -101,32 +99,34 @@ def agent_rows() -> Iterator[Row]:
         yield versus_plain(f"`{name}`{shown}, fused, {env_id}", env_id, ours)
 
 
+class Stopwatch(agents.PacedCallback):
+    """Notes the time whenever the callbacks beside it are due."""
+
+    fuses = True
+
+    def _init_callback(self) -> None:
+        self.times = []
+
+    def _on_step(self) -> bool:
+        if self.n_calls % 100_000 == 0:
+            self.times.append(time.perf_counter())
+        return True
+
+
 def callback_row() -> Row:
     """The time inside the evaluations and saves themselves is left out."""
-    own_work = [0.0]
-
-    def timed(function):
-        def wrapped(*arguments, **keywords):
-            start = time.perf_counter()
-            result = function(*arguments, **keywords)
-            own_work[0] += time.perf_counter() - start
-            return result
-
-        return wrapped
 
     def steps_per_second(folder: str) -> float:
         evaluation = EvalCallback(Monitor(gym.make(LAKE)), eval_freq=100_000, verbose=0)
-        callbacks = [evaluation, CheckpointCallback(100_000, folder)]
+        before, after = Stopwatch(), Stopwatch()
+        callbacks = [before, evaluation, CheckpointCallback(100_000, folder), after]
         model = agents.QLearning("TabularPolicy", LAKE, seed=0, fused=True)
-        model.save = timed(model.save)
-        own_work[0], start = 0.0, time.perf_counter()
+        start = time.perf_counter()
         model.learn(5_000_000, callbacks)
-        return 5_000_000 / (time.perf_counter() - start - own_work[0])
+        own_work = sum(after.times) - sum(before.times)
+        return 5_000_000 / (time.perf_counter() - start - own_work)
 
-    timing = mock.patch(
-        "stable_baselines3.common.callbacks.evaluate_policy", timed(evaluate_policy)
-    )
-    with tempfile.TemporaryDirectory() as folder, timing:
+    with tempfile.TemporaryDirectory() as folder:
         ours = max(steps_per_second(folder) for _ in range(3))
     bare = learning("QLearning", LAKE, 5_000_000)
     return Row(
