@@ -31,6 +31,8 @@ import torch
 from gymnasium.envs.registration import load_env_creator
 from numba.core.dispatcher import Dispatcher
 
+from gym_rlsuite.twins.inspection import wrappers_of
+
 OUR_PACKAGES = ("gym_rlsuite", "rlsuite_agents", "rlsuite_train")
 _KNOWN_BY_VERSION = {"gymnasium", "numba", "numpy", "sb3_contrib", "scipy", "stable_baselines3"}
 _KNOWN_BY_VERSION |= {"torch", *OUR_PACKAGES, *sys.stdlib_module_names}
@@ -150,10 +152,7 @@ def makers_of(env: gym.Env) -> list[Any]:
     makers: list[Any] = [env.spec, type(env)]
     for entry in (env.spec.entry_point, env.spec.vector_entry_point) if env.spec else ():
         makers.append(load_env_creator(entry) if isinstance(entry, str) else entry)
-    while isinstance(env, gym.Wrapper):
-        env = env.env
-        makers.append(type(env))
-    return makers
+    return makers + [type(wrapper.env) for wrapper in wrappers_of(env)]
 
 
 def _members(owner: Any) -> list[tuple[str, Any]]:

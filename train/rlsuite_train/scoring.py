@@ -148,7 +148,7 @@ def _sample(env: gym.Env, model: Any, budget: Budget, seed: int, gamma: float) -
     returns, has_ended, successes = (
         np.concatenate(column)[:count] for column in list(zip(*batches, strict=True))[1:]
     )
-    # An episode that was left because its rewards no longer count might yet have succeeded.
+    # An episode cut short where the discount is negligible might yet have succeeded.
     is_unknown = np.isnan(successes).all() or (horizon < STEP_CAP and not has_ended.all())
     success = None if is_unknown else float(np.nan_to_num(successes).mean())
     cut_off = int((~has_ended).sum()) if horizon == STEP_CAP else 0

@@ -33,7 +33,7 @@ def is_dqn(path: PathOrFile) -> bool:
     try:
         with _opened(path) as members:
             is_stock = "_stable_baselines3_version" in members.namelist()
-            data = _data(members) if is_stock else {}
+            data = read_data(members) if is_stock else {}
             return (
                 "target_update_interval" in data
                 and "exploration_rate" in data
@@ -65,7 +65,7 @@ def load(
     if env is None:
         raise ValueError(f"SB3 pickled the spaces in {path}, so it needs the env: load(path, env)")
     with _opened(path) as members:
-        data = _data(members)
+        data = read_data(members)
     names, given = set(setting_names(agent_class)), custom_objects | keywords
     data["stats_window_size"] = data.get("_stats_window_size", 100)
     settings = {name: _setting(name, data[name]) for name in names & data.keys() - given.keys()}
@@ -102,7 +102,8 @@ def _opened(path: Any) -> Iterator[zipfile.ZipFile]:
         yield members
 
 
-def _data(members: zipfile.ZipFile) -> dict[str, Any]:
+def read_data(members: zipfile.ZipFile) -> dict[str, Any]:
+    """The JSON in any SB3 model's file. Numbers stand as they are, and pickles stay text."""
     with members.open("data") as member:
         return json.loads(member.read(_LARGEST_DATA))
 
@@ -128,14 +129,9 @@ def _setting(name: str, entry: Any) -> Any:
         return next(each for each in constants if isinstance(each, int)), constants[-1]
     if name == "replay_buffer_class":
         module, cls, *_ = _constants(entry)
-        is_default = module == "stable_baselines3.common.buffers"  # SB3 fills that in by itself
-        return (
-            None
-            if is_default
-            else CLASSES.get(cls, _PICKLED)
-            if module.startswith("stable_baselines3.")
-            else _PICKLED
-        )
+        if module == "stable_baselines3.common.buffers":  # SB3 fills that in by itself
+            return None
+        return CLASSES.get(cls, _PICKLED) if module.startswith("stable_baselines3.") else _PICKLED
     if name != "policy_kwargs":
         return _PICKLED
     # Beside the pickle of a dict, SB3 writes each entry as JSON or as its `str`.

@@ -1,7 +1,6 @@
 """The files of Stable-Baselines3's and sb3-contrib's own algorithms, without unpickling."""
 
 import io
-import json
 import pickle
 import zipfile
 from pathlib import Path
@@ -10,9 +9,8 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.save_util import load_from_zip_file
 
+from rlsuite_agents.deep.sb3_file import read_data
 from rlsuite_agents.files import archive
-
-_LARGEST_DATA = 2**28
 
 
 def save_model(model: Any, path: Path) -> None:
@@ -23,10 +21,9 @@ def save_model(model: Any, path: Path) -> None:
 
 
 def saved_facts(path: Path) -> dict[str, Any]:
-    """From the file's JSON, in which numbers stand as they are and pickles stay text."""
     try:
-        with zipfile.ZipFile(path) as members, members.open("data") as member:
-            data = json.loads(member.read(_LARGEST_DATA))
+        with zipfile.ZipFile(path) as members:
+            data = read_data(members)
         steps = {"steps": int(data["num_timesteps"]), "planned_steps": data["_total_timesteps"]}
     except _DAMAGE as error:
         raise ValueError(f"{path} is damaged: {error}") from error
