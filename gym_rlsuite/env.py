@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import NO_OUTCOME, Dynamics, TableDynamics
+from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.jit import Compiled, compiled
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.stock import is_library, replaced_method
@@ -80,6 +81,9 @@ class KernelEnv(gym.Env):
     has_goal = True
     fixed_arguments: ClassVar[tuple[str, ...]] = ()
     """The constructor's arguments that are built into the dynamics. Setting one is an error."""
+
+    geometry: Geometry | None = None
+    """How the states lie. With it an env has its plots and a viewer."""
 
     _step_entry: ClassVar[Compiled[..., tuple[float, bool, bool]]] = step_dynamics
 
@@ -209,9 +213,11 @@ class KernelEnv(gym.Env):
 
     def make_viewer(self) -> "Viewer":
         """What draws this environment. Import it here, so that pygame loads only when needed."""
+        from gym_rlsuite.rendering.board import BoardViewer
         from gym_rlsuite.rendering.plain import PlainViewer
 
-        return PlainViewer(self)
+        has_cells = self.geometry is not None or isinstance(self, FiniteEnv)
+        return BoardViewer(self) if has_cells else PlainViewer(self)
 
     @property
     def viewer(self) -> "Viewer":

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from gym_rlsuite import checks
 from gym_rlsuite.cliff.model import RULES, cliff_mdp
 from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.geometry import COMPASS, Geometry
 from gym_rlsuite.grids.legend import Legend
 from gym_rlsuite.grids.reader import CLIFF_MAP, GridSource, read_grid
 
@@ -42,6 +43,7 @@ class CliffEnv(FiniteEnv):
         self.rules = checks.choice("rules", rules, RULES)
         self.slip = checks.number("slip", slip, 0, 1)
         self.map = read_grid(map, "map", legend, CLIFF_MAP)
+        self.geometry = Geometry.board(self.map.rows, actions=COMPASS, labels={"F": "G"})
         super().__init__(cliff_mdp(self.map, RULES[rules], self.slip), render_mode)
 
     def make_viewer(self) -> "Viewer":

@@ -1,9 +1,11 @@
 """The Racetrack environment."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from gym_rlsuite import checks
 from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.grids.legend import Legend
 from gym_rlsuite.grids.reader import GridSource
 from gym_rlsuite.racetrack.layout import load_track
@@ -42,6 +44,21 @@ class RacetrackEnv(FiniteEnv):
         self.track = load_track(track, legend)
         mdp = racetrack_mdp(self.track, crash == "harsh", self.failure_probability, self.max_speed)
         super().__init__(mdp, render_mode)
+
+    @cached_property
+    def geometry(self) -> Geometry:  # type: ignore[override]
+        x, y, vx, vy = (self.mdp.observations - [0, 0, self.max_speed, self.max_speed]).T
+        moves = [(ax, ay) for ax in (-1, 0, 1) for ay in (-1, 0, 1)]
+        return Geometry.board(
+            self.track.rows,
+            actions=[str(move) if any(move) else "coast" for move in moves],
+            action_label="Acceleration",
+            moves=moves,
+            cells=self.mdp.observations[:, :2],
+            shown=(vx == 0) & (vy == 0),
+            shown_as="at rest",
+            parts={"x": x, "y": y, "vx": vx, "vy": vy},
+        )
 
     def make_viewer(self) -> "Viewer":
         from gym_rlsuite.racetrack.viewer import RacetrackViewer

@@ -8,40 +8,27 @@ import numpy as np
 import pygame
 
 from gym_rlsuite.dynamics import NO_OUTCOME, RESTART
-from gym_rlsuite.grids.grid import FINISH, FREE, START, WALL
-from gym_rlsuite.grids.viewer import GridViewer, Move
+from gym_rlsuite.grids.grid import FINISH, START, WALL
 from gym_rlsuite.racetrack.dynamics import COAST, N_ACTIONS, RaceCar, accelerate, drive
 from gym_rlsuite.rendering import paint
+from gym_rlsuite.rendering.board import BoardViewer, Move
 from gym_rlsuite.rendering.controls import Direction
 
 _KERBS = ((226, 228, 232), (206, 62, 62))
 _SIDES = [(1, 0), (0, -1), (-1, 0), (0, 1)]
 
 
-class RacetrackViewer(GridViewer):
-    key_map: ClassVar[Mapping[Direction, int]] = {
-        (action // 3 - 1, action % 3 - 1): action for action in range(N_ACTIONS)
-    }
+class RacetrackViewer(BoardViewer):
     key_help = "Arrows (two at once) or numpad accelerate   Space coast"
-    colours: ClassVar[Mapping[int, paint.Colour]] = {
-        WALL: (36, 76, 58),
-        FREE: (62, 67, 79),
-        START: (62, 112, 178),
-        FINISH: paint.INK,
-    }
-    titles: ClassVar[Mapping[str, str]] = {
-        "values": "Value at rest",
-        "policy": "Acceleration at rest",
+    colours: ClassVar[Mapping[str, paint.Colour]] = {
+        **BoardViewer.colours,
+        "wall": (36, 76, 58),
+        "free": (62, 67, 79),
     }
 
     def __init__(self, env: Any) -> None:
-        super().__init__(env, env.track)
-
-    def cells_of(self, states: Any) -> tuple[Any, Any]:
-        return self.mdp.observations[states, 0], self.mdp.observations[states, 1]
-
-    def shown_states(self) -> np.ndarray:
-        return np.flatnonzero((self.mdp.observations[:, 2:] == self.env.max_speed).all(axis=1))
+        super().__init__(env)
+        self.cells = env.track.cells
 
     def status(self) -> dict[str, str]:
         car = self._car(self.env.state[0])

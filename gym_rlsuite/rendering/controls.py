@@ -4,8 +4,7 @@ from collections import deque
 
 import pygame
 
-Direction = tuple[int, int]
-"""(dx, dy) on the screen, so up is (0, -1). (0, 0) is the key to coast, or no key."""
+from gym_rlsuite.geometry.description import Direction
 
 _NUMPAD = {
     getattr(pygame, f"K_KP{digit}"): ((digit - 1) % 3 - 1, 1 - (digit - 1) // 3)

@@ -69,12 +69,12 @@ def route_text(stage: Stage, route: list[Stop], width: int) -> Text | None:
     states = np.array([stop.state for stop in route])
     if rows := grid_rows(stage.env):
         ys, xs = np.divmod(states, len(rows[0]))
-    elif hasattr(viewer, "grid"):
-        rows, (xs, ys) = list(viewer.grid.rows), viewer.cells_of(states)
+    elif hasattr(viewer, "geometry"):
+        rows, (xs, ys) = list(map("".join, viewer.geometry.symbols)), viewer.cells_of(states)
     if not rows or max(len(rows), len(rows[0])) + 2 > width:
         return None
     gap = " " * (2 * len(rows[0]) + 2 <= width)
-    cells = [[(symbol + gap, _STYLES[symbol]) for symbol in row] for row in rows]
+    cells = [[(symbol + gap, _STYLES.get(symbol, "")) for symbol in row] for row in rows]
     for step, (x, y) in enumerate(zip(xs, ys, strict=True)):
         cells[y][x] = (f"{step % 10}{gap}", "bold yellow")
     return Text("\n").join(Text.assemble("  ", *row) for row in cells)

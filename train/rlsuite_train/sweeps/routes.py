@@ -109,7 +109,7 @@ def _ground_of(env: Any) -> Ground | None:
     if rows := grid_rows(env):
         return _grid_ground(rows, lambda states: np.divmod(states, len(rows[0]))[::-1])
     if hasattr(env, "track") or hasattr(env, "map"):
-        return _grid_ground(list(env.viewer.grid.rows), env.viewer.cells_of)
+        return _grid_ground(list(map("".join, env.geometry.symbols)), env.viewer.cells_of)
     return None
 
 

@@ -1,0 +1,9 @@
+"""How an env's states lie on a board, a plane or a chain, and which way its actions point.
+
+An env says so once, in its `geometry` attribute. Plots, viewers and the grader all read that.
+"""
+
+from gym_rlsuite.geometry.description import COMPASS, DIRECTIONS, KING, Axis, Geometry
+from gym_rlsuite.geometry.placement import Placement, geometry_of, place
+
+__all__ = ["COMPASS", "DIRECTIONS", "KING", "Axis", "Geometry", "Placement", "geometry_of", "place"]
