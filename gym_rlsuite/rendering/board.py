@@ -234,7 +234,7 @@ class BoardViewer(Viewer):
         for *cell, action in zip(x, y, actions, strict=True):
             text, colour = marks[action]
             size = round(
-                min(self.cell_size * 0.9, 30) / max(1, len(text) * 0.55, 2 * text.isalnum())
+                min(self.cell_size * 0.9, 30) / max(1, len(text) * 0.55, 2 * text.isascii())
             )
             if self.cell_size >= _DETAILED_CELL and size > 6:
                 ink = paint.PANEL if colours[cell[1], cell[0], 1] > 150 else colour
