@@ -12,7 +12,8 @@ Choice = TypeVar("Choice")
 _TEXTBOOK_NAMES = {
     **dict.fromkeys(("alpha", "lr", "step_size"), "learning_rate"),
     **dict.fromkeys(("discount", "discount_factor"), "gamma"),
-    **dict.fromkeys(("eps", "epsilon", "epsilon_min", "min_epsilon"), "exploration_final_eps"),
+    "eps": "epsilon",
+    **dict.fromkeys(("epsilon_min", "min_epsilon"), "exploration_final_eps"),
     **dict.fromkeys(("lam", "lambda", "lambda_"), "trace_decay"),
     "epsilon_decay": "exploration_decay",
     "tau": "temperature",

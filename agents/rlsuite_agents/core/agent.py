@@ -1,6 +1,6 @@
 """What every agent adds to its SB3 base class: checked settings, own random streams, safe files.
 
-This module and `learning.py` are the adapter: SB3's underscored names go no further.
+This module and its two heirs in `core/` are the adapter: SB3's underscored names go no further.
 """
 
 import copy
@@ -17,9 +17,9 @@ import numpy as np
 import torch
 from stable_baselines3.common import utils
 from stable_baselines3.common.base_class import BaseAlgorithm, maybe_make_env
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.env_util import is_wrapped
-from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.logger import HumanOutputFormat, Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
@@ -29,6 +29,7 @@ from gym_rlsuite.stock import is_library, replaced_method
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.lean import LeanMonitor, LeanVecEnv
 from rlsuite_agents.core.settings import (
+    NEVER,
     checked,
     explains_mistakes,
     inherited_setting_names,
@@ -37,6 +38,7 @@ from rlsuite_agents.core.settings import (
 )
 from rlsuite_agents.files import model_file
 from rlsuite_agents.files.archive import PathOrFile
+from rlsuite_agents.loops.progress_bar import ProgressBar
 from rlsuite_agents.loops.state import RunState
 
 STREAMS = ("env", "agent", "predict", "weights", "replay")
@@ -245,6 +247,14 @@ class Agent(_Algorithm):
         self._begin_run(steps, reset_num_timesteps)
         return self._total_timesteps, self._init_callback(callback, progress_bar)
 
+    def _init_callback(self, callback: MaybeCallback, progress_bar: bool = False) -> BaseCallback:
+        callback = super()._init_callback(callback)
+        if progress_bar:
+            (bar := ProgressBar()).init_callback(self)
+            callback = CallbackList([callback, bar])
+            callback.model = self
+        return callback
+
     def _open_logger(self, tb_log_name: str, is_new_run: bool) -> None:
         for output in self._logger.output_formats:
             output.close()
@@ -259,8 +269,22 @@ class Agent(_Algorithm):
             state.keep_episodes([], [], self._stats_window_size)
         if is_new_run:
             state.steps = state.episodes = 0
-        start = {"_num_timesteps_at_start": state.steps, "_total_timesteps": state.steps + steps}
+        last_step = min(state.steps + steps, NEVER)
+        start = {"_num_timesteps_at_start": state.steps, "_total_timesteps": last_step}
         vars(self).update(start, start_time=time.time_ns())
+
+    def _write_logs(self, prints: bool) -> None:
+        """`dump_logs`, to files only unless it `prints`."""
+        logger, outputs = self.logger, self.logger.output_formats
+        files = [each for each in outputs if type(each) is not HumanOutputFormat or each.own_file]
+        if prints or len(files) == len(outputs):
+            self.dump_logs()
+            return
+        logger.output_formats = files
+        try:
+            self.dump_logs()
+        finally:
+            logger.output_formats = outputs
 
     def dump_logs(self) -> None:
         record = self.logger.record

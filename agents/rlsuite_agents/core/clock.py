@@ -18,6 +18,7 @@ READING = np.dtype(
             "steps",
             "step_share",  # 1 / the planned steps
             "pace",  # 1, or 0 while the schedules are held
+            "by_episodes",  # whether "steps" counts episodes instead
             "progress",  # from 0 to 1 over the planned steps
             "exploration",  # epsilon, or the temperature
             "exploration_factor",
@@ -45,15 +46,21 @@ class Clock(NamedTuple):
 
     def tick(self, episode_ended: bool) -> None:
         """Move on by one step of one environment."""
-        now = self.reading[0]
-        now["steps"] += now["pace"]
-        now["progress"] = min(now["steps"] * now["step_share"], 1.0)
+        if not self.reading[0]["by_episodes"]:
+            self.advance()
         if episode_ended:
             self.end_episode()
         self.settle()
 
+    def advance(self) -> None:
+        now = self.reading[0]
+        now["steps"] += now["pace"]
+        now["progress"] = min(now["steps"] * now["step_share"], 1.0)
+
     def end_episode(self) -> None:
         now = self.reading[0]
+        if now["by_episodes"]:
+            self.advance()
         now["exploration_factor"] = max(
             now["exploration_factor"] * now["exploration_decay"], _SMALLEST_FACTOR
         )
@@ -95,7 +102,7 @@ class Clock(NamedTuple):
 def new_clock() -> Clock:
     reading = np.ones(1, READING)
     now = reading[0]
-    now["steps"] = now["progress"] = now["has_own_schedule"] = 0
+    now["steps"] = now["progress"] = now["has_own_schedule"] = now["by_episodes"] = 0
     now["held_exploration"] = np.nan
     now["segment"], tables = 0, np.zeros((2, MOST_KNOTS + 1, 3))
     tables[:, 1, PROGRESS] = np.inf

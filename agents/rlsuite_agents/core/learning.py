@@ -1,42 +1,42 @@
-"""What every agent that learns from experience shares: `learn()`, schedules and resuming."""
+"""What every agent that learns from experience shares: `learn()`, and readying its env."""
 
 import dataclasses
 import math
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback, ConvertCallback
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.twins import Twin, inspect_env
-from rlsuite_agents.core.agent import Agent
-from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
 from rlsuite_agents.core.learner import error_for
 from rlsuite_agents.core.memory import Memory
-from rlsuite_agents.core.schedules import (
-    Reader,
-    ReportingConstant,
-    ReportingFloat,
-    ReportingLinear,
-    Schedules,
-)
-from rlsuite_agents.loops import sub_envs
+from rlsuite_agents.core.scheduled import ScheduledAgent
+from rlsuite_agents.core.settings import NEVER
+from rlsuite_agents.loops import resuming
+from rlsuite_agents.loops.episode_history import EpisodeHistory
 from rlsuite_agents.loops.log_timer import LogInterval, LogTimer
-from rlsuite_agents.loops.state import Setup, Step
+from rlsuite_agents.loops.state import Setup
 from rlsuite_agents.loops.training import Training
 from rlsuite_agents.loops.watch import EnvWatch
+
+
+class _HistoryFrame:
+    """Unlike a property, it gives way to a user's own attribute of the same name."""
+
+    def __get__(self, agent: "LearningAgent | None", owner: type) -> Any:
+        return self if agent is None else agent.run_state.history.frame()
 
 
 class UnsupportedSpaceError(ValueError, AssertionError):
     """SB3 refuses a space by an assertion."""
 
 
-class LearningAgent(Agent):
+class LearningAgent(ScheduledAgent):
     """A subclass supplies `_make_setup()`; the loops and exact resuming come from here.
 
     Arrays that the learner changes belong to the policy, to `_memory`, or, if they concern the
@@ -45,25 +45,14 @@ class LearningAgent(Agent):
 
     fused: bool | Literal["auto"]
     gamma: float
-    exploration_initial_eps: float
-    exploration_final_eps: float
-    exploration_fraction: float
-    exploration_decay: float | None
-    learning_rate_decay: float | None
     action_space: spaces.Discrete
     saw_normalized_observations: bool
 
-    _schedules: Schedules
-    _memory: Memory
-    _own_exploration: Schedule | None = None
-    _default_lr_schedule: Schedule | None = None
-    _saved_envs: list[dict[str, Any]] | None
-    """From a model file: the sub-environments' episodes, until an env comes to go on with them."""
-    _last_verdict: str
-    _wound_at: int = -1
-    """The revision whose settings the clock holds."""
+    history = _HistoryFrame()
+    """A data frame of the training episodes: `step`, `return`, `length` and `success`."""
 
-    _largest_learning_rate: ClassVar[float] = math.inf
+    _memory: Memory
+    _last_verdict: str
     _stops_before_learning: ClassVar[bool] = False
 
     def _make_setup(self) -> Setup | None:
@@ -89,14 +78,14 @@ class LearningAgent(Agent):
             "fused": self.fused,
             "publish": None,
             "record_infos": None,
-            "dump_logs": (lambda: self.dump_logs()) if is_read else None,
+            "dump_logs": self._write_logs if is_read else None,
             "error_for": self._error_for,
         }
         return Setup(**common | parts)
 
     def _adapt(self, twin: Twin) -> Dynamics | str:
         """The env's dynamics, observing flat arrays."""
-        if twin.mdp is None:
+        if twin.mdp is None or twin.dynamics is not twin.mdp.dynamics:
             return twin.dynamics
         observations = twin.mdp.observations.reshape(twin.mdp.n_states, -1)
         return twin.mdp.dynamics._replace(observations=observations)
@@ -116,35 +105,50 @@ class LearningAgent(Agent):
                 f"{type(self).__name__} needs Discrete actions, not {self.action_space}. "
                 "For continuous ones use SB3's SAC or PPO."
             )
-        self._schedules, self._memory, self._saved_envs = Schedules(), Memory(), None
+        self._memory, self.run_state.saved_envs = Memory(), None
         self.run_state.pending, self._last_obs = None, None
         self.saw_normalized_observations = False
-        self._setup_lr_schedule()
-        if not callable(self.learning_rate):
-            self._wind_clock()
-        self._aim_exploration()
+
+    @property
+    def num_episodes(self) -> int:
+        """The training episodes that have ended."""
+        pending = self.run_state.pending
+        return self.run_state.episodes + (0 if pending is None else int(pending.dones.sum()))
 
     def learn(
         self,
-        total_timesteps: int,
+        total_timesteps: int | None = None,
         callback: MaybeCallback = None,
         log_interval: LogInterval = "auto",
         tb_log_name: str | None = None,
         reset_num_timesteps: bool = True,
         progress_bar: bool = False,
+        *,
+        episodes: int | None = None,
     ) -> Self:
-        """Train, as in SB3. It logs about 200 times, every `log_interval` episodes, or never."""
+        """Train, as in SB3, for so many steps or `episodes`, whichever come first.
+
+        With `episodes`, the schedules follow episodes. It logs about 200 times and prints ten of
+        those, or else every `log_interval` episodes, or never.
+        """
         if log_interval not in ("auto", None):
             log_interval = checks.integer("log_interval", log_interval, 1)
-        tb_log_name = tb_log_name or type(self).__name__
+        if episodes is not None:
+            episodes = checks.integer("episodes", episodes)
+        elif total_timesteps is None:
+            raise ValueError("Say how long to train: learn(total_timesteps) or learn(episodes=...)")
+        state, tb_log_name = self.run_state, tb_log_name or type(self).__name__
+        state.asked_episodes = episodes
+        total_timesteps = NEVER if total_timesteps is None else total_timesteps
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
-        callback.on_training_start(dict(locals()), globals())
-        state = self.run_state
+        episodes_planned = state.planned_episodes
+        callback.on_training_start(locals() | {"episodes": None}, globals())  # see `PacedCallback`
         try:
             state.notice_env_use()
-            self._train_until(callback, LogTimer(state, total_timesteps, log_interval))
+            logs = LogTimer(state, total_timesteps, episodes_planned, log_interval)
+            self._train_until(callback, logs)
         finally:
             if state.pending is not None:
                 state.pending.read_masks()
@@ -165,16 +169,21 @@ class LearningAgent(Agent):
         vars(self)["_last_verdict"] = verdict
 
     def _begin_run(self, steps: int, is_new_run: bool) -> None:
-        state, planned_before, now = self.run_state, self._total_timesteps, self._schedules.now
+        state, now = self.run_state, self._schedules.now
+        old_plan = self._total_timesteps, state.planned_episodes
         vars(self)["_last_verdict"] = ""
         state.notice_env_use()
         self._catch_up(is_new_run)
         has_run = state.steps > 0
         super()._begin_run(steps, is_new_run)
         state.needs_reset |= is_new_run
+        more = state.asked_episodes
+        state.planned_episodes = None if more is None else state.episodes + more
+        if is_new_run:
+            state.history = EpisodeHistory()
         if has_run and is_new_run:
             now["exploration_factor"] = now["learning_rate_factor"] = 1
-        if has_run and (is_new_run or self._total_timesteps != planned_before):
+        if has_run and (is_new_run or (self._total_timesteps, state.planned_episodes) != old_plan):
             now["pace"] = 1
         self._plan_schedules()
         self._follow_settings()
@@ -186,7 +195,7 @@ class LearningAgent(Agent):
     def _catch_up(self, is_new_run: bool) -> None:
         """Learn from the step that a checkpoint or a stop left pending."""
         if self.run_state.pending is not None:
-            self._train_until(ConvertCallback(None), LogTimer(self.run_state, 0, None))
+            self._train_until(ConvertCallback(None), LogTimer(self.run_state, 0, None, None))
 
     def current_setup(self) -> Setup | None:
         """What a loop needs to train the agent as it now stands. It resets the env if it must."""
@@ -195,12 +204,6 @@ class LearningAgent(Agent):
         self._plan_schedules()
         self._schedules.read_ahead(self.n_envs)
         return self._make_setup()
-
-    def _follow_settings(self) -> None:
-        if self._wound_at != self.run_state.revision:
-            self._check_settings()
-            self._wind_clock()
-            vars(self)["_wound_at"] = self.run_state.revision
 
     def _ready_env(self) -> None:
         """Reset the env if it needs that, and no step of the old episodes is still pending."""
@@ -230,7 +233,7 @@ class LearningAgent(Agent):
 
     def _reset_env(self) -> None:
         assert self.env is not None
-        self._saved_envs, self._last_obs = None, self.env.reset()
+        self.run_state.saved_envs, self._last_obs = None, self.env.reset()
         if (normalizer := self._vec_normalize_env) is not None:
             self._last_original_obs = normalizer.get_original_obs()
             self.saw_normalized_observations = normalizer.norm_obs
@@ -255,125 +258,8 @@ class LearningAgent(Agent):
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         super().set_env(env, force_reset)
-        if not force_reset and self._saved_envs is not None:
-            self._resume_episodes()
-
-    # Schedules.
-
-    def _on_new_setting(self, name: str) -> None:
-        super()._on_new_setting(name)
-        if name == "learning_rate":
-            self._setup_lr_schedule()
-        elif name.startswith("exploration") or name == "temperature":
-            self._schedules.now["held_exploration"] = np.nan
-            self._aim_exploration()
-
-    def _setup_lr_schedule(self) -> None:
-        rate = 1.0 if self.learning_rate is None else self.learning_rate
-        inner = rate if callable(rate) else ReportingConstant(rate).reporting_to(self._on_lr_edit)
-        schedule = ReportingFloat(inner).reporting_to(self._on_lr_edit)
-        self.lr_schedule = self._default_lr_schedule = schedule
-
-    def _on_lr_edit(self, name: str, value: Any) -> None:
-        self._default_lr_schedule = None
-
-    def _on_exploration_edit(self, name: str, value: Any) -> None:
-        settings = {"start": "initial_eps", "end": "final_eps", "end_fraction": "fraction"}
-        setattr(self, f"exploration_{settings[name]}", value)
-
-    def _plan_schedules(self) -> None:
-        state = self.run_state
-        learned_from = state.steps - (0 if state.pending is None else self.n_envs)
-        self._schedules.plan(learned_from, self._total_timesteps)
-
-    def _wind_clock(self) -> None:
-        schedules = self._schedules
-        self._plan_schedules()
-        schedules.now["learning_rate_decay"] = self.learning_rate_decay or 1.0
-        largest, rate = self._largest_learning_rate, self.learning_rate
-        if self.lr_schedule is self._default_lr_schedule and not callable(rate):
-            constant = 1.0 if rate is None else checks.number("learning_rate", rate, 0, largest)
-            reader: Any = constant
-        else:
-            reader = schedules.reader_for(LEARNING_RATE, "learning_rate", self.lr_schedule, largest)
-        schedules.follow(LEARNING_RATE, reader)
-        own = self._users_exploration()
-        reader = own and schedules.reader_for(EXPLORATION, "exploration_schedule", own, math.inf)
-        schedules.follow(EXPLORATION, reader)
-        self._aim_exploration()
-
-    def _users_exploration(self) -> Schedule | None:
-        cls = type(self)
-        if cls.exploration_rate is not LearningAgent.exploration_rate:
-            raise ValueError(
-                f"{cls.__name__}.exploration_rate would never be read in training: assign to it, "
-                "or define exploration_schedule(self, progress_remaining)"
-            )
-        is_overridden = cls.exploration_schedule is not LearningAgent.exploration_schedule
-        return self.exploration_schedule if is_overridden else self._own_exploration
-
-    def _exploration_range(self) -> tuple[float, float, float]:
-        return self.exploration_initial_eps, self.exploration_final_eps, self.exploration_fraction
-
-    def _aim_exploration(self) -> None:
-        initial, final, fraction = self._exploration_range()
-        if self.exploration_decay is not None:  # it replaces the schedule by steps
-            final = initial if self.exploration_decay == 1 else min(initial, final)
-        self._schedules.aim_exploration(initial, final, fraction, self.exploration_decay or 1.0)
-
-    @property
-    def exploration_schedule(self) -> Schedule:
-        """Epsilon, or the temperature, by the share of the run that remains. It may be replaced."""
-        line = ReportingLinear(*self._exploration_range())
-        return self._own_exploration or line.reporting_to(self._on_exploration_edit)
-
-    @exploration_schedule.setter
-    def exploration_schedule(self, schedule: Schedule) -> None:
-        if not callable(schedule):
-            raise ValueError(f"exploration_schedule must be a function, not {schedule!r}")
-        self._own_exploration, self._schedules.now["held_exploration"] = schedule, np.nan
-
-    @property
-    def exploration_rate(self) -> float:
-        """Epsilon, or the softmax temperature."""
-        return float(self._schedules.now["exploration"])
-
-    @exploration_rate.setter
-    def exploration_rate(self, rate: float) -> None:
-        self._set_exploration_rate(checks.number("exploration_rate", rate, 0))
-
-    def _set_exploration_rate(self, rate: float) -> None:
-        self._schedules.now["held_exploration"] = rate
-        self._aim_exploration()
-
-    @property
-    def _current_progress_remaining(self) -> float:
-        return 1 - float(self._schedules.now["progress"])
-
-    @_current_progress_remaining.setter
-    def _current_progress_remaining(self, remaining: float) -> None:
-        if hasattr(self, "_schedules"):
-            now = self._schedules.now
-            now["progress"], now["segment"] = min(max(1 - remaining, 0.0), 1.0), 0
-
-    def _update_current_progress_remaining(self, num_timesteps: int, total_timesteps: int) -> None:
-        self._schedules.plan(max(num_timesteps, 0), total_timesteps)
-
-    def scale_learning_rate(self, factor: float) -> None:
-        """Multiply the step size for the rest of this run."""
-        self._schedules.now["learning_rate_factor"] *= checks.number("factor", factor, 0, 1)
-
-    def hold_progress(self, share: float) -> None:
-        """Set the schedules to this share of the run, and stop them from moving by steps."""
-        self._schedules.hold(checks.number("share", share, 0, 1))
-        self._schedules.read_ahead(math.inf)
-        self._schedules.clock.settle()
-
-    def dump_logs(self) -> None:
-        self.logger.record("rollout/exploration_rate", self.exploration_rate)
-        super().dump_logs()
-
-    # Files and copies.
+        if not force_reset and self.env is not None:
+            resuming.resume(self.run_state, self.env, self._grounds)
 
     def __getstate__(self) -> dict[str, Any]:
         state = self.run_state
@@ -386,78 +272,24 @@ class LearningAgent(Agent):
         )
         return super().__getstate__() | {"run_state": copied}
 
-    def _stored_settings(self) -> dict[str, Any]:
-        settings = super()._stored_settings()
-        if callable(self.learning_rate) or self.lr_schedule is not self._default_lr_schedule:
-            reader = Reader("learning_rate", self.lr_schedule, self._largest_learning_rate)
-            settings["learning_rate"] = reader.storable(self._schedules.clock, LEARNING_RATE)
-        return settings
-
     def _state(self) -> dict[str, Any]:
-        own, clock = self._own_exploration, self._schedules.clock
-        reader = own and Reader("exploration_schedule", own, math.inf)
+        state, is_normalized = self.run_state, self._vec_normalize_env is not None
         return super()._state() | {
-            "memory": self._memory | {"clock": clock.reading},
-            "exploration_schedule": reader and reader.storable(clock, EXPLORATION),
+            "memory": self._memory | {"clock": self._schedules.clock.reading},
+            "planned_episodes": state.planned_episodes,
+            "history": state.history.as_plain_data(),
             "saw_normalized_observations": self.saw_normalized_observations,
-            "episodes_in_progress": self._episodes_in_progress(),
-        }
-
-    def _episodes_in_progress(self) -> dict[str, Any] | None:
-        state, envs = self.run_state, self._saved_envs
-        state.notice_env_use()
-        if state.is_mid_step:
-            return None
-        if self.env is not None and state.env_watch is not None:
-            found = inspect_env(self.env)
-            is_intact = state.env_watch.vec_env is self.env and not state.needs_reset
-            envs = (
-                list(map(sub_envs.snapshot, found.sub_envs))
-                if is_intact and not found.onlooker
-                else None
-            )
-        # The originals of a step under VecNormalize are the env's, which the file does not hold.
-        pending = None if self._vec_normalize_env else state.pending
-        if not envs and pending is None:
-            return None
-        return {
-            "envs": envs or None,
-            "observation": state.observation,
-            "memory": state.memory,
-            "needs_start": state.needs_start,
-            "pending": pending and pending.as_plain_data(),
+            "episodes_in_progress": resuming.episodes_in_progress(state, self.env, is_normalized),
         }
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
         super()._restore(state, force_reset)
         self._memory, run = Memory(state["memory"]), self.run_state
         self._schedules.restore(self._memory.pop("clock"))
-        self._own_exploration = state.get("exploration_schedule")
+        run.planned_episodes = state.get("planned_episodes")
+        run.history = EpisodeHistory(**state.get("history", {"skipped": run.episodes}))
         self.saw_normalized_observations = state.get("saw_normalized_observations", False)
-        if (episodes := state["episodes_in_progress"]) is not None:
-            pending = episodes.get("pending") and Step(**episodes["pending"])
-            if self.n_envs == len(pending.dones if pending else episodes["envs"]):
-                run.pending, run.memory = pending, Memory(episodes["memory"])
-                run.needs_start = episodes.get("needs_start", False)
-                if not force_reset:
-                    run.observation, self._saved_envs = episodes["observation"], episodes["envs"]
+        resuming.restore(run, state["episodes_in_progress"], self.n_envs, force_reset)
         self._wind_clock()
-        if self.env is not None and not (self._saved_envs and self._resume_episodes()):
+        if self.env is not None and not resuming.resume(run, self.env, self._grounds):
             self._seed_env(inspect_env(self.env).unknown is None, insists=True)
-
-    def _resume_episodes(self) -> bool:
-        assert self.env is not None
-        found, saved, state = inspect_env(self.env), self._saved_envs or [], self.run_state
-        if (
-            found.onlooker
-            or not found.sub_envs
-            or not all(map(sub_envs.fits, found.sub_envs, saved))
-        ):
-            return False
-        self.env.reset()
-        for sub_env, snapshot in zip(found.sub_envs, saved, strict=True):
-            sub_envs.resume(sub_env, snapshot)
-        state.needs_reset, state.env_watch, self._saved_envs = False, EnvWatch(self.env), None
-        state.env_watch.mark_closely()
-        state.grounds = None if state.pending else (self._grounds(), [])
-        return True

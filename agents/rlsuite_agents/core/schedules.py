@@ -232,8 +232,9 @@ class Schedules:
     def now(self) -> Any:
         return self.clock.reading[0]
 
-    def plan(self, steps: int, planned_steps: int) -> None:
+    def plan(self, steps: int, planned_steps: int, by_episodes: bool = False) -> None:
         """Progress is the steps so far over the planned total, as in SB3, unless it is held."""
+        self.now["by_episodes"] = by_episodes
         if self.now["pace"]:
             self._move_to(max(steps, 0), 1 / max(planned_steps, 1))
 
@@ -289,8 +290,8 @@ class Schedules:
 
     def restore(self, reading: np.ndarray) -> None:
         """Format 1 kept fewer fields, and another kind of pace."""
-        is_whole = reading.dtype == self.clock.reading.dtype
-        for name in set(reading.dtype.names or ()) - (set() if is_whole else {"pace"}):
+        names = set(reading.dtype.names or ())
+        for name in names if "segment" in names else names - {"pace"}:
             self.clock.reading[name] = reading[name]
         now = self.now
         now["segment"] = 0

@@ -21,6 +21,13 @@ class UnknownSettingError(TypeError, ValueError):
     """A keyword that the agent does not take."""
 
 
+class Default(float):
+    """A default that can be told from the same number given by the user."""
+
+
+FINAL_EPS, DQN_FINAL_EPS = Default(0.1), Default(0.05)
+
+
 def _optional(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
 
@@ -37,7 +44,7 @@ def _keywords(name: str, value: Any) -> dict[str, Any]:
 
 def _step_count(name: str, value: Any) -> int:
     """SB3 only compares or divides these, so scripts give fractions and infinity too."""
-    return _NEVER if value == math.inf else min(math.floor(number(name, value)), _NEVER)
+    return NEVER if value == math.inf else min(math.floor(number(name, value)), NEVER)
 
 
 def _train_freq(name: str, value: Any) -> TrainFreq:
@@ -47,7 +54,7 @@ def _train_freq(name: str, value: Any) -> TrainFreq:
     return TrainFreq(integer(name, count, 1), TrainFrequencyUnit(unit))
 
 
-_NEVER = 2**62
+NEVER = 2**62
 _size = partial(number, low=0)
 _share = partial(number, low=0, high=1)
 _factor = partial(number, low=0, high=1, above=True)
@@ -61,6 +68,7 @@ CHECKS: dict[str, Check] = {
     "learning_rate_decay": _optional(_factor),
     "gamma": _share,
     "exploration": partial(choice, choices=["epsilon-greedy", "softmax"]),
+    "epsilon": _optional(_share),
     "exploration_initial_eps": _share,
     "exploration_final_eps": _share,
     "exploration_fraction": _size,

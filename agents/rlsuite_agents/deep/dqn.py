@@ -18,6 +18,7 @@ from stable_baselines3.dqn.policies import DQNPolicy
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import Learner
+from rlsuite_agents.core.settings import DQN_FINAL_EPS
 from rlsuite_agents.deep import optimizers, sb3_file
 from rlsuite_agents.deep.backend import SAMPLING_METHODS, Backend
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
@@ -79,7 +80,7 @@ class PERDoubleDQN(SB3Loop):
         target_update_interval: int = 10_000,
         exploration_fraction: float = 0.1,
         exploration_initial_eps: float = 1.0,
-        exploration_final_eps: float = 0.05,
+        exploration_final_eps: float = DQN_FINAL_EPS,
         max_grad_norm: float = 10,
         stats_window_size: int = 100,
         tensorboard_log: str | None = None,
@@ -95,6 +96,7 @@ class PERDoubleDQN(SB3Loop):
         per_beta: float = 0.4,
         loss: Literal["huber", "squared"] = "huber",
         dueling: bool = False,
+        epsilon: float | None = None,
         exploration_decay: float | None = None,
         learning_rate_decay: float | None = None,
         backend: Literal["auto", "dense", "torch"] = "auto",
@@ -135,6 +137,7 @@ class PERDoubleDQN(SB3Loop):
         :param per_beta: the exponent on importance weights. It rises from here to 1 over the run.
         :param loss: of each TD error. SB3's is Huber's.
         :param dueling: the last layer gives a state's value and each action's advantage.
+        :param epsilon: a constant epsilon, in place of its start and its end.
         :param exploration_decay: a factor on epsilon after each episode, in place of
             `exploration_fraction`.
         :param learning_rate_decay: a factor on the step size after each episode.
@@ -258,7 +261,7 @@ class PERDoubleDQN(SB3Loop):
         with one_torch_thread() if is_small else contextlib.nullcontext():
             goes_on = super()._train_until(callback, logs)
             self._publish()
-            if goes_on and (state.pending is not None or state.steps < logs.last_step):
+            if goes_on and (state.pending is not None or not logs.is_over()):
                 self._learn_as_sb3(callback, logs)
             self._finish_step()
         return goes_on

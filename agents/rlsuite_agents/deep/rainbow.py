@@ -66,6 +66,7 @@ class Rainbow(PERDoubleDQN):
         per_beta: float = 0.4,
         loss: Literal["huber"] = "huber",
         dueling: bool = True,
+        epsilon: float | None = None,
         exploration_decay: float | None = None,
         learning_rate_decay: float | None = None,
         backend: Literal["auto", "torch"] = "auto",
@@ -112,6 +113,7 @@ class Rainbow(PERDoubleDQN):
         :param per_beta: the exponent on importance weights. It rises from here to 1 over the run.
         :param loss: unused: the loss is the KL divergence.
         :param dueling: the last layer gives a state's value and each action's advantage.
+        :param epsilon: a constant epsilon, in place of its start and its end.
         :param exploration_decay: a factor on epsilon after each episode, in place of
             `exploration_fraction`.
         :param learning_rate_decay: a factor on the step size after each episode.

@@ -55,12 +55,12 @@ class SB3Loop(DeepAgent):
         )
 
     def _learn_as_sb3(self, callback: BaseCallback, logs: LogTimer) -> None:
-        state, keeper = self.run_state, _StepKeeper(self, callback, logs.last_step)
+        state, keeper = self.run_state, _StepKeeper(self, callback, logs)
         self._finish_step()
         self._train_if_due()
         if self._vec_normalize_env is not None:
             self._last_original_obs = self._vec_normalize_env.get_original_obs()
-        while keeper.goes_on and state.steps < logs.last_step:
+        while keeper.goes_on and not logs.is_over():
             self._recover_env()
             keeper.has_interrupted = False
             try:
@@ -79,11 +79,11 @@ class SB3Loop(DeepAgent):
             self._finish_step()
             if not keeper.goes_on or not (rollout.continue_training or keeper.has_interrupted):
                 return
-            is_whole = rollout.continue_training and state.steps < logs.last_step
+            is_whole = rollout.continue_training and not logs.is_over()
             self._train_if_due(is_whole, rollout.episode_timesteps)
             if logs.interval == "auto" and logs.is_due():
                 logs.plan_next()
-                self.dump_logs()
+                self._write_logs(logs.takes_table())
 
     def _recover_env(self) -> None:
         """After a user's code, which may have used the env or put another in its place."""
@@ -100,11 +100,12 @@ class SB3Loop(DeepAgent):
         rounds_left = math.ceil((last_step - self.num_timesteps) / self.n_envs)
         return TrainFreq(max(min(count - int(counts["rollout_rounds"]), rounds_left), 1), unit)
 
-    def _count_round(self, dones: np.ndarray) -> None:
-        counts, ended = self._counts[0], int(np.count_nonzero(dones))
+    def _count_round(self, step: Step) -> None:
+        counts, ended = self._counts[0], np.flatnonzero(step.dones)
         counts["rollout_rounds"] += 1
-        counts["rollout_episodes"] += ended
-        for _ in range(ended):
+        counts["rollout_episodes"] += len(ended)
+        for env in ended:
+            self.run_state.history.add(step.infos[env], self.num_timesteps)
             self._schedules.clock.end_episode()
 
     def _finish_step(self) -> None:
@@ -114,7 +115,7 @@ class SB3Loop(DeepAgent):
             return
         state.pending, shown = None, (state.observation, state.needs_reset)
         state.observation, self._last_original_obs = step.observation, step.original_observation
-        self._count_round(step.dones)
+        self._count_round(step)
         self._update_info_buffer(step.infos, step.dones)
         results = step.actions, step.new_obs, step.rewards, step.dones, step.infos
         self._store_transition(self.replay_buffer, *results)
@@ -219,9 +220,9 @@ class SB3Loop(DeepAgent):
 class _StepKeeper(CallbackList):
     """Keeps each step pending while the user's callback runs, for a checkpoint or a stop there."""
 
-    def __init__(self, model: SB3Loop, callback: BaseCallback, last_step: int) -> None:
+    def __init__(self, model: SB3Loop, callback: BaseCallback, logs: LogTimer) -> None:
         super().__init__([callback])
-        self.model, self.agent, self.last_step = model, model, last_step
+        self.model, self.agent, self.logs = model, model, logs
         self.goes_on, self.has_interrupted = True, False
         callback.update_locals({"episodes": None})
 
@@ -240,13 +241,13 @@ class _StepKeeper(CallbackList):
         step = state.pending = Step(state.observation, *results, agent._last_original_obs)  # type: ignore[arg-type,call-arg]
         self.goes_on = super()._on_step()
         state.notice_env_use()
-        is_over = (
-            state.steps >= self.last_step and agent.train_freq.unit is TrainFrequencyUnit.EPISODE
+        is_over = agent.num_episodes >= self.logs.last_episode or (
+            self.logs.is_over() and agent.train_freq.unit is TrainFrequencyUnit.EPISODE
         )
         is_elsewhere = state.needs_reset or step.is_overtaken or self.locals["env"] is not agent.env
         if not self.goes_on or is_over or is_elsewhere:
             self.has_interrupted = True
             return False
         state.pending = None
-        agent._count_round(step.dones)
+        agent._count_round(step)
         return True

@@ -164,7 +164,7 @@ def _our_names(agent_class: type) -> set[str]:
     for base in agent_class.__mro__:
         if is_library(base.__module__):
             names |= {*vars(base), *inspect.get_annotations(base)}
-    return names
+    return names - {"history"}  # ours is worked out, so one on the model is the user's
 
 
 def _identity(vec_env: Any) -> dict[str, Any]:

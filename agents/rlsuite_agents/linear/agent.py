@@ -10,6 +10,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.twins import Twin
+from rlsuite_agents.core.settings import FINAL_EPS
 from rlsuite_agents.linear.features import Bounded, as_features
 from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
@@ -88,8 +89,9 @@ class LinearTD(LinearAgent):
         replacing_traces: bool = True,
         learning_rate_decay: float | None = None,
         exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        epsilon: float | None = None,
         exploration_initial_eps: float = 0.3,
-        exploration_final_eps: float = 0.1,
+        exploration_final_eps: float = FINAL_EPS,
         exploration_fraction: float = 1.0,
         exploration_decay: float | None = None,
         temperature: float = 1.0,
@@ -117,8 +119,9 @@ class LinearTD(LinearAgent):
         :param replacing_traces: cap each trace at 1, where features are 0 or 1.
         :param learning_rate_decay: a factor on the step size after each episode.
         :param exploration: how values become actions.
+        :param epsilon: a constant epsilon, in place of its start and its end.
         :param exploration_initial_eps: epsilon at the start.
-        :param exploration_final_eps: epsilon at the end.
+        :param exploration_final_eps: epsilon at the end. The default is never above the start.
         :param exploration_fraction: the share of the run over which epsilon moves.
         :param exploration_decay: instead, a factor on epsilon or the temperature after each
             episode.

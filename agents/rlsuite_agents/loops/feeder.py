@@ -131,6 +131,7 @@ class Feeder:
     def _count_episode(self, info: dict[str, Any]) -> None:
         state = self.state
         state.episodes += 1
+        state.history.add(info, state.steps)
         if self.record_infos is None:
             if info.get("episode") is not None:
                 state.recent_episodes.append(info["episode"])

@@ -122,6 +122,10 @@ class FusedLoop:
     def _count(self, episodes: np.ndarray) -> None:
         state, first = self.state, self.envs[0]
         state.episodes += len(episodes)
+        if first.monitor is None:  # the stepped loop could not tell
+            episodes = episodes.copy()
+            episodes["length"] = 0
+        state.history.extend(episodes)
         recent = episodes[max(len(episodes) - state.recent_episodes.maxlen, 0) :]
         if first.monitor is not None:
             seconds = time.time() - first.monitor.t_start

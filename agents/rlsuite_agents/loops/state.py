@@ -13,6 +13,7 @@ from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.memory import Memory
+from rlsuite_agents.loops.episode_history import EpisodeHistory
 from rlsuite_agents.loops.masks import ActionMasks, Mask
 from rlsuite_agents.loops.watch import EnvWatch
 
@@ -59,6 +60,10 @@ class RunState:
 
     steps: int = 0
     episodes: int = 0
+    asked_episodes: int | None = None
+    planned_episodes: int | None = None
+    """What `learn` was asked for, and the count at which it will stop. None if it goes by steps."""
+    history: EpisodeHistory = field(default_factory=EpisodeHistory)
     recent_episodes: Any = None
     recent_successes: Any = None
     observation: Any = None
@@ -77,6 +82,8 @@ class RunState:
     revision: int = 0
     """Rises whenever the agent is changed, which outdates its `Setup`."""
     env_watch: EnvWatch | None = None
+    saved_envs: list[dict[str, Any]] | None = None
+    """From a model file: the sub-environments' episodes, until an env comes to go on with them."""
     grounds: Any = None
     """What `Setup.grounds` gave when the next actions had just been chosen."""
     infos: dict[int, Any] = field(default_factory=dict)
@@ -126,6 +133,6 @@ class Setup(NamedTuple):
     """Brings the logger up to date for a callback, and gives more of its `locals`."""
     record_infos: Callable[[Any, np.ndarray], None] | None
     """A user's own way to keep the recent episodes."""
-    dump_logs: Callable[[], None] | None
-    """None if nobody would read them."""
+    dump_logs: Callable[[bool], None] | None
+    """Is told whether to print them too. None if nobody would read them."""
     error_for: Callable[[int], Exception]

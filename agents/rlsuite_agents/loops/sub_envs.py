@@ -54,6 +54,11 @@ def present_limit(sub_env: SubEnv) -> float:
     return min(sub_env.time_limit, int(sub_env.shrinking.limit) if sub_env.shrinking else math.inf)
 
 
+def never_ends(sub_env: SubEnv) -> bool:
+    mdp = sub_env.twin.mdp
+    return present_limit(sub_env) == math.inf and mdp is not None and not mdp.terminated.any()
+
+
 def move_to(
     sub_env: SubEnv, state: np.ndarray, steps: int, episode_return: float, last_rewards: list[float]
 ) -> None:

@@ -1,5 +1,6 @@
 """One call of `learn()`: picks the loop, and fires callbacks and logs at the same steps on both."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 from gym_rlsuite.twins import inspect_env
+from rlsuite_agents.core.settings import NEVER
 from rlsuite_agents.loops import pacing, sub_envs
 from rlsuite_agents.loops.feeder import Feeder
 from rlsuite_agents.loops.fused import FIRST_CHUNK_STEPS, FusedLoop
@@ -55,7 +57,7 @@ class Training:
         state = self.state
         if state.pending is not None:
             return self.goes_on or not state.keeps_policy
-        return self.goes_on and state.steps < self.last_step
+        return self.goes_on and not self.logs.is_over()
 
     def _train(self, feeder: Feeder) -> None:
         """Until the setup is outdated or used up."""
@@ -70,13 +72,13 @@ class Training:
         else:
             feeder.choose_again()
         loop = None
-        while self.goes_on and state.steps < until:
+        while self.goes_on and state.steps < until and state.episodes < logs.last_episode:
             # Only a callback can have changed the env, and the stepped loop need not know.
             if loop is None or (self.is_watched and isinstance(loop, FusedLoop)):
                 loop = self._pick_loop(feeder, loop)
             is_logged = self.setup.dump_logs is not None
             step, episode = (logs.step, logs.episode) if is_logged else (math.inf, math.inf)
-            if not self._run_to(loop, min(until, step), episode):
+            if not self._run_to(loop, min(until, step), min(logs.last_episode, episode)):
                 return
 
     def _run_to(self, loop: FusedLoop | SteppedLoop, step: float, episode: float) -> bool:
@@ -153,11 +155,14 @@ class Training:
         if self.setup.dump_logs is None or not self.logs.is_due():
             return True
         self.logs.plan_next()
-        return self._holds_after(self.setup.dump_logs)
+        return self._holds_after(functools.partial(self.setup.dump_logs, self.logs.takes_table()))
 
     def _pick_loop(self, feeder: Feeder, last: Any) -> FusedLoop | SteppedLoop:
         setup, callback = self.setup, self.callback
         found = inspect_env(setup.env)
+        needs_endings = self.last_step >= NEVER and not found.unknown
+        if needs_endings and all(map(sub_envs.never_ends, found.sub_envs)):
+            raise ValueError("This env's episodes never end: give it a time limit, or count steps")
         users_code = setup.why_not_fused or found.why_not_compiled
         reason = "fused=False" if setup.fused is False else users_code
         reason = reason or (pacing.why_every_step(callback) if self.is_watched else None)

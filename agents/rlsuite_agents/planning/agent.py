@@ -126,10 +126,9 @@ class PlanningAgent(Agent, BaseAlgorithm):
         progress_bar: bool = False,
     ) -> Self:
         """Sweep until converged, or `total_timesteps` times. `log_interval` counts sweeps."""
+        is_auto = log_interval == "auto"
         if log_interval is not None:
-            log_interval = checks.integer(
-                "log_interval", 1 if log_interval == "auto" else log_interval, 1
-            )
+            log_interval = checks.integer("log_interval", 1 if is_auto else log_interval, 1)
         tb_log_name = tb_log_name or type(self).__name__
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
@@ -145,7 +144,9 @@ class PlanningAgent(Agent, BaseAlgorithm):
                 self._unwritten = *problem, values
                 go_on = callback.on_step()
                 if log_interval and (self.num_timesteps % log_interval == 0 or self.converged):
-                    self.dump_logs()
+                    # Nobody knows how many sweeps there will be, so tables come at powers of two.
+                    is_last = self.converged or self.num_timesteps == total_timesteps
+                    self._write_logs(not is_auto or is_last or self.num_timesteps.bit_count() == 1)
                 problem = self._problem_now(problem) if is_watched else problem
         finally:
             self.policy  # noqa: B018  (write the table, and let go of the solver's arrays)

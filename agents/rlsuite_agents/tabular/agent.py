@@ -11,6 +11,7 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import ListedRows
 from gym_rlsuite.twins import Twin, inspect_env
 from rlsuite_agents.core.learner import Learner
+from rlsuite_agents.core.settings import FINAL_EPS
 from rlsuite_agents.loops.masks import ActionMasks
 from rlsuite_agents.loops.state import Setup
 from rlsuite_agents.loops.watch import EnvWatch
@@ -40,8 +41,9 @@ class TabularAgent(ValueAgent):
         visit_scale: float = 50.0,
         learning_rate_decay: float | None = None,
         exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        epsilon: float | None = None,
         exploration_initial_eps: float = 0.3,
-        exploration_final_eps: float = 0.1,
+        exploration_final_eps: float = FINAL_EPS,
         exploration_fraction: float = 1.0,
         exploration_decay: float | None = None,
         temperature: float = 1.0,
@@ -64,8 +66,9 @@ class TabularAgent(ValueAgent):
         :param visit_scale: c in the step size c / (c - 1 + visits). 1 gives the sample average.
         :param learning_rate_decay: a factor on the step size after each episode.
         :param exploration: how values become actions.
+        :param epsilon: a constant epsilon, in place of its start and its end.
         :param exploration_initial_eps: epsilon at the start.
-        :param exploration_final_eps: epsilon at the end.
+        :param exploration_final_eps: epsilon at the end. The default is never above the start.
         :param exploration_fraction: the share of the run over which epsilon moves.
         :param exploration_decay: instead, a factor on epsilon or the temperature after each
             episode.
@@ -174,8 +177,9 @@ class TabularTD(TabularAgent):
         visit_scale: float = 50.0,
         learning_rate_decay: float | None = None,
         exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        epsilon: float | None = None,
         exploration_initial_eps: float = 0.3,
-        exploration_final_eps: float = 0.1,
+        exploration_final_eps: float = FINAL_EPS,
         exploration_fraction: float = 1.0,
         exploration_decay: float | None = None,
         temperature: float = 1.0,
@@ -201,8 +205,9 @@ class TabularTD(TabularAgent):
         :param visit_scale: c in the step size c / (c - 1 + visits). 1 gives the sample average.
         :param learning_rate_decay: a factor on the step size after each episode.
         :param exploration: how values become actions.
+        :param epsilon: a constant epsilon, in place of its start and its end.
         :param exploration_initial_eps: epsilon at the start.
-        :param exploration_final_eps: epsilon at the end.
+        :param exploration_final_eps: epsilon at the end. The default is never above the start.
         :param exploration_fraction: the share of the run over which epsilon moves.
         :param exploration_decay: instead, a factor on epsilon or the temperature after each
             episode.

@@ -7,6 +7,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.streams import Stream
+from rlsuite_agents.core.settings import FINAL_EPS
 from rlsuite_agents.tabular.agent import TabularAgent
 from rlsuite_agents.tabular.policy import Table, TabularPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
@@ -68,8 +69,9 @@ class DoubleQLearning(TabularAgent):
         visit_scale: float = 30.0,
         learning_rate_decay: float | None = None,
         exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        epsilon: float | None = None,
         exploration_initial_eps: float = 1.0,
-        exploration_final_eps: float = 0.1,
+        exploration_final_eps: float = FINAL_EPS,
         exploration_fraction: float = 1.0,
         exploration_decay: float | None = None,
         temperature: float = 1.0,
@@ -92,8 +94,9 @@ class DoubleQLearning(TabularAgent):
         :param visit_scale: c in the step size c / (c - 1 + visits). 1 gives the sample average.
         :param learning_rate_decay: a factor on the step size after each episode.
         :param exploration: how values become actions.
+        :param epsilon: a constant epsilon, in place of its start and its end.
         :param exploration_initial_eps: epsilon at the start.
-        :param exploration_final_eps: epsilon at the end.
+        :param exploration_final_eps: epsilon at the end. The default is never above the start.
         :param exploration_fraction: the share of the run over which epsilon moves.
         :param exploration_decay: instead, a factor on epsilon or the temperature after each
             episode.

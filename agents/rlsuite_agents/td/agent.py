@@ -66,6 +66,8 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         for name in vars(self).keys() & {"n_steps", "trace_decay"}:
             if name not in inherited_setting_names(type(self)):
                 raise ValueError(f"{type(self).__name__} has no setting {name!r}")
+        if self.epsilon is not None and self.exploration != "epsilon-greedy":
+            raise ValueError(f"epsilon has no effect on {self.exploration} exploration")
         if self.n_steps > 1 and self.trace_decay > 0:
             raise ValueError("n_steps and trace_decay both spread credit back: set only one")
 
@@ -215,6 +217,11 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         if deterministic:
             return self.policy.greedy_probabilities(observations, action_masks)
         return self._probabilities(self.policy.batch_values(observations, action_masks)[0])
+
+    def action_values(self, observations: Any) -> np.ndarray:
+        """A value for each action, of one observation or, a row each, of many."""
+        q, is_batch = self.policy.batch_values(observations)
+        return q if is_batch else q[0]
 
     def state_values(self, observations: Any) -> np.ndarray:
         """The value of each observation's best action."""
