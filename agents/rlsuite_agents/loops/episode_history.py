@@ -23,10 +23,16 @@ class EpisodeHistory:
     """
 
     def __init__(
-        self, sums: np.ndarray | None = None, count: int = 0, width: int = 1, skipped: int = 0
+        self,
+        sums: np.ndarray | None = None,
+        count: int = 0,
+        width: int = 1,
+        skipped: int = 0,
+        most_rows: int = MOST_ROWS,
     ) -> None:
         self._sums = np.zeros((0, len(COLUMNS))) if sums is None else np.array(sums, float)
         self._count, self._width, self._skipped = count, width, skipped
+        self._most_rows = most_rows // 2 * 2
         self._waiting: list[tuple[Any, ...]] = []
         if count < 0 or width < 1 or self._sums.shape != (self._n_rows(), len(COLUMNS)):
             raise LookupError("its history has the wrong shape")
@@ -42,22 +48,27 @@ class EpisodeHistory:
     def extend(self, episodes: np.ndarray) -> None:
         """An array of `EPISODE`s, in which a length of 0 stands for an unknown one."""
         self._flush()
-        needed = min(self._n_rows() + len(episodes), MOST_ROWS)
+        needed = min(self._n_rows() + len(episodes), self._most_rows)
         if len(self._sums) < needed:
-            spare = np.zeros((min(2 * needed, MOST_ROWS) - len(self._sums), len(COLUMNS)))
+            spare = np.zeros((min(2 * needed, self._most_rows) - len(self._sums), len(COLUMNS)))
             self._sums = np.concatenate([self._sums, spare])
         self._width = _add(self._sums, self._count, self._width, episodes)
         self._count += len(episodes)
 
     def means(self) -> np.ndarray:
         """(rows, `COLUMNS`)"""
-        sizes = self._sizes()
+        sizes = self.sizes()
         return self._sums[: len(sizes)] / sizes[:, None]
+
+    def sizes(self) -> np.ndarray:
+        """The episodes in each row."""
+        self._flush()
+        return np.minimum(self._count - np.arange(0, self._count, self._width), self._width)
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
 
-        means, sizes = self.means(), self._sizes()
+        means, sizes = self.means(), self.sizes()
         numbers = self._skipped + sizes.cumsum() - (0 if self._width == 1 else (sizes - 1) / 2)
         frame = pd.DataFrame(means, pd.Index(numbers, name="episode"), COLUMNS)
         is_known = frame["length"].notna()
@@ -78,10 +89,6 @@ class EpisodeHistory:
 
     def _n_rows(self) -> int:
         return -(-self._count // self._width)
-
-    def _sizes(self) -> np.ndarray:
-        self._flush()
-        return np.minimum(self._count - np.arange(0, self._count, self._width), self._width)
 
 
 @compiled
