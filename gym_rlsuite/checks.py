@@ -43,6 +43,13 @@ def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}")
 
 
+def flag(name: str, value: Any) -> bool:
+    """`value` as a bool. A string such as "False" would count as true, so it is refused."""
+    if value in (True, False):
+        return bool(value)
+    raise ValueError(f"{name} must be True or False, not {value!r}")
+
+
 def choice(name: str, value: Choice, choices: Iterable[Any]) -> Choice:
     """`value`, if it is one of `choices`."""
     choices = list(choices)

@@ -1,7 +1,8 @@
 """Random numbers for kernels, drawn straight from a NumPy generator."""
 
 import ctypes
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +16,14 @@ from gym_rlsuite.jit import kernel, kernel_methods
 class _Addresses(NamedTuple):
     function: int
     state: int
+    bits_function: int
 
 
 @kernel_methods
 class Stream(_Addresses):
-    """The addresses of a generator's `next_double` and of its state.
+    """The addresses of a generator's `next_double`, its state and its `next_uint32`.
 
-    Passing a `Generator` to compiled code costs over 10 us; two integers cost nothing, and Python
+    Passing a `Generator` to compiled code costs over 10 us; three integers cost nothing, and Python
     and kernels go on drawing from one sequence. `Stream.of` keeps the generator alive.
     """
 
@@ -31,7 +33,8 @@ class Stream(_Addresses):
     def of(cls, generator: np.random.Generator | np.random.RandomState) -> "Stream":
         interface = bit_generator_of(generator).ctypes
         function = ctypes.c_void_p.from_buffer(interface.next_double).value
-        stream = cls(function or 0, interface.state_address)
+        bits_function = ctypes.c_void_p.from_buffer(interface.next_uint32).value
+        stream = cls(function or 0, interface.state_address, bits_function or 0)
         stream.generator = generator
         return stream
 
@@ -50,6 +53,18 @@ class Stream(_Addresses):
         """A uniform integer in [0, count)."""
         return int(self.uniform() * count)
 
+    def integer(self, count: int) -> int:
+        """The number that `generator.integers(count)` would give, for a count from 2 to 2**31."""
+        while True:  # Lemire's method
+            product = _next_uint32(self.bits_function, self.state) * count
+            if product % 2**32 >= 2**32 % count:
+                return product >> 32
+
+    def normal(self) -> float:
+        """A standard normal number, by the Box-Muller transform."""
+        radius = math.sqrt(-2 * math.log(1 - self.uniform()))
+        return radius * math.cos(2 * math.pi * self.uniform())
+
 
 def bit_generator_of(generator: np.random.Generator | np.random.RandomState) -> Any:
     is_legacy = isinstance(generator, np.random.RandomState)
@@ -63,22 +78,32 @@ def stream_array(generators: Iterable[np.random.Generator]) -> np.ndarray:
 
 @kernel
 def stream_at(streams: np.ndarray, index: int) -> Stream:
-    return Stream(streams[index, 0], streams[index, 1])
+    return Stream(streams[index, 0], streams[index, 1], streams[index, 2])
 
 
 def _next_double(function: int, state: int) -> float:
     return ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(int(function))(int(state))
 
 
-@intrinsic
-def _call_address(_context, function, state):  # type: ignore[no-untyped-def]
-    def generate(_context, builder, _signature, args):  # type: ignore[no-untyped-def]
-        prototype = ir.FunctionType(ir.DoubleType(), [ir.IntType(64)])
-        return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), [args[1]])
-
-    return types.float64(types.int64, types.int64), generate
+def _next_uint32(function: int, state: int) -> int:
+    return ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_void_p)(int(function))(int(state))
 
 
-@overload(_next_double, jit_options={"forceinline": True})
-def _compiled_next_double(function, state):  # type: ignore[no-untyped-def]
-    return lambda function, state: _call_address(function, state)
+def _compile_as_call(caller: Callable[[int, int], float], result: types.Type) -> None:
+    """In compiled code, let `caller` call the function at its first address on the second."""
+
+    @intrinsic
+    def call(_context, function, state):  # type: ignore[no-untyped-def]
+        def generate(context, builder, _signature, args):  # type: ignore[no-untyped-def]
+            prototype = ir.FunctionType(context.get_value_type(result), [ir.IntType(64)])
+            return builder.call(builder.inttoptr(args[0], prototype.as_pointer()), [args[1]])
+
+        return result(types.int64, types.int64), generate
+
+    @overload(caller, jit_options={"forceinline": True})
+    def compiled(function, state):  # type: ignore[no-untyped-def]
+        return lambda function, state: call(function, state)
+
+
+_compile_as_call(_next_double, types.float64)
+_compile_as_call(_next_uint32, types.uint32)

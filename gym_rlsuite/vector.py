@@ -17,10 +17,11 @@ from gymnasium.vector.utils import batch_space
 
 from gym_rlsuite import checks
 from gym_rlsuite.batch import Copies, StepResults, are_below, reset_chosen, step_each, step_table
+from gym_rlsuite.changing import ChangingEnv
 from gym_rlsuite.dynamics import Dynamics, TableDynamics
 from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.stock import replaced_method
-from gym_rlsuite.streams import stream_array
+from gym_rlsuite.streams import Stream, stream_array
 
 _NO_LIMIT = np.iinfo(np.int64).max
 _DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP
@@ -59,7 +60,7 @@ class KernelVectorEnv(VectorEnv):
         self._generators: dict[int, np.random.Generator] = {}
         self._copies = Copies(
             states=np.tile(env.state, (n, 1)),
-            streams=np.zeros((n, 2), np.int64),
+            streams=np.zeros((n, len(Stream._fields)), np.int64),
             episode_steps=np.zeros(n, np.int64),
             episode_returns=np.zeros(n),
             needs_reset=np.ones(n, bool),
@@ -81,6 +82,8 @@ class KernelVectorEnv(VectorEnv):
         for index in np.flatnonzero(chosen).tolist():
             if seeds[index] is not None or index not in self._generators:
                 self._set_generator(index, np.random.default_rng(seeds[index]))
+            if seeds[index] is not None and isinstance(self.single_env, ChangingEnv):
+                self._copies.states[index] = 0
         self._reset(chosen)
         return self._observations(), self._infos(chosen)
 

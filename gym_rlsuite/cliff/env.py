@@ -44,7 +44,7 @@ class CliffEnv(FiniteEnv):
         self.slip = checks.number("slip", slip, 0, 1)
         self.map = read_grid(map, "map", legend, CLIFF_MAP)
         self.geometry = Geometry.board(self.map.rows, actions=COMPASS, labels={"F": "G"})
-        super().__init__(cliff_mdp(self.map, RULES[rules], self.slip), render_mode)
+        super().__init__(cliff_mdp(self.map, RULES[rules]._replace(slip=self.slip)), render_mode)
 
     def make_viewer(self) -> "Viewer":
         from gym_rlsuite.cliff.viewer import CliffViewer

@@ -4,7 +4,8 @@ from typing import Any
 
 import pygame
 
-from gym_rlsuite.cliff.model import DIRECTIONS, FALL_REWARD, neighbours
+from gym_rlsuite.cliff.model import FALL_REWARD, RULES
+from gym_rlsuite.gridworld.model import moves_on
 from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.board import BoardViewer, Move
 
@@ -15,7 +16,7 @@ _RIM = [(0, 0), (1, 0), (1, 0.2), (0.82, 0.38), (0.64, 0.2), (0.42, 0.46), (0.2,
 class CliffViewer(BoardViewer):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self._neighbours = neighbours(env.map)
+        self._targets = moves_on(env.map, RULES[env.rules]).target
 
     def move_of(self, outcome: int) -> Move:
         state, action = self.mdp.pair_of(outcome)
@@ -23,7 +24,7 @@ class CliffViewer(BoardViewer):
         if self.mdp.reward[outcome] != FALL_REWARD:
             return Move(start, self.cells_of(end))
         if not self.mdp.terminated[outcome]:  # back at the start, so find the cliff that did it
-            tried = self._neighbours[state, DIRECTIONS[action]].tolist()
+            tried = self._targets[state, action].tolist()
             end = next(cell for cell in tried if self.kinds["hazard"].flat[cell])
         return Move(start, self.cells_of(end), self.cells_of(end))
 

@@ -1,1 +1,1 @@
-"""Text grids: what Racetrack and Cliff share."""
+"""Text grids: what Racetrack, Cliff and Gridworld share."""

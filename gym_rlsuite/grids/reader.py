@@ -66,7 +66,11 @@ class _Header(NamedTuple):
 
 
 def read_grid(
-    source: GridSource, argument: str, legend: Legend = None, alphabet: dict[str, Symbol] = TRACK
+    source: GridSource,
+    argument: str,
+    legend: Legend = None,
+    alphabet: dict[str, Symbol] = TRACK,
+    required: str = "SF",
 ) -> Grid:
     """The grid in a file, an array, a list of rows or a string of lines, given as `argument`."""
     symbols = symbols_by_cell(legend)
@@ -89,7 +93,7 @@ def read_grid(
     if (size := grid.height * grid.width) > MAX_CELLS:
         raise grid.error(f"the grid has {size:,} cells, and the limit is {MAX_CELLS:,}")
     for cell, missing in [("S", "start"), ("F", "finish")]:
-        if ord(cell) not in grid.cells:
+        if cell in required and ord(cell) not in grid.cells:
             raise grid.error(f"the grid has no {missing} ({' or '.join(alphabet[cell].spellings)})")
     return grid
 
@@ -186,13 +190,14 @@ def _split_header(lines: list[Line]) -> tuple[_Header | None, list[Line]]:
 
 def _check_symbols(lines: list[Line], alphabet: dict[str, Symbol], *, has_header: bool) -> None:
     known = "".join(symbol.spellings for symbol in alphabet.values())
-    unknown = re.compile(f"[^{known if has_header else known.replace(' ', '')}]", re.I | re.ASCII)
+    known = re.escape(known if has_header else known.replace(" ", ""))
+    unknown = re.compile(f"[^{known}]", re.I | re.ASCII)
     for number, text in lines:
         if found := unknown.search(text.rstrip()):
             advice = f"Use {', '.join(symbol.meaning for symbol in alphabet.values())}."
             if found[0] in "\ufffd\0":
                 advice = "Save the file as plain text, in UTF-8."
-            elif found[0] == "H":
+            elif found[0] == "H" and "F" in alphabet:
                 advice += f" {_LAKE_ADVICE}"
             elif not has_header:
                 advice += " A title, or a space for a free cell, needs a header line: rows,cols."

@@ -19,11 +19,18 @@ class RaceCar(NamedTuple):
     vy: int
 
 
+class Limits(NamedTuple):
+    max_speed: int
+    forward_only: bool
+
+
 @kernel
-def accelerate(car: RaceCar, action: int, max_speed: int) -> RaceCar:
-    vx = max(-max_speed, min(car.vx + action // 3 - 1, max_speed))
-    vy = max(-max_speed, min(car.vy + action % 3 - 1, max_speed))
-    return RaceCar(car.x, car.y, vx, vy)
+def accelerate(car: RaceCar, action: int, limits: Limits) -> RaceCar:
+    """Going forward only, the velocity points up and right, and the car cannot come to rest."""
+    backward = 0 if limits.forward_only else limits.max_speed
+    vx = max(-backward, min(car.vx + action // 3 - 1, limits.max_speed))
+    vy = max(-limits.max_speed, min(car.vy + action % 3 - 1, backward))
+    return car if limits.forward_only and vx == vy == 0 else RaceCar(car.x, car.y, vx, vy)
 
 
 @kernel

@@ -8,6 +8,7 @@ from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.grids.legend import Legend
 from gym_rlsuite.grids.reader import GridSource
+from gym_rlsuite.racetrack.dynamics import Limits
 from gym_rlsuite.racetrack.layout import load_track
 from gym_rlsuite.racetrack.model import racetrack_mdp
 
@@ -23,6 +24,9 @@ class RacetrackEnv(FiniteEnv):
     Reward: -1 a step.
     Ending: the car's path meets a finish cell. A crash stops the car at the wall (`"mild"`) or
     puts it back on the start (`"harsh"`), and the episode goes on.
+
+    `max_speed` is 5 by default. `forward_only` is the rule of Sutton and Barto's Exercise 5.12:
+    velocities from 0 to 4, up and to the right, and braking to a stop has no effect.
     """
 
     metadata = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 6}  # noqa: RUF012
@@ -32,18 +36,26 @@ class RacetrackEnv(FiniteEnv):
         track: GridSource = "L",
         crash: str = "mild",
         failure_probability: float = 0.2,
-        max_speed: int = 5,
+        max_speed: int | None = None,
         render_mode: str | None = None,
         legend: Legend = None,
+        forward_only: bool = False,
     ) -> None:
         self.crash = checks.choice("crash", crash, ["mild", "harsh"])
         self.failure_probability = checks.number("failure_probability", failure_probability, 0, 1)
         if self.failure_probability == 1:
             raise ValueError("failure_probability must be below 1, or the car could never move")
+        self.forward_only = checks.flag("forward_only", forward_only)
+        if max_speed is None:
+            max_speed = 4 if forward_only else 5
         self.max_speed = checks.integer("max_speed", max_speed, 1, 1_000_000)
         self.track = load_track(track, legend)
-        mdp = racetrack_mdp(self.track, crash == "harsh", self.failure_probability, self.max_speed)
+        mdp = racetrack_mdp(self.track, crash == "harsh", self.failure_probability, self.limits)
         super().__init__(mdp, render_mode)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_speed, self.forward_only)
 
     @cached_property
     def geometry(self) -> Geometry:  # type: ignore[override]

@@ -7,7 +7,7 @@ from gym_rlsuite.grids.grid import Grid
 from gym_rlsuite.grids.legend import Legend
 from gym_rlsuite.grids.reader import GridSource, read_grid
 
-BUILT_IN = {name: Path(__file__).parent / "tracks" / f"{name}.txt" for name in "LRO"}
+BUILT_IN = {name: Path(__file__).parent / "tracks" / f"{name}.txt" for name in (*"LRO", "turn")}
 
 
 def load_track(track: GridSource, legend: Legend = None) -> Grid:

@@ -2,16 +2,16 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from gym_rlsuite.dynamics import RESTART
 from gym_rlsuite.grids.grid import FINISH, START, WALL, Grid
 from gym_rlsuite.jit import compiled, kernel_methods
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.racetrack.dynamics import COAST, N_ACTIONS, RaceCar, accelerate, drive
+from gym_rlsuite.outcomes import multi_discrete
+from gym_rlsuite.racetrack.dynamics import COAST, N_ACTIONS, Limits, RaceCar, accelerate, drive
 
 MAX_STATES = 5_000_000
 _NONE = -1
@@ -52,27 +52,29 @@ class CarNumbers(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4)
-def racetrack_mdp(track: Grid, is_harsh: bool, failure: float, max_speed: int) -> FiniteMDP:
+def racetrack_mdp(track: Grid, is_harsh: bool, failure: float, limits: Limits) -> FiniteMDP:
     """States are numbered breadth first from the start cells, so the finish comes late."""
     track.require_route(from_every_start=not is_harsh)
-    cars, successors = _reachable(track, is_harsh, max_speed)
+    cars, successors = _reachable(track, is_harsh, limits)
     is_finished = track.cells[cars[:, 1], cars[:, 0]] == FINISH
+    if not is_finished.any():
+        raise track.error("the finish cannot be reached by driving only up and to the right")
     outcomes = _outcomes(successors, is_finished, failure)
     is_start = np.arange(len(cars)) < np.count_nonzero(track.cells == START)
-    n_speeds = 2 * max_speed + 1
+    max_speed, n_speeds = limits.max_speed, 2 * limits.max_speed + 1
     return FiniteMDP(
         **outcomes._asdict(),
         success=outcomes.terminated,
         start=is_start / is_start.sum(),
         observations=cars + np.array([0, 0, max_speed, max_speed]),
-        observation_space=_observation_space(track.width, track.height, n_speeds, n_speeds),
+        observation_space=multi_discrete(track.width, track.height, n_speeds, n_speeds),
     )
 
 
-def _reachable(track: Grid, is_harsh: bool, max_speed: int) -> tuple[np.ndarray, np.ndarray]:
+def _reachable(track: Grid, is_harsh: bool, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
     """Each state's car, and the state that each action leads to when it works."""
     # Reaching speed v takes v (v - 1) / 2 cells, so the track limits the speed too.
-    n_speeds = 2 * min(max_speed, math.isqrt(2 * max(track.width, track.height)) + 1) + 1
+    n_speeds = 2 * min(limits.max_speed, math.isqrt(2 * max(track.width, track.height)) + 1) + 1
     most = min(int(np.count_nonzero(track.cells != WALL)) * n_speeds**2, MAX_STATES)
     numbers = CarNumbers(
         track.width,
@@ -83,7 +85,7 @@ def _reachable(track: Grid, is_harsh: bool, max_speed: int) -> tuple[np.ndarray,
         older_in_bucket=np.empty(most + N_ACTIONS, np.int32),
     )
     successors = np.empty((most, N_ACTIONS), np.int32)
-    count = _explore(track.cells, is_harsh, max_speed, numbers, successors)
+    count = _explore(track.cells, is_harsh, limits, numbers, successors)
     if count > most:
         raise track.error(
             f"the track has more than {MAX_STATES:,} reachable states. "
@@ -94,7 +96,7 @@ def _reachable(track: Grid, is_harsh: bool, max_speed: int) -> tuple[np.ndarray,
 
 @compiled
 def _explore(
-    cells: np.ndarray, is_harsh: bool, max_speed: int, numbers: CarNumbers, successors: np.ndarray
+    cells: np.ndarray, is_harsh: bool, limits: Limits, numbers: CarNumbers, successors: np.ndarray
 ) -> int:
     """Fill `successors` in and count the states. Stops once there are more than it has rows."""
     for y in range(cells.shape[0]):
@@ -105,7 +107,7 @@ def _explore(
     while state < numbers.total[0] <= len(successors):
         car = numbers.car(state)
         for action in range(N_ACTIONS):
-            moved, crashed = drive(cells, accelerate(car, action, max_speed))
+            moved, crashed = drive(cells, accelerate(car, action, limits))
             if cells[car.y, car.x] == FINISH:
                 successors[state, action] = state
             elif crashed and is_harsh:
@@ -154,22 +156,3 @@ def _list_outcomes(
                 out.reward[count] = 0.0 if is_finished[state] else -1.0
                 count += 1
             out.offsets[state * N_ACTIONS + action + 1] = count
-
-
-class _Sizes(np.ndarray):
-    """Iterates as Python integers: SB3 sums these for torch's LSTM, which refuses NumPy's."""
-
-    def __iter__(self) -> Any:
-        return iter(self.tolist())
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
-
-    def __repr__(self) -> str:
-        return repr(np.asarray(self))
-
-
-def _observation_space(*sizes: int) -> spaces.MultiDiscrete:
-    space = spaces.MultiDiscrete(list(sizes))
-    space.nvec = space.nvec.view(_Sizes)
-    return space

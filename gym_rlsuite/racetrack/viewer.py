@@ -38,7 +38,7 @@ class RacetrackViewer(BoardViewer):
         """Replays the step. A failed acceleration that ends like a working one is shown as that."""
         state, action = self.mdp.pair_of(outcome)
         has_failed = outcome > self.mdp.offsets[state * N_ACTIONS + action]
-        car = accelerate(self._car(state), COAST if has_failed else action, self.env.max_speed)
+        car = accelerate(self._car(state), COAST if has_failed else action, self.env.limits)
         stopped, crashed = drive(self.cells, car)
         if not crashed:
             return Move(car[:2], stopped[:2])

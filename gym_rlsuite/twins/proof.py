@@ -47,6 +47,7 @@ def _replay(twin: Twin) -> str | None:
     entries: Any = reset_dynamics, step_dynamics, observe_dynamics
     reset, step, observe = (each.function if is_table else each for each in entries)
     space = env.observation_space
+    table = twin.observations if is_table or twin.mdp is None else twin.mdp.observations
     out = np.zeros(math.prod(space.shape or ()), space.dtype)
     for _ in range(_EPISODES):
         observation, info = env.reset()
@@ -55,9 +56,9 @@ def _replay(twin: Twin) -> str | None:
         ours: dict[str, Any] = {}
         reset(dynamics, state, stream)
         for steps in itertools.count():
-            if twin.mdp is None:
+            if table is None:
                 observe(dynamics, state, out)
-            seen = out if twin.mdp is None else twin.mdp.observations[state[0]]
+            seen = out if table is None else table[state[0]]
             real |= {"observation": np.ravel(observation), "action mask": info.get("action_mask")}
             ours |= {"observation": np.ravel(seen), "action mask": dynamics.action_mask(state)}
             for name, value in real.items():

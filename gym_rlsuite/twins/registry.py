@@ -6,10 +6,11 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import spaces
 from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from gymnasium.envs.toy_text import BlackjackEnv, CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.stock import replaced_method
+from gym_rlsuite.twins.blackjack import blackjack_twin
 from gym_rlsuite.twins.classic_control import cart_pole_twin, mountain_car_twin
 from gym_rlsuite.twins.proof import first_difference
 from gym_rlsuite.twins.toy_text import toy_text_twin
@@ -21,6 +22,7 @@ _METHODS = ("reset", "step", "action_masks")
 _KERNEL_METHODS = (*_METHODS, "observation", "checked_action")
 _TWINS: dict[type, tuple[MakeTwin, list[Any] | None]] = {
     **dict.fromkeys((FrozenLakeEnv, CliffWalkingEnv, TaxiEnv), (toy_text_twin, None)),
+    BlackjackEnv: (blackjack_twin, None),
     CartPoleEnv: (cart_pole_twin, None),
     MountainCarEnv: (mountain_car_twin, None),
 }

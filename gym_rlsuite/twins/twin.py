@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from gym_rlsuite.changing import ChangingEnv
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.env import FiniteEnv, KernelEnv
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.stock import is_library
 
 
 class Twin:
@@ -19,7 +21,7 @@ class Twin:
     """
 
     mdp: FiniteMDP | None = None
-    """The exact model, where there is one."""
+    """The exact model, where there is one. The dynamics need not be the model's own."""
     reports_success = False
     """Whether the env's `info` holds `is_success`."""
     proof_key: Hashable | None = None
@@ -27,6 +29,16 @@ class Twin:
 
     def __init__(self, env: Any, dynamics: Dynamics) -> None:
         self.env, self.dynamics = env, dynamics
+
+    @property
+    def observations(self) -> np.ndarray | None:
+        """The table in which the dynamics look up the observation, by `state[0]`, if they do."""
+        is_ours = is_library(type(self.dynamics).__module__)
+        return getattr(self.dynamics, "observations", None) if is_ours else None
+
+    def observing(self, table: np.ndarray) -> Dynamics:
+        """The dynamics with another such table: of a learner's rows, for example."""
+        return self.dynamics._replace(observations=table)  # type: ignore[attr-defined]
 
     def read(self) -> np.ndarray:
         """A copy of the env's state, as the vector that the dynamics work on."""
@@ -68,7 +80,7 @@ class KernelTwin(Twin):
     def __init__(self, env: KernelEnv) -> None:
         super().__init__(env, env.dynamics)
         self.reports_success = env.has_goal
-        self.mdp = env.mdp if isinstance(env, FiniteEnv) else None
+        self.mdp = env.mdp if isinstance(env, FiniteEnv | ChangingEnv) else None
 
     def read(self) -> np.ndarray:
         return self.env.state.copy()
@@ -85,5 +97,6 @@ class KernelTwin(Twin):
         return self.env.info()
 
     def is_running(self) -> bool:
-        is_a_state = self.mdp is None or 0 <= self.env.state.item(0) < self.mdp.n_states
+        table = self.observations
+        is_a_state = table is None or 0 <= self.env.state.item(0) < len(table)
         return is_a_state and not self.env.needs_reset

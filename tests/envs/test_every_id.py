@@ -15,8 +15,12 @@ from gym_rlsuite.twins import twin_of
 
 CASES = {env_id: (env_id, {}) for env_id in ENV_IDS}
 CASES["Banana-pixels"] = "Banana-v0", {"observation": "pixels"}
+CASES["Bandit-drifting"] = "Bandit-v0", {"bandit_seed": None, "drift": 0.1}
+CASES["Gridworld-changing"] = "Gridworld-blocking-v0", {"change_step": 20}
 DISCRETE_IDS = [env_id for env_id in ENV_IDS if "continuous" not in env_id]
-FINITE_IDS = [env_id for env_id in DISCRETE_IDS if "Banana" not in env_id]
+NO_TABLE = ("Banana", "Bandit", "Gridworld-blocking", "Gridworld-shortcut")
+FINITE_IDS = [env_id for env_id in DISCRETE_IDS if not env_id.startswith(NO_TABLE)]
+ENDLESS = ("Gridworld-jumps", "CarRental", "Forest", "RiverSwim", "AccessControl")
 
 
 @pytest.fixture(params=CASES)
@@ -46,7 +50,9 @@ def test_importing_loads_no_numba_pygame_or_torch():
 
 
 def test_time_limits_are_as_documented():
-    limits = {"Racetrack-L": 1_000, "Racetrack": 10_000, "Cliff": 1_000, "Maze": 1_500, "Ban": 300}
+    limits = dict.fromkeys([*ENDLESS, "Bandit", "RandomWalk", "Gambler"])
+    limits |= dict.fromkeys(["Racetrack-L", "Cliff", "ShortCorridor"], 1_000)
+    limits |= {"Racetrack": 10_000, "Gridworld": 10_000, "Maze": 1_500, "Banana": 300}
     for env_id in ENV_IDS:
         expected = next(limit for name, limit in limits.items() if env_id.startswith(name))
         assert gym.spec(env_id).max_episode_steps == expected
@@ -75,7 +81,8 @@ def test_observations_stay_in_their_space_and_never_change_once_given(env):
         copies.append(copy.deepcopy(observation))
     assert all(observation in env.observation_space for observation in given)
     assert np.array_equal(given, copies)
-    assert len({np.asarray(observation).tobytes() for observation in given}) > 1
+    is_blind = env.observation_space == gym.spaces.Discrete(1)
+    assert is_blind or len({np.asarray(observation).tobytes() for observation in given}) > 1
 
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
@@ -114,9 +121,10 @@ def test_an_unknown_render_mode_is_refused(env_id):
 def test_any_kind_of_integer_is_an_action_and_nothing_else_is(env_id):
     env = gym.make(env_id)
     results = []
-    for action in (2, np.int32(2), np.uint8(2), np.array(2)):
+    for kind in (int, np.int32, np.uint8, np.array):
         env.reset(seed=0)
-        results.append(env.step(action))
+        results.append(env.step(kind(env.action_space.n - 1)))
+    env.reset()
     assert all(data_equivalence(result, results[0], exact=True) for result in results)
     before = env.unwrapped.state.copy()
     for action in (-1, env.action_space.n, 2**70, 1.0, np.array([1, 2]), "1", None):
@@ -125,17 +133,17 @@ def test_any_kind_of_integer_is_an_action_and_nothing_else_is(env_id):
     assert np.array_equal(env.unwrapped.state, before)
 
 
-@pytest.mark.parametrize("env_id", FINITE_IDS)
+@pytest.mark.parametrize("env_id", [each for each in FINITE_IDS if not each.startswith(ENDLESS)])
 def test_an_ended_episode_is_refused_until_the_next_reset(env_id):
     env = gym.make(env_id).unwrapped
     mdp = env.mdp
     state, action = mdp.pair_of(np.flatnonzero(mdp.terminated & mdp.success)[0])
     env.reset(seed=0)
-    terminated = False
-    while not terminated:
-        env.state[0] = state
+    info = {"is_success": False}
+    while not info["is_success"]:
+        env.state[0], env.needs_reset = state, False
         _, _, terminated, _, info = env.step(action)
-    assert info["is_success"] is True
+    assert info["is_success"] is terminated is True
     with pytest.raises(gym.error.ResetNeeded):
         env.step(action)
     env.reset()
@@ -171,6 +179,7 @@ def test_step_samples_the_model(env_id, kwargs):
             observation, reward, terminated, _, _ = env.step(action)
             counts[np.asarray(observation).tobytes(), reward, terminated] += 1
         assert sum(expected.values()) == pytest.approx(1)
+        slack = 1e-9 if len(expected) < 20 else 3 / samples  # rare counts are far from normal
         for key, share in expected.items():
             error = np.sqrt(abs(share * (1 - share)) / samples)
-            assert counts[key] / samples == pytest.approx(share, abs=4.5 * error + 1e-9)
+            assert counts[key] / samples == pytest.approx(share, abs=4.5 * error + slack)

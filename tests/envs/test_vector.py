@@ -16,6 +16,8 @@ CASES = [
     *[(env_id, {}) for env_id in ENV_IDS],
     ("Racetrack-v0", {"track": ["S.F", "S.#"], "crash": "harsh"}),
     ("CliffWalking-terminal-v0", {"map": ["S.G", ".C."], "slip": 0.3}),
+    ("Bandit-v0", {"bandit_seed": None, "drift": 0.1}),
+    ("Gridworld-blocking-v0", {"change_step": 20}),
     ("Banana-v0", {"observation": "pixels", "image_size": 16, "arena_size": 20}),
 ]
 
@@ -73,9 +75,12 @@ def test_action_masks_are_in_the_infos(mode):
     assert_same_run(native, SyncVectorEnv([lambda: FiniteEnv(mdp)] * 3, autoreset_mode=mode))
 
 
-@pytest.mark.parametrize("env_id", ["Banana-v0", "Maze-v0"])
-def test_seed_lists_and_partial_resets_match(env_id):
-    native, sync = native_and_sync(env_id)
+@pytest.mark.parametrize(
+    ("env_id", "kwargs"),
+    [("Banana-v0", {}), ("Maze-v0", {}), ("Bandit-v0", {"bandit_seed": None, "drift": 0.1})],
+)
+def test_seed_lists_and_partial_resets_match(env_id, kwargs):
+    native, sync = native_and_sync(env_id, **kwargs)
     some = np.array([True, False, True])
     for seed, mask in [([3, 1, 2], None), (None, None), ([7, 8, None], some), (11, some)]:
         options = {} if mask is None else {"reset_mask": mask}

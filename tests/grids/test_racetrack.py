@@ -212,3 +212,18 @@ def test_published_tracks_give_their_optimum_or_a_refusal(published, crash):
 def test_barto_small_falls_inside_the_zmdp_planners_bracket(published):
     options = {"crash": "harsh", "failure_probability": 0.1, "max_speed": 10}
     assert 13.2654 < best_steps(published / "barto-small.track", **options) < 13.2664
+
+
+def test_forward_only_is_the_rule_of_exercise_5_12():
+    env = gym.make("Racetrack-turn-v0", failure_probability=0).unwrapped
+    x, y, vx, vy = (env.mdp.observations - [0, 0, 4, 4]).T
+    assert (set(vx), set(-vy)) == (set(range(5)), set(range(5)))
+    assert {
+        env.track.rows[y][x] for x, y in zip(x[(vx | vy) == 0], y[(vx | vy) == 0], strict=True)
+    } == {"S"}
+    env.reset(seed=0)
+    up, brake, back_and_up = 3, 5, 0
+    velocities = [(env.step(action)[0][2:] - 4).tolist() for action in (up, brake, back_and_up)]
+    assert velocities == [[0, -1], [0, -1], [0, -2]]
+    with pytest.raises(ValueError, match="only up and to the right"):
+        gym.make("Racetrack-v0", track=["F.S"], forward_only=True)

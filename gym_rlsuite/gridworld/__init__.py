@@ -1,0 +1,1 @@
+"""Gridworlds from a text map, and the named ones of the textbooks."""
