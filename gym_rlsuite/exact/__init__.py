@@ -2,6 +2,7 @@
 
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.exact.envs import Task, has_model, model_of
+from gym_rlsuite.exact.gain import optimal_gain, policy_gain
 from gym_rlsuite.exact.optimum import Solution, optimal_return, solve
 from gym_rlsuite.exact.regret import (
     Diagnosis,
@@ -29,7 +30,9 @@ __all__ = [
     "evaluate",
     "has_model",
     "model_of",
+    "optimal_gain",
     "optimal_return",
+    "policy_gain",
     "policy_return",
     "scoring_gamma",
     "solve",

@@ -85,6 +85,21 @@ def _is_tangled(matrix: sparse.csr_array) -> bool:
     return is_inside.sum() > _WIDEST * depth
 
 
+def _with_hubs_last(matrix: sparse.csr_array) -> sparse.csr_array:
+    """The same matrix, with zeros stored for the moves back from a node that most others lead to.
+
+    COLAMD then orders that node last. Otherwise a forest's age 0 fills the factors in.
+    """
+    size = matrix.shape[0]
+    is_hub = np.bincount(matrix.indices) > max(size / 2, 100)
+    if not is_hub.any():
+        return matrix
+    entries = matrix.tocoo()
+    back = is_hub[entries.col]
+    places = np.append(entries.row, entries.col[back]), np.append(entries.col, entries.row[back])
+    return sparse.csr_array((np.append(entries.data, np.zeros(back.sum())), places), matrix.shape)
+
+
 def _iterated(matrix: sparse.csr_array, by_node: np.ndarray) -> np.ndarray | None:
     """The solution by GMRES, if that soon leaves each equation as exact as factoring would."""
     solution, magnitudes = np.zeros(len(by_node)), abs(matrix)
@@ -119,7 +134,9 @@ class LinearSystem:
         try:
             # Pivots on the diagonal keep the signs apart, so small values keep their digits.
             options = {"DiagPivotThresh": 0, "SymmetricMode": True, "Equil": False}
-            return splu(matrix.T.tocsc(), order, panel_size=1, relax=1, options=options)
+            return splu(
+                _with_hubs_last(matrix).T.tocsc(), order, panel_size=1, relax=1, options=options
+            )
         except RuntimeError:
             raise IllConditioned from None
 
