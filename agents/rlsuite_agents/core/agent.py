@@ -70,6 +70,9 @@ class Agent(_Algorithm):
     _built_with: dict[str, Any] | None = None
     _drawn_seed: int | None = None
 
+    is_average_reward: ClassVar[bool] = False
+    """Whether it seeks the most reward per step, and has no discount."""
+
     _fixed_settings: ClassVar[tuple[str, ...]] = ("policy_kwargs",)
     """Those that count only while the policy is made."""
 

@@ -1,6 +1,5 @@
 """Actor-critic with eligibility traces (Sutton and Barto 2018, section 13.5)."""
 
-from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -52,7 +51,7 @@ class ActorCritic(NamedTuple):
             next_value = value_of(critic, next_slot, 0)
         target, rate = reward + self.gamma * next_value, self.critic_rate * clock.rate_factor()
         step = critic.visit(slot, 0) * (target - value_of(critic, slot, 0))
-        if not self.critic_traces.learn(env, critic, slot, 0, target, next_value, rate):
+        if not self.critic_traces.learn(env, critic, slot, 0, target, next_value, rate, 1.0):
             return DIVERGED
         self.actor_traces.apply(env, self.actor, clock.learning_rate() * step)
         clock.tick(terminated or truncated)
@@ -156,10 +155,5 @@ class LinearActorCritic(LinearAgent):
             self.critic_learning_rate,
         )
 
-    def _action_replacer(self, history: History) -> Callable[[int, int], None]:
-        def refuse(env: int, action: int) -> None:
-            raise ValueError(
-                "An actor-critic learns only from its own actions: they cannot be edited"
-            )
-
-        return refuse
+    def _needs_own_actions(self) -> bool:
+        return True

@@ -68,13 +68,14 @@ class DoubleQLearning(TabularAgent):
         gamma: float = 0.99,
         visit_scale: float = 30.0,
         learning_rate_decay: float | None = None,
-        exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy",
+        exploration: Literal["epsilon-greedy", "softmax", "ucb"] = "epsilon-greedy",
         epsilon: float | None = None,
         exploration_initial_eps: float = 1.0,
         exploration_final_eps: float = FINAL_EPS,
         exploration_fraction: float = 1.0,
         exploration_decay: float | None = None,
         temperature: float = 1.0,
+        ucb_c: float = 2.0,
         initial_q: float = 0.0,
         fused: bool | Literal["auto"] = "auto",
         stats_window_size: int = 100,
@@ -101,6 +102,7 @@ class DoubleQLearning(TabularAgent):
         :param exploration_decay: instead, a factor on epsilon or the temperature after each
             episode.
         :param temperature: softmax plays each action in proportion to exp(Q / temperature).
+        :param ucb_c: UCB plays the action with most Q + ucb_c * sqrt(ln t / visits).
         :param initial_q: every value before learning. A high one makes the agent explore.
         :param fused: "auto" compiles env and agent into one loop where that gives the same result.
         :param stats_window_size: the episodes that a logged mean is over.

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_rlsuite.jit import is_kernel
@@ -17,11 +18,12 @@ from rlsuite_agents.core.settings import inherited_setting_names
 from rlsuite_agents.loops.state import Setup
 from rlsuite_agents.td.asking import AskingExplorer
 from rlsuite_agents.td.credit import Credit, Eligibility, NStep, OneStep
-from rlsuite_agents.td.exploration import STRATEGIES, Explorer, fill_probabilities
+from rlsuite_agents.td.exploration import STRATEGIES, Explorer, Strategy, fill_probabilities
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.learner import Rule, TDLearner
-from rlsuite_agents.td.policy import ValuePolicy
+from rlsuite_agents.td.policy import ValuePolicy, as_batch
 from rlsuite_agents.td.traces import Traces
+from rlsuite_agents.td.ucb import NotingRows, UpperBound, fill_by_row
 from rlsuite_agents.td.values import Values
 
 _NEVER_CALLED = (
@@ -43,7 +45,8 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
     policy: ValuePolicy
     rule: Rule | None = None
     update: Callable[..., int | None] | None = None
-    exploration: Literal["epsilon-greedy", "softmax"]
+    exploration: Literal["epsilon-greedy", "softmax", "ucb"]
+    ucb_c: float
     temperature: float
     initial_q: float
     n_steps: int = 1
@@ -55,8 +58,12 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
     def _setup_model(self) -> None:
         self._prepare()
         arguments = self._policy_arguments() | self.policy_kwargs
-        self.policy = self.policy_class(self.observation_space, self.action_space, **arguments)  # type: ignore[assignment]
+        self.policy = self.policy_class(self.observation_space, self._columns(), **arguments)  # type: ignore[assignment]
         self._finish_setup()
+
+    def _columns(self) -> spaces.Discrete:
+        """The actions that the policy keeps a value for."""
+        return self.action_space
 
     def _policy_arguments(self) -> dict[str, Any]:
         return {"initial_q": self.initial_q}
@@ -66,27 +73,33 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         for name in vars(self).keys() & {"n_steps", "trace_decay"}:
             if name not in inherited_setting_names(type(self)):
                 raise ValueError(f"{type(self).__name__} has no setting {name!r}")
+        if self.exploration == "ucb" and not self._has_table():
+            raise ValueError('exploration="ucb" counts visits, so it needs "TabularPolicy"')
         if self.epsilon is not None and self.exploration != "epsilon-greedy":
             raise ValueError(f"epsilon has no effect on {self.exploration} exploration")
         if self.n_steps > 1 and self.trace_decay > 0:
             raise ValueError("n_steps and trace_decay both spread credit back: set only one")
 
     def _exploration_range(self) -> tuple[float, float, float]:
-        if self.exploration == "softmax":
-            return self.temperature, 0.0 if self.exploration_decay else self.temperature, 0.0
-        return super()._exploration_range()
+        if self.exploration == "epsilon-greedy":
+            return super()._exploration_range()
+        level = self.temperature if self.exploration == "softmax" else getattr(self, "ucb_c", 0.0)
+        return level, 0.0 if self.exploration_decay else level, 0.0
 
     def _make_setup(self) -> Setup:
         policy, memory = self.policy, self.run_state.memory
         self._refuse_unused_methods()
-        policy.require_fitting(self.observation_space, self.action_space)
+        policy.require_fitting(self.observation_space, self._columns())
         history = History.create(memory, self.n_envs, self.n_steps)
         explorer: Any = self._explorer()
+        strategy = explorer.strategy
         encode, reason = policy.encoder(), self._why_python()
         if own := replaced_method(self, ["predict"]) or replaced_method(policy, _POLICY_METHODS):
             explorer = AskingExplorer(explorer, self.predict, encode, int(self.action_space.start))
             encode, reason = explorer.encode, f"{own} chooses the actions"
         learner = self._make_learner(self._values(history), explorer, history)
+        if self.exploration == "ucb":
+            learner = NotingRows(learner, strategy.row)
         records = replaced_method(self, ["_update_info_buffer"])
         return self._setup_with(
             learner=learner,
@@ -156,13 +169,35 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
 
     def _explorer(self) -> Explorer:
         stream, scratch = Stream.of(self.generators["agent"]), np.zeros(self.n_actions)
-        return Explorer(STRATEGIES[self.exploration], self._schedules.clock, stream, scratch)
+        return Explorer(self._strategy(), self._schedules.clock, stream, scratch)
+
+    def _strategy(self) -> Strategy:
+        if self.exploration != "ucb":
+            return STRATEGIES[self.exploration]
+        visits = self.policy.array("visits")
+        return UpperBound(visits, np.zeros(1, np.int64), np.zeros(self.n_actions))
+
+    def _has_table(self) -> bool:
+        return issubclass(self.policy_class, self.policy_aliases.get("TabularPolicy", ()))
+
+    def _room(self, most: int) -> int:
+        """The steps to make room for in a learner's arrays. A short run needs few."""
+        return min(max(self._total_timesteps - self.num_timesteps, 0) + 64, most) + self.n_envs
 
     def _values(self, history: History) -> Values:
         return self.policy.values(self.run_state.memory, len(history.actions))
 
     def _action_replacer(self, history: History) -> Callable[[int, int], None]:
-        return history.replace_action
+        def refuse(env: int, action: int) -> None:
+            raise ValueError(
+                f"{type(self).__name__} learns only from its own actions: they cannot be edited"
+            )
+
+        return refuse if self._needs_own_actions() else history.replace_action
+
+    def _needs_own_actions(self) -> bool:
+        """Whether the update relies on the probability with which each action was drawn."""
+        return False
 
     def _make_learner(self, values: Any, explorer: Explorer, history: History) -> Learner:
         if self.update is not None:
@@ -204,10 +239,10 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         """The first best action if `deterministic`; otherwise it explores as in training."""
         if deterministic:
             return self.policy.predict(observation, state, action_masks=action_masks)
-        q, is_batch = self.policy.batch_values(observation, action_masks)
-        cumulative = self._probabilities(q).cumsum(axis=1)
-        draws = self.generators["predict"].random((len(q), 1)) * cumulative[:, -1:]
-        actions = (cumulative > draws).argmax(axis=1) + self.policy.action_space.start
+        probabilities, is_batch = self._probabilities(observation, action_masks)
+        cumulative = probabilities.cumsum(axis=1)
+        draws = self.generators["predict"].random((len(cumulative), 1)) * cumulative[:, -1:]
+        actions = (cumulative > draws).argmax(axis=1) + self.action_space.start
         return actions if is_batch else actions[0], state
 
     def action_probabilities(
@@ -216,7 +251,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         """How likely `predict` is to give each action, a row per observation."""
         if deterministic:
             return self.policy.greedy_probabilities(observations, action_masks)
-        return self._probabilities(self.policy.batch_values(observations, action_masks)[0])
+        return self._probabilities(observations, action_masks)[0]
 
     def action_values(self, observations: Any) -> np.ndarray:
         """A value for each action, of one observation or, a row each, of many."""
@@ -227,11 +262,17 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         """The value of each observation's best action."""
         return self.policy.batch_values(observations)[0].max(axis=1)
 
-    def _probabilities(self, q: np.ndarray) -> np.ndarray:
-        q = np.ascontiguousarray(q, float)
+    def _probabilities(self, observations: Any, masks: Any) -> tuple[np.ndarray, bool]:
+        """Of each action while exploring, and whether there were many observations."""
+        q, is_batch = self.policy.batch_values(observations, masks)
+        q, strategy = np.ascontiguousarray(q, float), self._strategy()
         probabilities = np.empty_like(q)
-        fill_probabilities(STRATEGIES[self.exploration], q, self.exploration_rate, probabilities)
-        return probabilities
+        if isinstance(strategy, UpperBound):
+            rows = self.policy.index.rows(as_batch(observations, self.observation_space)[0])  # type: ignore[union-attr,operator]
+            fill_by_row(strategy, rows, q, self.exploration_rate, probabilities)
+        else:
+            fill_probabilities(strategy, q, self.exploration_rate, probabilities)
+        return probabilities, is_batch
 
     def dump_logs(self) -> None:
         if not self._counts_visits():

@@ -11,7 +11,7 @@ import numpy as np
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.traces import Traces
-from rlsuite_agents.td.values import move_towards
+from rlsuite_agents.td.values import capped, move_towards
 
 
 @kernel_methods
@@ -41,8 +41,10 @@ class Backup(NamedTuple):
     def correct(self, steps: int) -> bool:
         """Move the value of the action taken `steps` ago towards its return."""
         slot = self.history.slot(self.env, steps)
-        action = self.history.actions[slot]
-        return move_towards(self.values, slot, action, self.target(steps), self.rate)
+        action, ratio = self.history.actions[slot], self.history.ratio(self.env, steps)
+        if ratio > 1 and self.history.caps_ratios:
+            ratio = capped(ratio, self.values, self.values.feature(slot, 0)[0], action)
+        return move_towards(self.values, slot, action, self.target(steps), self.rate * ratio)
 
 
 class Credit(Protocol):
@@ -90,9 +92,9 @@ class Eligibility(NamedTuple):
 
     def assign(self, backup: Backup) -> bool:
         slot, action, _ = backup.last_step()
-        target, next_value = backup.target(1), backup.next_value
+        target, ratio = backup.target(1), backup.history.ratio(backup.env, 1)
         return self.traces.learn(
-            backup.env, backup.values, slot, action, target, next_value, backup.rate
+            backup.env, backup.values, slot, action, target, backup.next_value, backup.rate, ratio
         )
 
     def cut(self, backup: Backup) -> bool:

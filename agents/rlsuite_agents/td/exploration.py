@@ -1,7 +1,7 @@
 """How action values become an action. Masked actions are never played, explored or valued."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -68,6 +68,26 @@ def pick_from(q: np.ndarray, mask: Mask, floor: float, draw: float) -> int:
     return chosen
 
 
+@kernel
+def draw_from(probabilities: np.ndarray, draw: float) -> int:
+    chosen = 0
+    for action in range(len(probabilities)):
+        if probabilities[action] > 0 and draw >= 0:
+            chosen, draw = action, draw - probabilities[action]
+    return chosen
+
+
+class Strategy(Protocol):
+    """`level` is epsilon, the temperature or UCB's c."""
+
+    def fill(self, q: np.ndarray, mask: Mask, level: float, out: np.ndarray, /) -> None:
+        """Write each action's probability."""
+
+    def sample(
+        self, q: np.ndarray, mask: Mask, level: float, draw: float, scratch: np.ndarray, /
+    ) -> int: ...
+
+
 @kernel_methods
 class EpsilonGreedy(NamedTuple):
     """With probability epsilon any action, otherwise a best one. Ties are split evenly."""
@@ -106,14 +126,10 @@ class Softmax(NamedTuple):
         self, q: np.ndarray, mask: Mask, temperature: float, draw: float, scratch: np.ndarray
     ) -> int:
         self.fill(q, mask, temperature, scratch)
-        chosen = 0
-        for action in range(len(q)):
-            if scratch[action] > 0 and draw >= 0:
-                chosen, draw = action, draw - scratch[action]
-        return chosen
+        return draw_from(scratch, draw)
 
 
-STRATEGIES: dict[str, EpsilonGreedy | Softmax] = {
+STRATEGIES: dict[str, Strategy] = {
     "epsilon-greedy": EpsilonGreedy(),
     "softmax": Softmax(),
 }
@@ -123,7 +139,7 @@ STRATEGIES: dict[str, EpsilonGreedy | Softmax] = {
 class Explorer(NamedTuple):
     """The policy that the agent follows while it learns."""
 
-    strategy: EpsilonGreedy | Softmax
+    strategy: Strategy
     clock: Clock
     stream: Stream
     scratch: np.ndarray
@@ -144,9 +160,7 @@ class Explorer(NamedTuple):
 
 
 @compiled
-def fill_probabilities(
-    strategy: EpsilonGreedy | Softmax, q: np.ndarray, level: float, out: np.ndarray
-) -> None:
+def fill_probabilities(strategy: Strategy, q: np.ndarray, level: float, out: np.ndarray) -> None:
     """For a batch of action values, in which masked actions are minus infinity."""
     for row in range(len(q)):
         strategy.fill(q[row], None, level, out[row])

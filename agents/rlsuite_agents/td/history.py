@@ -4,8 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_rlsuite.jit import kernel_methods, unsigned
+from gym_rlsuite.jit import kernel, kernel_methods, unsigned
 from rlsuite_agents.core.memory import Memory
+
+
+@kernel
+def _entry_or_one(vector: np.ndarray | None, index: int) -> float:
+    # Numba settles this test on an argument while compiling, so on-policy learning pays nothing.
+    if vector is None:
+        return 1.0
+    return vector[index]
 
 
 @kernel_methods
@@ -16,6 +24,8 @@ class History(NamedTuple):
     times: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
+    ratios: np.ndarray | None = None  # off-policy: each action's importance-sampling ratio
+    caps_ratios: bool = False  # so that step sizes near 1 carry no value past its target
 
     @classmethod
     def create(cls, memory: Memory, n_envs: int, steps: int) -> "History":
@@ -29,6 +39,13 @@ class History(NamedTuple):
 
     def slot(self, env: int, steps_ago: int) -> int:
         return unsigned(env * self.ring + ((self.times[env] - steps_ago) & (self.ring - 1)))
+
+    def ratio(self, env: int, steps: int) -> float:
+        """The product of the last `steps` ratios."""
+        product = 1.0
+        for ago in range(1, steps + 1):
+            product *= _entry_or_one(self.ratios, self.slot(env, ago))
+        return product
 
     def replace_action(self, env: int, action: int) -> None:
         self.actions[self.slot(env, 0)] = action

@@ -8,7 +8,7 @@ import numpy as np
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.td.trace_guard import Bootstraps, NoBootstraps, NoRivals, Rivals
-from rlsuite_agents.td.values import LARGEST_ERROR, Values, add_step, value_of
+from rlsuite_agents.td.values import LARGEST_ERROR, Values, add_step, capped, value_of
 
 FAINTEST = 1e-4
 """A trace that has faded below this is dropped."""
@@ -26,6 +26,8 @@ class Traces(NamedTuple):
     strengths: np.ndarray
     owners: np.ndarray  # the (feature, action) of each trace
     places: np.ndarray  # by weight: 1 + its place in the list, or 0
+    is_dutch: bool = False  # with `Bootstraps`, that is true online TD(lambda)
+    caps_ratios: bool = False  # as in `History`
 
     @classmethod
     def create(
@@ -75,6 +77,7 @@ class Traces(NamedTuple):
         target: float,
         next_value: float,
         rate: float,
+        ratio: float,
     ) -> bool:
         """Move the slot's value, and all with a trace, by the TD error. False on divergence."""
         value = value_of(values, slot, action)
@@ -82,11 +85,34 @@ class Traces(NamedTuple):
             return False
         baseline = self.bootstraps.swap(env, value, next_value)
         step = rate * values.visit(slot, action)
-        self.mark(env, values, slot, action, 1.0, rate if self.ceiling == 1 else step)
+        factor = 1 - step * self.overlap(env, values, slot, action) if self.is_dutch else 1.0
+        self.mark(env, values, slot, action, factor, rate if self.ceiling == 1 else step)
+        if ratio != 1:
+            self.scale(env, values, ratio)
         self.apply(env, values, step * (target - baseline))
         if baseline != value:
-            add_step(values, slot, action, step * (baseline - value))
+            if ratio > 1 and self.caps_ratios:
+                ratio = capped(ratio, values, values.feature(slot, 0)[0], action)
+            add_step(values, slot, action, step * ratio * (baseline - value))
         return True
+
+    def overlap(self, env: int, values: Values, slot: int, action: int) -> float:
+        """The dot product of the traces, each times its step size, and the slot's features."""
+        total = 0.0
+        for k in range(values.n_active(slot)):
+            index, amount = values.feature(slot, k)
+            if self.places[env, index, action] != 0:
+                place = int(np.int64(self.places[env, index, action]) - 1)
+                self.strengths[env, place] *= self.rivals.survival(env, place, index, action)
+                total += self.strengths[env, place] * values.step_size(index, action) * amount
+        return total
+
+    def scale(self, env: int, values: Values, ratio: float) -> None:
+        for place in range(self.counts[env]):
+            strength, owner = self.strengths[env, place] * ratio, self.owners[env, place]
+            if strength > 1 and self.caps_ratios:
+                strength = capped(strength, values, owner[0], owner[1])
+            self.strengths[env, place] = strength
 
     def mark(
         self, env: int, values: Values, slot: int, action: int, factor: float, rate: float

@@ -55,6 +55,12 @@ def move_towards(values: Values, slot: int, action: int, target: float, rate: fl
 
 
 @kernel
+def capped(factor: float, values: Values, index: int, action: int) -> float:
+    """A factor above 1 on a weight's step size, cut so that their product stays within 1."""
+    return min(factor, max(1 / values.step_size(index, action), 1.0))
+
+
+@kernel
 def add_step(values: Values, slot: int, action: int, step: float) -> None:
     for k in range(values.n_active(slot)):
         index, amount = values.feature(slot, k)

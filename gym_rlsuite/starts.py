@@ -1,0 +1,47 @@
+"""Exploring starts: a finite env whose episodes begin in any state."""
+
+import dataclasses
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
+
+from gym_rlsuite.dynamics import RESTART
+from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.exact import model_of
+from gym_rlsuite.mdp import FiniteMDP
+
+
+def decision_states(mdp: FiniteMDP) -> np.ndarray:
+    """The states in which an agent may have to act: those that it can reach before an ending."""
+    owners = np.repeat(np.arange(mdp.n_states), np.diff(mdp.offsets[:: mdp.n_actions]))
+    goes_on = ~mdp.terminated & (mdp.next_state != RESTART) & (mdp.probability > 0)
+    if mdp.action_mask is not None:
+        goes_on &= np.repeat(mdp.action_mask.ravel(), np.diff(mdp.offsets))
+    starts, outside = np.flatnonzero(mdp.start), mdp.n_states
+    sources = np.append(owners[goes_on], np.full(len(starts), outside))
+    edges = np.ones(len(sources)), (sources, np.append(mdp.next_state[goes_on], starts))
+    graph = csr_array(edges, shape=(outside + 1, outside + 1))
+    return np.sort(breadth_first_order(graph, outside, return_predecessors=False)[1:])
+
+
+def start_anywhere(env: Any) -> gym.Env:
+    """An env with the same rules and time limit, which starts in a random state to act in.
+
+    A crash that sends the agent back to the start still sends it to the original one.
+    """
+    mdp, time_limit = model_of(env)
+    starts, restarts = np.flatnonzero(mdp.start), mdp.next_state == RESTART
+    copies = np.where(restarts, len(starts), 1)  # a restart becomes an outcome for each start
+    names = "probability", "next_state", "reward", "terminated", "success"
+    outcomes = {name: np.repeat(getattr(mdp, name), copies) for name in names}
+    spread = np.repeat(restarts, copies)
+    outcomes["next_state"][spread] = np.tile(starts, restarts.sum())
+    outcomes["probability"][spread] *= np.tile(mdp.start[starts], restarts.sum())
+    start, states = np.zeros(mdp.n_states), decision_states(mdp)
+    start[states] = 1 / len(states)
+    offsets = np.append(0, copies.cumsum())[mdp.offsets]
+    anywhere = FiniteEnv(dataclasses.replace(mdp, offsets=offsets, start=start, **outcomes))
+    return anywhere if time_limit is None else gym.wrappers.TimeLimit(anywhere, time_limit)
