@@ -21,8 +21,14 @@ LEARNERS = {
     "QLearning-n-step": {"n_steps": 3},
     "ExpectedSARSA": {},
     "DoubleQLearning": {},
-    "DynaQ": {"planning_steps": 3},
+    "DynaQ": {"planning_steps": 3, "bonus": 0.01},
     "MonteCarlo": {},
+    "MonteCarlo-off-policy": {"off_policy": True, "exploring_starts": True},
+    "PrioritizedSweeping": {"planning_steps": 3, "last_outcome": True},
+    "DifferentialSARSA": {"exploration": "ucb"},
+    "Reinforce": {},
+    "TDPrediction": {"trace_decay": 0.5, "behaviour_policy": lambda _: [0.2] + [0.1] * 8},
+    "MonteCarloPrediction": {"policy": "LinearPolicy", "features": {"tilings": 2, "tiles": 3}},
     "LinearQLearning": {"features": {"kind": "tiles", "tilings": 2, "tiles": 3}},
     "LinearSARSA": {"features": {"kind": "tiles", "tilings": 2, "tiles": 3}, "trace_decay": 0.5},
     "LinearActorCritic": {"trace_decay": 0.5, "critic_trace_decay": 0.5},
@@ -45,8 +51,8 @@ def class_of(name):
 
 
 def make(name, env=None, **settings):
-    policy = next(iter(class_of(name).policy_aliases))
     settings = {"seed": 0} | AGENTS[name] | settings
+    policy = settings.pop("policy", next(iter(class_of(name).policy_aliases)))
     return class_of(name)(policy, small_track() if env is None else env, **settings)
 
 

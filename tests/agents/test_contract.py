@@ -30,7 +30,7 @@ def test_every_exported_agent_is_under_contract():
         if isinstance(each := getattr(rlsuite_agents, name), type)
         and issubclass(each, BaseAlgorithm)
     }
-    assert exported - {"TabularAgent"} == {name.split("-")[0] for name in AGENTS}
+    assert exported - {"TabularAgent", "PredictionAgent"} == {name.split("-")[0] for name in AGENTS}
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -74,12 +74,16 @@ def test_parameters_move_between_models(name):
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_a_misspelt_or_impossible_setting_is_named(name):
-    with pytest.raises(ValueError, match=r"'gama'.*Did you mean 'gamma'"):
-        make(name, gama=0.9)
-    with pytest.raises(ValueError, match=r"gamma must be a number in \[0, 1\], not 1.5"):
-        make(name, gamma=1.5)
-    with pytest.raises(ValueError, match="Did you mean 'gamma'"):
-        make(name, discount=0.9)
+    if class_of(name).is_average_reward:
+        with pytest.raises(ValueError, match="no setting 'gamma'"):
+            make(name, gamma=0.9)
+    else:
+        with pytest.raises(ValueError, match=r"'gama'.*Did you mean 'gamma'"):
+            make(name, gama=0.9)
+        with pytest.raises(ValueError, match=r"gamma must be a number in \[0, 1\], not 1.5"):
+            make(name, gamma=1.5)
+        with pytest.raises(ValueError, match="Did you mean 'gamma'"):
+            make(name, discount=0.9)
     with pytest.raises(ValueError, match="the policy comes first"):
         class_of(name)(small_track())
     with pytest.raises(ValueError, match="NoPolicy"):

@@ -20,7 +20,7 @@ def test_every_argument_is_named_and_explained(agent):
         each.kind in (each.VAR_KEYWORD, each.VAR_POSITIONAL) for each in parameters.values()
     )
     assert re.findall(r":param (\w+):", agent.__init__.__doc__) == list(parameters)
-    assert ":param gamma:" in pydoc.render_doc(agent, renderer=pydoc.plaintext)
+    assert ":param seed:" in pydoc.render_doc(agent, renderer=pydoc.plaintext)
 
 
 @pytest.mark.parametrize("agent", CLASSES)

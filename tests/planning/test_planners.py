@@ -145,3 +145,27 @@ def test_an_edited_table_is_refused_and_a_cleared_one_planned_afresh(planner):
         model.learn(1)
     model.q_table[:] = 0
     np.testing.assert_allclose(model.learn(10_000).q_table, best)
+
+
+def corridor():
+    """Action 1 goes right and action 0 stays, each at -1. Leaving state 2 pays 10."""
+    moves = [[[(1, s, -1, False)], [(1, s + 1, 10 if s == 2 else -1, s == 2)]] for s in range(3)]
+    return exact.FiniteEnv(exact.FiniteMDP.from_transitions([*moves, []]))
+
+
+@pytest.mark.parametrize(("gamma", "expected"), [(0.5, [-1.5, 4, 10, 0]), (1, [-2, 9, 10, 0])])
+def test_synchronous_sweeps_give_the_best_return_within_that_many_steps(gamma, expected, tmp_path):
+    model = ValueIteration("TabularPolicy", corridor(), gamma=gamma, in_place=False).learn(2)
+    model.save(tmp_path / "model")
+    for each in (model, ValueIteration.load(tmp_path / "model")):
+        assert each.values.tolist() == each.state_values(np.arange(4)).tolist() == expected
+    assert model.learn(99).values == pytest.approx(exact.solve(corridor(), gamma).values)
+
+
+def test_policy_iteration_shows_each_policy_from_the_given_one():
+    model = PolicyIteration("TabularPolicy", corridor(), gamma=0.5, initial_policy=lambda _: 0)
+    assert model.learn(1).values.tolist() == pytest.approx([-2, -2, -2, 0])
+    policies = [each[:3].tolist() for each in model.learn(99).policies]
+    assert policies == [[0, 0, 0], [0, 0, 1], [0, 1, 1], [1, 1, 1]]
+    with pytest.raises(ValueError, match="one action for each state"):
+        PolicyIteration("TabularPolicy", corridor(), initial_policy=np.full((4, 2), 0.5))

@@ -10,6 +10,7 @@ BAD_OBSERVATION = -2
 BAD_REWARD = -3
 BAD_LOSS = -4
 BAD_ACTION = -5
+NO_COVERAGE = -6
 
 _NOT_FINITE = {BAD_OBSERVATION: "an observation", BAD_REWARD: "a reward", BAD_LOSS: "the loss"}
 
@@ -44,6 +45,11 @@ def error_for(fault: int, step: int, step_sizes: str) -> ValueError:
     if fault == DIVERGED:
         return NotFiniteError(
             f"The weights diverged at step {step:,}: lower the step size ({step_sizes})"
+        )
+    if fault == NO_COVERAGE:
+        return ValueError(
+            f"Training stopped at step {step:,}: target_policy may take an action here that "
+            "behaviour_policy never takes, so its values cannot be learned"
         )
     if fault in _NOT_FINITE:
         return NotFiniteError(

@@ -85,10 +85,9 @@ class LearningAgent(ScheduledAgent):
 
     def _adapt(self, twin: Twin) -> Dynamics | str:
         """The env's dynamics, observing flat arrays."""
-        if twin.mdp is None or twin.dynamics is not twin.mdp.dynamics:
+        if (table := twin.observations) is None:
             return twin.dynamics
-        observations = twin.mdp.observations.reshape(twin.mdp.n_states, -1)
-        return twin.mdp.dynamics._replace(observations=observations)
+        return twin.observing(table.reshape(len(table), -1))
 
     def _error_for(self, fault: int) -> ValueError:
         rates = [f"{name}={each}" for name, each in self.settings.items() if name.endswith("_rate")]

@@ -174,8 +174,11 @@ class ScheduledAgent(Agent):
         self._schedules.clock.settle()
 
     def dump_logs(self) -> None:
-        self.logger.record("rollout/exploration_rate", self.exploration_rate)
+        self._log_exploration()
         super().dump_logs()
+
+    def _log_exploration(self) -> None:
+        self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
     def _stored_settings(self) -> dict[str, Any]:
         settings = super()._stored_settings()

@@ -12,11 +12,12 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 
 from gym_rlsuite import checks
 from gym_rlsuite.exact import FiniteMDP, model_of
-from gym_rlsuite.exact.bellman import table_of
+from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.planner import Planner
 from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.loops import pacing
 from rlsuite_agents.tabular.policy import TabularPolicy, listed_observations
+from rlsuite_agents.td.policy import as_batch
 
 
 class PlanningAgent(Agent, BaseAlgorithm):
@@ -33,6 +34,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
     _written: int
     """The checksum of the table as it was last written."""
     _plan: np.ndarray
+    _values: np.ndarray | None = None
     _residual: float
     _error_bound: float
     _unwritten: tuple[FiniteMDP, Planner, np.ndarray] | None = None
@@ -67,7 +69,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
         """
         self._construct(locals())
 
-    def _first_plan(self, planner: Planner) -> np.ndarray:
+    def _first_plan(self, mdp: FiniteMDP, planner: Planner) -> np.ndarray:
         raise NotImplementedError
 
     def _sweep(self, planner: Planner, plan: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -101,6 +103,13 @@ class PlanningAgent(Agent, BaseAlgorithm):
     def q_table(self) -> np.ndarray:
         """(states, actions), with minus infinity for masked actions and 0 in unreachable rows."""
         return self.policy.q_table
+
+    @property
+    def values(self) -> np.ndarray:
+        """By row, the state values of the last sweep. `q_table` looks one step ahead of them."""
+        best = self.q_table.max(axis=1)
+        is_current = self._values is not None and self._written == self._table_checksum()
+        return self._values.copy() if is_current else best  # type: ignore[union-attr]
 
     @property
     def residual(self) -> float:
@@ -162,6 +171,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
                     "would be lost. Set q_table[:] = 0 to plan afresh"
                 )
             self._problem, self._written, last = "", self._table_checksum(), None
+            self._values = None
         if last is None:
             self._attach_env(self.env)  # type: ignore[arg-type]
         mdp = model_of(self.env, time_limit=False).mdp
@@ -176,7 +186,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
     ) -> None:
         """Another model's table comes without its plan, so `learn` then plans afresh."""
         super().set_parameters(load_path_or_dict, exact_match, device)
-        self._problem, self._written = "", self._table_checksum()
+        self._problem, self._values, self._written = "", None, self._table_checksum()
 
     def _planner_for(self, mdp: FiniteMDP) -> Planner:
         """Also starts afresh, unless the plan in hand is for this very model and discount."""
@@ -185,7 +195,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
         for array in planner.table:
             digest.update(array.data)
         if digest.hexdigest() != self._problem:
-            self._problem, self._plan = digest.hexdigest(), self._first_plan(planner)
+            self._problem, self._plan = digest.hexdigest(), self._first_plan(mdp, planner)
             self._residual = self._error_bound = math.inf
         return planner
 
@@ -202,6 +212,8 @@ class PlanningAgent(Agent, BaseAlgorithm):
         q_values[tipped, actions[tipped]] = np.nextafter(q_values[tipped].max(axis=1), np.inf)
         rows = self.policy.index.rows(mdp.observations)
         self.q_table[rows] = q_values
+        self._values = np.zeros(len(self.q_table))
+        self._values[rows] = values[:START]
         self.policy.array("masked")[rows] = False if mdp.action_mask is None else ~mdp.action_mask
         self._written = self._table_checksum()
 
@@ -225,7 +237,9 @@ class PlanningAgent(Agent, BaseAlgorithm):
         return self.policy.greedy_probabilities(observations, action_masks)
 
     def state_values(self, observations: Any) -> np.ndarray:
-        return self.policy.batch_values(observations)[0].max(axis=1)
+        return self.values[
+            self.policy.index.rows(as_batch(observations, self.observation_space)[0])
+        ]
 
     def dump_logs(self) -> None:
         self.logger.record("train/residual", self.residual)
@@ -234,9 +248,11 @@ class PlanningAgent(Agent, BaseAlgorithm):
 
     def _state(self) -> dict[str, Any]:
         errors = np.array([self.residual, self.error_bound])
-        return super()._state() | {"problem": self._problem, "plan": self._plan, "errors": errors}
+        plan = {"problem": self._problem, "plan": self._plan, "values": self.values}
+        return super()._state() | plan | {"errors": errors}
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
         super()._restore(state, force_reset)
         self._problem, self._plan = state["problem"], np.array(state["plan"])
         self._residual, self._error_bound = state["errors"].tolist()
+        self._values = state.get("values")

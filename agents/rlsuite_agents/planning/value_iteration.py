@@ -1,12 +1,13 @@
-"""Value iteration (Bellman, 1957), with each sweep made in place."""
+"""Value iteration (Bellman, 1957)."""
 
 from typing import Any, Literal
 
 import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
 
-from gym_rlsuite.exact.bellman import START, largest_size
+from gym_rlsuite.exact.bellman import START, error_bound, largest_size, sweep
 from gym_rlsuite.exact.planner import Planner
+from gym_rlsuite.mdp import FiniteMDP
 from rlsuite_agents.planning.agent import PlanningAgent
 from rlsuite_agents.tabular.policy import TabularPolicy
 
@@ -17,6 +18,7 @@ class ValueIteration(PlanningAgent):
     """V(s) <- max over a of r(s, a) + gamma * E[V(s')]. The plan is V."""
 
     threshold: float
+    in_place: bool
 
     def __init__(
         self,
@@ -26,6 +28,7 @@ class ValueIteration(PlanningAgent):
         gamma: float = 0.99,
         tolerance: float = 1e-9,
         threshold: float = 0.0,
+        in_place: bool = True,
         fused: bool | Literal["auto"] = "auto",
         tensorboard_log: str | None = None,
         policy_kwargs: dict[str, Any] | None = None,
@@ -41,6 +44,8 @@ class ValueIteration(PlanningAgent):
         :param tolerance: `learn` returns once no value can be further than this from the optimum.
         :param threshold: also stop once a sweep changes no value by this much. That bounds the
             change, not the error, which can be gamma / (1 - gamma) times as large.
+        :param in_place: each backup uses the newest values. False makes synchronous sweeps from
+            zero, so that k of them give the best return within k steps.
         :param fused: accepted as the learners accept it. Sweeps are always compiled.
         :param tensorboard_log: a folder for TensorBoard's logs.
         :param policy_kwargs: more arguments for the policy's class.
@@ -55,8 +60,8 @@ class ValueIteration(PlanningAgent):
     def converged(self) -> bool:
         return super().converged or self.residual < self.threshold
 
-    def _first_plan(self, planner: Planner) -> np.ndarray:
-        if planner.gamma < 1:
+    def _first_plan(self, mdp: FiniteMDP, planner: Planner) -> np.ndarray:
+        if planner.gamma < 1 or not self.in_place:
             return planner.table.values(0.0)
         # A loop that costs nothing would keep a value that starts too high for ever.
         optimum = planner.optimum[:START]
@@ -64,11 +69,14 @@ class ValueIteration(PlanningAgent):
         return planner.table.values(np.where(np.isin(optimum, [0, -np.inf]), optimum, lowest))
 
     def _sweep(self, planner: Planner, plan: np.ndarray) -> tuple[np.ndarray, float, float]:
-        change, error = planner.sweep(plan, np.empty(planner.n_states, np.int64))
+        old, actions = plan if self.in_place else plan.copy(), np.empty(planner.n_states, np.int64)
+        change = sweep(planner.table, planner.gamma, old, plan, actions)
+        error = error_bound(change, planner.gamma, planner.cost, plan)
         is_measured = not planner.sweeps_bound_error or change == 0
         if is_measured:
             error = planner.error(plan)
-        if is_measured and error > max(self.tolerance, _HOPELESS * change):
+        may_skip = self.in_place or change == 0  # an answer key needs every sweep as it is
+        if is_measured and may_skip and error > max(self.tolerance, _HOPELESS * change):
             plan[:] = planner.optimum
             return plan, change, 0.0
         return plan, change, error

@@ -7,14 +7,12 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.dynamics import Dynamics
-from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.rows import ListedRows
-from gym_rlsuite.twins import Twin, inspect_env
+from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.settings import FINAL_EPS
-from rlsuite_agents.loops.masks import ActionMasks
 from rlsuite_agents.loops.state import Setup
 from rlsuite_agents.loops.watch import EnvWatch
+from rlsuite_agents.tabular.envs import forget_masks, learn_masks, observing_rows
 from rlsuite_agents.tabular.own_rule import OwnRule
 from rlsuite_agents.tabular.policy import Table, TabularPolicy, listed_observations
 from rlsuite_agents.td.agent import ValueAgent
@@ -110,33 +108,20 @@ class TabularAgent(ValueAgent):
 
     def _reset_env(self) -> None:
         super()._reset_env()
-        assert self.env is not None
-        # Masks that are known ahead keep `predict` lawful in states that training never meets.
-        if "action_mask" in self.env.unwrapped.reset_infos[0]:
-            for sub_env in inspect_env(self.env).sub_envs[:1]:
-                if (mdp := sub_env.twin.mdp) is not None and mdp.action_mask is not None:
-                    self.policy.array("masked")[self._rows_of(mdp)] = ~mdp.action_mask
+        learn_masks(self.policy, self.env)
 
     def _make_setup(self) -> Setup:
         state = self.run_state
         if self._masks_are_of is not state.env_watch:  # another env, which may allow everything
-            vars(self)["_masks_are_of"], masked = state.env_watch, self.policy.array("masked")
-            if not ActionMasks(self.env, self.n_actions, state.infos).are_used and masked.any():  # type: ignore[arg-type]
-                masked[:] = False
+            vars(self)["_masks_are_of"] = state.env_watch
+            forget_masks(self.policy, self.env, state.infos)
         return super()._make_setup()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_masks_are_of": None}
 
-    def _rows_of(self, mdp: FiniteMDP) -> np.ndarray:
-        index = self.policy.index
-        is_same = not isinstance(index, ListedRows) and index.space == mdp.observation_space
-        return mdp.rows if is_same else index.rows(mdp.observations)
-
     def _adapt(self, twin: Twin) -> Dynamics | str:
-        if twin.mdp is None or twin.dynamics is not twin.mdp.dynamics:
-            return "a table can be fused only with a finite model"
-        return twin.mdp.dynamics._replace(observations=self._rows_of(twin.mdp))
+        return observing_rows(twin, self.policy.index)
 
     def _values(self, history: History) -> Table:
         table = self.policy.values(self.run_state.memory, len(history.actions))

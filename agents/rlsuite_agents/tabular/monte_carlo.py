@@ -230,4 +230,4 @@ class MonteCarlo(TabularAgent):
         )
 
     def _limits(self) -> dict[str, Any]:
-        return {"most_steps": self._room(spare_steps(None))}
+        return {"most_steps": self._room(spare_steps(self.policy))}

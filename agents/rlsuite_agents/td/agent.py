@@ -70,7 +70,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        for name in vars(self).keys() & {"n_steps", "trace_decay"}:
+        for name in vars(self).keys() & {"n_steps", "trace_decay", "gamma"}:
             if name not in inherited_setting_names(type(self)):
                 raise ValueError(f"{type(self).__name__} has no setting {name!r}")
         if self.exploration == "ucb" and not self._has_table():

@@ -44,9 +44,9 @@ class StoredFeatures(NamedTuple):
             values.amounts[slot, k] = self.amounts[time, env, k]
 
 
-def spare_steps(values: Any) -> int:
+def spare_steps(policy: Any) -> int:
     """How many steps it is worth making room for at once."""
-    n_active = values.indices.shape[1] if hasattr(values, "indices") else 1
+    n_active = policy.layout.n_active if hasattr(policy, "layout") else 1
     return min(_SPARE_STEPS, max(_SPARE_FEATURES // n_active, 256))
 
 

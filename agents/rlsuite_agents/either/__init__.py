@@ -1,0 +1,1 @@
+"""The agents that take a table or linear features alike."""

@@ -1,0 +1,1 @@
+"""Agents that learn the state values of a policy that is given."""
