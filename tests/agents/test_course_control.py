@@ -160,7 +160,8 @@ def test_the_priority_queue_is_a_dict_sorted_by_priority():
         rng.integers(20, size=2000), *rng.random((2, 2000)), strict=True
     ):
         if naive and draw < 0.4:
-            assert queue.pop() == (best := max(naive, key=naive.get))
+            best = max(naive, key=naive.get)
+            assert queue.pop() == best
             del naive[best]
         else:
             queue.push(item, priority)
