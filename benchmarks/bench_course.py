@@ -20,11 +20,19 @@ OFF_POLICY = {"target_policy": plain.TARGET, "behaviour_policy": np.full((16, 4)
 CONSTANT = {"epsilon": plain.EPSILON, "learning_rate": plain.STEP_SIZE}
 TRUE_ONLINE = {"trace_decay": plain.LAMBDA, "traces": "true-online", "learning_rate": 0.01}
 
-# The work, its env, our agent and its settings, the plain loop, and the steps that ours is timed on.
+# The work, its env, our agent and its settings, the plain loop, and the steps to time ours on.
 CASES = [
     ("TD(0) prediction", {"id": WALK}, "TDPrediction", {}, plain.td_prediction, 4_000_000),
     (
-        "True online TD(0.9), 10 groups",
+        "True online TD(0.9), 19 states",
+        {"id": WALK, "n_states": 19},
+        "TDPrediction",
+        TRUE_ONLINE,
+        plain.true_online,
+        2_000_000,
+    ),
+    (
+        "True online TD(0.9), 1,000 states in 10 groups",
         LONG_WALK,
         "TDPrediction",
         GROUPS | TRUE_ONLINE,

@@ -47,14 +47,15 @@ def td_prediction(env: gym.Env, steps: int) -> None:
 
 
 def true_online(env: gym.Env, steps: int, size: float = 0.01) -> None:
-    features = np.eye(10)[np.clip((np.arange(1002) - 1) // 100, 0, 9)]
-    w, z, old = np.zeros(10), np.zeros(10), 0.0
+    n = env.observation_space.n
+    features = np.eye(10)[np.clip((np.arange(n) - 1) // 100, 0, 9)] if n > 1000 else np.eye(n)
+    (w, z), old = np.zeros((2, features.shape[1])), 0.0
     for state, _, reward, following, terminated, ended in play(env, steps, lambda _: 0):
         x = features[state]
         value, next_value = w @ x, w @ features[following] * (not terminated)
         z = GAMMA * LAMBDA * z + (1 - size * GAMMA * LAMBDA * z @ x) * x
         w += size * (reward + GAMMA * next_value - old) * z - size * (value - old) * x
-        z, old = (np.zeros(10), 0.0) if ended else (z, next_value)
+        z, old = (0 * z, 0.0) if ended else (z, next_value)
 
 
 def weighted_sampling(env: gym.Env, steps: int) -> None:

@@ -1,4 +1,4 @@
-"""Exploring starts: a finite env whose episodes begin in any state."""
+"""A finite env with other starts: anywhere, for exploring starts, or at one observation."""
 
 import dataclasses
 from typing import Any
@@ -28,11 +28,29 @@ def decision_states(mdp: FiniteMDP) -> np.ndarray:
 
 
 def start_anywhere(env: Any) -> gym.Env:
-    """An env with the same rules and time limit, which starts in a random state to act in.
+    """An env with the same rules and time limit, which starts in a random state to act in."""
+    mdp, time_limit = model_of(env)
+    return _starting_in(decision_states(mdp), mdp, time_limit)
 
-    A crash that sends the agent back to the start still sends it to the original one.
+
+def start_at(env: Any, observation: Any) -> gym.Env:
+    """An env with the same rules and time limit, which starts at this observation.
+
+    Of several states that look alike, each is as likely as when the env itself starts there.
     """
     mdp, time_limit = model_of(env)
+    seen, wanted = mdp.observations.reshape(mdp.n_states, -1), np.ravel(observation)
+    states = np.flatnonzero((seen == wanted).all(axis=1)) if len(wanted) == seen.shape[1] else []
+    if not len(states):
+        raise ValueError(f"No state of this env has the observation {observation!r}")
+    weights = mdp.start[states]
+    return _starting_in(states, mdp, time_limit, weights if weights.any() else None)
+
+
+def _starting_in(
+    states: Any, mdp: FiniteMDP, time_limit: int | None, weights: np.ndarray | None = None
+) -> gym.Env:
+    """A crash that sends the agent back to the start still sends it to the original one."""
     starts, restarts = np.flatnonzero(mdp.start), mdp.next_state == RESTART
     copies = np.where(restarts, len(starts), 1)  # a restart becomes an outcome for each start
     names = "probability", "next_state", "reward", "terminated", "success"
@@ -40,8 +58,8 @@ def start_anywhere(env: Any) -> gym.Env:
     spread = np.repeat(restarts, copies)
     outcomes["next_state"][spread] = np.tile(starts, restarts.sum())
     outcomes["probability"][spread] *= np.tile(mdp.start[starts], restarts.sum())
-    start, states = np.zeros(mdp.n_states), decision_states(mdp)
-    start[states] = 1 / len(states)
+    start = np.zeros(mdp.n_states)
+    start[states] = 1 / len(states) if weights is None else weights / weights.sum()
     offsets = np.append(0, copies.cumsum())[mdp.offsets]
-    anywhere = FiniteEnv(dataclasses.replace(mdp, offsets=offsets, start=start, **outcomes))
-    return anywhere if time_limit is None else gym.wrappers.TimeLimit(anywhere, time_limit)
+    env = FiniteEnv(dataclasses.replace(mdp, offsets=offsets, start=start, **outcomes))
+    return env if time_limit is None else gym.wrappers.TimeLimit(env, time_limit)

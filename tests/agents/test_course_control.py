@@ -7,7 +7,7 @@ from every_agent import Script, small_track
 from scipy.special import softmax
 
 from gym_rlsuite import exact
-from gym_rlsuite.starts import decision_states, start_anywhere
+from gym_rlsuite.starts import decision_states, start_anywhere, start_at
 from rlsuite_agents import (
     DifferentialSARSA,
     DynaQ,
@@ -127,6 +127,16 @@ def test_starting_anywhere_changes_no_value():
     env, anywhere = small_track(), start_anywhere(small_track())
     assert len(decision_states(env.unwrapped.mdp)) == np.count_nonzero(anywhere.unwrapped.mdp.start)
     np.testing.assert_allclose(*(exact.solve(each, 0.9).q_values for each in (env, anywhere)))
+
+
+def test_blackjack_from_one_hand_has_the_books_value():
+    env = start_at(gym.make("Blackjack-v1"), (13, 2, True))
+    assert env.reset(seed=0)[0] in env.observation_space
+    assert exact.policy_return(env, lambda hand: int(hand[0] < 20)) == pytest.approx(
+        -0.277204, abs=1e-6
+    )
+    with pytest.raises(ValueError, match="No state of this env"):
+        start_at(env, (13, 2))
 
 
 @pytest.mark.parametrize(("last_outcome", "expected"), [(False, 3), (True, 7)])
