@@ -29,5 +29,6 @@ class RiverSwimEnv(FiniteEnv):
         probability[0, RIGHT], probability[-1, RIGHT] = (0, 0.4, 0.6), (0.4, 0.6, 0)
         there = np.clip(position[:, None, None] + [-1, 0, 1], 0, n - 1)
         mdp = mdp_of_outcomes(probability, there, reward, start=position == 0)
-        self.geometry = Geometry.chain("Position", range(n), {0: "S"}, actions=["left", "right"])
+        marks, labels = {0: "S", n - 1: "R"}, {"R": "+1"}
+        self.geometry = Geometry.chain("Position", range(n), marks, labels=labels, actions=["left", "right"])
         super().__init__(mdp, render_mode)
