@@ -46,7 +46,7 @@ def mdp_of_outcomes(
 def merged(probability: ArrayLike, next_state: np.ndarray, reward: np.ndarray) -> np.ndarray:
     """Each outcome's probability, with that of equal outcomes moved to the first of them."""
     total = np.full(next_state.shape, probability, float)
-    for first, later in itertools.combinations(range(total.shape[-1]), 2):
+    for first, later in itertools.combinations(range(np.size(total, -1)), 2):
         is_equal = next_state[..., first] == next_state[..., later]
         is_equal &= reward[..., first] == reward[..., later]
         total[is_equal, first] += total[is_equal, later]

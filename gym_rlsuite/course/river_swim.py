@@ -30,5 +30,7 @@ class RiverSwimEnv(FiniteEnv):
         there = np.clip(position[:, None, None] + [-1, 0, 1], 0, n - 1)
         mdp = mdp_of_outcomes(probability, there, reward, start=position == 0)
         marks, labels = {0: "S", n - 1: "R"}, {"R": "+1"}
-        self.geometry = Geometry.chain("Position", range(n), marks, labels=labels, actions=["left", "right"])
+        self.geometry = Geometry.chain(
+            "Position", range(n), marks, labels=labels, actions=["left", "right"]
+        )
         super().__init__(mdp, render_mode)

@@ -88,7 +88,9 @@ def make_gridworld(
         return GridworldEnv(**settings, render_mode=render_mode)
     if second_map is None or change_step is None:
         raise ValueError("second_map and change_step go together")
-    before, after = GridworldEnv(**settings), GridworldEnv(**settings | {"map": second_map})
+    before = GridworldEnv(**settings)
+    settings["map"] = second_map
+    after = GridworldEnv(**settings)
     return ChangingGridworldEnv(before, after, change_step, render_mode)
 
 
