@@ -20,6 +20,7 @@ from rlsuite_agents.prediction.agent import PredictionAgent
 from rlsuite_agents.prediction.monte_carlo import MonteCarloPrediction
 from rlsuite_agents.prediction.td import TDPrediction
 from rlsuite_agents.probes import check_agent
+from rlsuite_agents.reruns import Reruns
 from rlsuite_agents.tabular.agent import TabularAgent
 from rlsuite_agents.tabular.double_q import DoubleQLearning
 from rlsuite_agents.tabular.dyna_q import DynaQ
@@ -59,6 +60,7 @@ __all__ = [
     "RandomFourierFeatures",
     "RegretCallback",
     "Reinforce",
+    "Reruns",
     "TDPrediction",
     "TabularAgent",
     "TabularPolicy",
