@@ -15,6 +15,7 @@ from gym_rlsuite.dynamics import NO_OUTCOME, Dynamics, TableDynamics
 from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.jit import Compiled, compiled
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.rows import unstacked
 from gym_rlsuite.stock import is_library, replaced_method
 from gym_rlsuite.streams import Stream
 
@@ -41,6 +42,15 @@ def _step_table(
     if not 0 <= state[0] < len(table.observations):
         raise IndexError("state[0] has been set to a number that is no state of this env")
     return table.step(state, action, stream)
+
+
+def _step_and_forget(
+    table: TableDynamics, state: np.ndarray, action: int, stream: Stream
+) -> tuple[float, bool, bool]:
+    """Which outcome led to a state has no bearing on what follows."""
+    result = table.step(state, action, stream)
+    state[1] = NO_OUTCOME
+    return result
 
 
 @compiled
@@ -85,6 +95,9 @@ class KernelEnv(gym.Env):
     geometry: Geometry | None = None
     """How the states lie. With it an env has its plots and a viewer."""
 
+    why_stepwise: str | None = None
+    """Set by a subclass whose `step` does more than its dynamics."""
+
     _step_entry: ClassVar[Compiled[..., tuple[float, bool, bool]]] = step_dynamics
 
     def __init_subclass__(cls) -> None:
@@ -113,6 +126,9 @@ class KernelEnv(gym.Env):
         self.episode_return = 0.0
         self.needs_reset = True
         self._n_actions = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
+        self._first_action = (
+            int(action_space.start) if isinstance(action_space, spaces.Discrete) else 0
+        )
         self._blank = np.zeros(observation_space.shape or (), observation_space.dtype)
         self._viewer: Viewer | None = None
         self._compiled_observe: Callable[[Dynamics, np.ndarray, np.ndarray], None] | None = None
@@ -198,13 +214,12 @@ class KernelEnv(gym.Env):
     def checked_action(self, action: Any) -> Any:
         """`action` as the kernels take it. They check no bounds, so this must."""
         try:
-            if 0 <= (index := operator.index(action)) < self._n_actions:
+            if 0 <= (index := operator.index(action) - self._first_action) < self._n_actions:
                 return index
         except TypeError:
             pass
-        raise ValueError(
-            f"The action must be an integer from 0 to {self._n_actions - 1}, not {action!r}"
-        )
+        first, last = self._first_action, self._first_action + self._n_actions - 1
+        raise ValueError(f"The action must be an integer from {first} to {last}, not {action!r}")
 
     def action_masks(self) -> np.ndarray:
         """The allowed actions, as sb3-contrib's MaskablePPO asks for them."""
@@ -247,7 +262,8 @@ class KernelEnv(gym.Env):
     def fits_spaces(self) -> bool:
         """False once someone has given the env spaces of another size than its dynamics have."""
         actions, shape = self.action_space, self.observation_space.shape or ()
-        n_actions = actions.n if isinstance(actions, spaces.Discrete) and not actions.start else 0
+        fits = isinstance(actions, spaces.Discrete) and actions.start == self._first_action
+        n_actions = actions.n if fits else 0  # type: ignore[attr-defined]
         return n_actions == self._n_actions and shape == self._blank.shape
 
     def _bind(self) -> None:
@@ -267,9 +283,8 @@ class FiniteEnv(KernelEnv):
     def __init__(self, mdp: FiniteMDP, render_mode: str | None = None) -> None:
         self._mdp = mdp
         observation_space = copy.deepcopy(mdp.observation_space)  # a space has a generator
-        action_space: spaces.Space = spaces.Discrete(mdp.n_actions)
         super().__init__(
-            mdp.dynamics, np.zeros(2, np.int64), observation_space, action_space, render_mode
+            mdp.dynamics, np.zeros(2, np.int64), observation_space, mdp.action_space, render_mode
         )
 
     @property
@@ -286,6 +301,8 @@ class FiniteEnv(KernelEnv):
 
     def observation(self) -> Any:
         table, state = self._mdp.observations, self._state.item(0)
+        if self._mdp.observation_space.shape is None:
+            return unstacked(self._mdp.observation_space, table[state])
         return table.item(state) if table.ndim == 1 else table[state].copy()
 
     def info(self) -> dict[str, Any]:
@@ -300,6 +317,13 @@ class FiniteEnv(KernelEnv):
         if (masks := self._mdp.action_mask) is None:
             return {}
         return {"action_mask": masks[states[:, 0]].astype(np.int8)}
+
+    def in_python(self, generator: Any) -> dict[str, Any]:
+        """The attributes with which the kernels run as Python, on any object like a generator."""
+        kernels = {"_compiled_reset": reset_dynamics.function, "_compiled_step": _step_and_forget}
+        return (
+            super().__getstate__() | kernels | {"_bound_generator": generator, "_stream": generator}
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_dynamics": None}  # the model's arrays, a second time

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from gym_rlsuite.dynamics import RESTART, TableDynamics
 from gym_rlsuite.mdp_forms import Names, array_fields, describe, transition_fields
-from gym_rlsuite.rows import RowIndex
+from gym_rlsuite.rows import RowIndex, as_numbers, is_numbered
 
 _DTYPES = {
     "offsets": np.int64,
@@ -49,10 +49,14 @@ class FiniteMDP:
     action_mask: np.ndarray | None = None
     state_names: Names = None  # by number, if they were given names
     action_names: Names = None
+    first_action: int = 0  # what the env calls the action that is 0 here
+    hidden: str = ""  # what states with one observation differ in, for messages
 
     def __post_init__(self) -> None:
         next_state = np.asarray(self.next_state)  # as given: casting it would hide a fault
-        for name, dtype in (_DTYPES | {"observations": self.observation_space.dtype}).items():
+        space = self.observation_space
+        dtypes = _DTYPES | {"observations": None if space.shape is None else space.dtype}
+        for name, dtype in dtypes.items():
             if getattr(self, name) is not None:
                 with np.errstate(invalid="ignore"):
                     self._store(name, np.ascontiguousarray(np.asarray(getattr(self, name)), dtype))
@@ -104,16 +108,33 @@ class FiniteMDP:
     @cached_property
     def rows(self) -> np.ndarray:
         """Each state's row in a public array by state, such as a Q-table."""
-        if isinstance(self.observation_space, spaces.Box):
-            return np.arange(self.n_states)
-        return RowIndex(self.observation_space).rows(self.observations)
+        if is_numbered(self.observation_space):
+            return RowIndex(self.observation_space).rows(self.observations)
+        rows: dict[bytes, int] = {}
+        return np.array([rows.setdefault(each.tobytes(), len(rows)) for each in self.numbers])
 
-    @property
+    @cached_property
     def n_rows(self) -> int:
         """The length of a public array by state, unreachable observations included."""
-        if isinstance(self.observation_space, spaces.Box):
-            return self.n_states
-        return RowIndex(self.observation_space).n_rows
+        if is_numbered(self.observation_space):
+            return RowIndex(self.observation_space).n_rows
+        return int(self.rows.max()) + 1
+
+    @cached_property
+    def has_hidden_state(self) -> bool:
+        """Whether some states share an observation."""
+        return not np.diff(np.sort(self.rows)).all()
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """`observations`, with any `Dict` among them as a vector."""
+        if self.observations.dtype != object:
+            return self.observations
+        return np.array([as_numbers(self.observation_space, each) for each in self.observations])
+
+    @property
+    def action_space(self) -> spaces.Discrete:
+        return spaces.Discrete(self.n_actions, start=self.first_action)
 
     @cached_property
     def dynamics(self) -> TableDynamics:
@@ -128,7 +149,7 @@ class FiniteMDP:
             self.success,
             start_states,
             np.cumsum(self.start[start_states]),
-            self.observations,
+            self.numbers,
             self.action_mask,
         )
 

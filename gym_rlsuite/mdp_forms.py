@@ -79,7 +79,9 @@ def transition_fields(transitions: Any, start: Any, action_mask: Any) -> dict[st
             raise ValueError(f"action_mask must have shape {shape}, not {given}")
         mask[: len(by_state)] &= np.asarray(action_mask, bool)
     outcomes = Outcomes(*np.array(rows, float).reshape(-1, 6).T)
-    fields = _fields(outcomes, mask, _start(start, states), keeps_mask=action_mask is not None)
+    fields = outcome_fields(
+        outcomes, mask, _start(start, states), keeps_mask=action_mask is not None
+    )
     return fields | {"state_names": _names(states), "action_names": _names(actions)}
 
 
@@ -110,7 +112,9 @@ def array_fields(P: Any, R: Any, order: str | None, start: Any) -> dict[str, Any
     ending = np.broadcast_arrays(last, 1, last // row.shape[1], by_pair.ravel()[last], 1)
     columns = np.hstack([moving, np.array(ending)])
     outcomes = Outcomes._make([*columns, np.full(columns.shape[1], np.nan)])
-    return _fields(outcomes, mask, _start(start, _numbered(range(n_states))), keeps_mask=False)
+    return outcome_fields(
+        outcomes, mask, _start(start, _numbered(range(n_states))), keeps_mask=False
+    )
 
 
 def _rewards(
@@ -127,8 +131,13 @@ def _rewards(
     raise ValueError(f"R must have shape {row.shape}, {row.shape[:1]} or {shape}, not {given}")
 
 
-def _fields(
-    outcomes: Outcomes, mask: np.ndarray, start: np.ndarray, *, keeps_mask: bool
+def outcome_fields(
+    outcomes: Outcomes,
+    mask: np.ndarray,
+    start: np.ndarray,
+    *,
+    keeps_mask: bool,
+    ends_on_arrival: bool = True,
 ) -> dict[str, Any]:
     """A state with no outcomes is terminal. A masked action with none stays put, at a loss."""
     n_states, n_actions = mask.shape
@@ -137,7 +146,8 @@ def _fields(
     is_terminal = is_empty.all(axis=1)
     mask = mask | (is_terminal & ~mask.any(axis=1))[:, None]
     reward, state = outcomes.reward, pair // n_actions
-    terminated = (outcomes.terminated != 0) | (is_terminal[next_state] & (next_state != RESTART))
+    is_arrival = is_terminal[next_state] & (next_state != RESTART)
+    terminated = (outcomes.terminated != 0) | (is_arrival & ends_on_arrival)
     arrives = terminated & (next_state != state)  # not a terminal state's own loop
     pays_well = (reward > 0) | (reward >= reward.max(initial=-np.inf, where=arrives))
     success = np.where(np.isnan(outcomes.success), terminated & pays_well, outcomes.success)

@@ -1,6 +1,8 @@
 """The order of rows in a Q-table, or in any other array by state."""
 
+import copy
 import math
+import zlib
 from typing import Any
 
 import numpy as np
@@ -49,14 +51,18 @@ class RowIndex:
 
 
 class ListedRows:
-    """Numbers the observations of a finite env whose space is a `Box`, in the order given."""
+    """Numbers the observations of a finite env whose space has no order of its own, as given.
 
-    def __init__(self, observations: np.ndarray) -> None:
+    :param observations: all of them, in an array. Those that have parts go by `as_numbers`.
+    """
+
+    def __init__(self, observations: np.ndarray, space: spaces.Space) -> None:
         self.n_rows, self._dtype, self._listed = len(observations), observations.dtype, observations
-        self._rows = {each.tobytes(): row for row, each in enumerate(observations)}
+        self.space = space
+        self._rows = {self._key(each): row for row, each in enumerate(observations)}
 
     def row(self, observation: Any) -> int:
-        row = self._rows.get(np.asarray(observation, self._dtype).tobytes())
+        row = self._rows.get(self._key(observation))
         if row is None:
             raise ValueError(f"The observation {observation} is none of this table's states")
         return row
@@ -66,6 +72,73 @@ class ListedRows:
 
     def observations(self, rows: Any) -> np.ndarray:
         return self._listed[rows]
+
+    def _key(self, observation: Any) -> bytes:
+        if self.space.shape is None and not isinstance(observation, np.ndarray):
+            observation = as_numbers(self.space, observation)
+        return (np.asarray(observation, self._dtype) + self._dtype.type(0)).tobytes()  # no -0.0
+
+
+def is_numbered(space: spaces.Space | None) -> bool:
+    """Whether `RowIndex` takes the space. The rows of any other are the observations that occur."""
+    if isinstance(space, spaces.Tuple):
+        return all(map(is_numbered, space))
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def parts_of(space: spaces.Space, observation: Any) -> list[tuple[spaces.Space, Any]]:
+    """The innermost spaces of a `Dict` or a `Tuple`, each with its part of an observation."""
+    if isinstance(space, spaces.Dict):
+        return [part for name in space for part in parts_of(space[name], observation[name])]
+    if isinstance(space, spaces.Tuple):
+        pairs = zip(space, observation, strict=True)
+        return [part for pair in pairs for part in parts_of(*pair)]
+    return [(space, observation)]
+
+
+def as_numbers(space: spaces.Space, observation: Any) -> np.ndarray:
+    """One observation as a vector, with its parts side by side. A text is a checksum."""
+    parts = [
+        [zlib.crc32(value.encode())] if isinstance(value, str) else np.asarray(value, part.dtype)
+        for part, value in parts_of(space, observation)
+    ]
+    return np.concatenate(parts, axis=None, dtype=float)
+
+
+def stacked(space: spaces.Space, observations: list[Any]) -> np.ndarray:
+    """As `FiniteMDP.observations` holds them: as objects, unless an array of numbers will do."""
+    if space.shape is not None:
+        return np.array(observations, space.dtype)
+    if is_numbered(space):
+        return np.array([_flat(each) for each in observations], np.int64)
+    return np.fromiter(observations, object, len(observations))
+
+
+def batched(space: spaces.Space, observations: np.ndarray) -> Any:
+    """Some of `stacked`'s observations as a VecEnv gives them: a `Dict` as a dict of arrays."""
+    if observations.dtype != object:
+        return observations.copy()
+
+    def batch(space: spaces.Space, values: list[Any]) -> Any:
+        if isinstance(space, spaces.Dict):
+            return {name: batch(space[name], [each[name] for each in values]) for name in space}
+        if isinstance(space, spaces.Tuple):
+            return tuple(map(batch, space, map(list, zip(*values, strict=True))))
+        return np.array(values)
+
+    return batch(space, list(observations))
+
+
+def unstacked(space: spaces.Space, observation: Any) -> Any:
+    """A fresh copy of one of `stacked`'s observations, in the form that the env gives."""
+    if isinstance(space, spaces.Tuple) and isinstance(observation, np.ndarray):
+        sizes = [len(_axes(part)) for part in space]
+        parts = np.split(observation, np.cumsum(sizes)[:-1])
+        return tuple(map(unstacked, space, parts))
+    if isinstance(space, spaces.Discrete):
+        return np.asarray(observation).item()
+    copied = copy.deepcopy(observation)
+    return copied if space.shape is None else copied.reshape(space.shape)
 
 
 def _flat(observation: Any) -> list[Any]:
@@ -83,7 +156,12 @@ def _axes(space: spaces.Space) -> list[tuple[int, int]]:
         return list(zip(space.nvec.ravel().tolist(), space.start.ravel().tolist(), strict=True))
     if isinstance(space, spaces.Tuple):
         return [axis for part in space for axis in _axes(part)]
-    raise ValueError(
-        f"A table needs Discrete, MultiDiscrete or Tuple observations, not {space}. "
-        'For continuous ones use "LinearPolicy" (LinearQLearning) or "MlpPolicy" (PERDoubleDQN).'
+    raise ValueError(needs_finite(space))
+
+
+def needs_finite(space: spaces.Space | None) -> str:
+    return (
+        f"A table needs Discrete, MultiDiscrete or Tuple observations, or an env that can be "
+        f'tabulated, not {space}. For continuous ones use "LinearPolicy" (LinearQLearning) or '
+        '"MlpPolicy" (PERDoubleDQN).'
     )

@@ -1,4 +1,4 @@
-"""A time limit that shrinks."""
+"""Time limits of other kinds than Gymnasium's."""
 
 from typing import Any
 
@@ -6,6 +6,15 @@ import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
 from gym_rlsuite import checks
+
+
+class TerminatingTimeLimit(TimeLimit):
+    """Reports the limit as `terminated`, as many a hand-written env does."""
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = super().step(action)
+        is_time = self._elapsed_steps >= self._max_episode_steps  # type: ignore[operator]
+        return observation, reward, terminated or is_time, truncated and not is_time, info
 
 
 class ShrinkingTimeLimit(TimeLimit):

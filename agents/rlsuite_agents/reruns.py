@@ -58,7 +58,9 @@ class Reruns:
         held = [each.generator for each in parts if isinstance(each, Stream)]
         self._generators = {name: g for name, g in model.generators.items() if g in held}
         self._env_generator = np.random.default_rng(self._twin.env.np_random.bit_generator)
-        self._tally = np.array([(0.0, 0, sub_env.time_limit, 0, False, False)], TALLY)
+        self._tally = np.array(
+            [(0.0, 0, sub_env.time_limit, sub_env.terminal_step, 0, False, False)], TALLY
+        )
         space, state = setup.env.observation_space, np.array([self._twin.read()])
         self._envs = SubEnvs(
             state,

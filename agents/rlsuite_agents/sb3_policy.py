@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
 from gym_rlsuite.exact.policies import HISTORY
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.rows import is_numbered
 from gym_rlsuite.stock import replaced_method
 
 
@@ -53,7 +53,7 @@ class SB3Policy:
     def why_no_table(self, mdp: FiniteMDP) -> str | None:
         if hasattr(self.network, "lstm_actor"):
             return f"is recurrent: it {HISTORY}"
-        if isinstance(mdp.observation_space, spaces.Box) and self._saw_normalized(mdp):
+        if not is_numbered(mdp.observation_space) and self._saw_normalized(mdp):
             return (
                 "was trained under VecNormalize, so it would misread raw observations. Pass "
                 "lambda obs: model.predict(vec_normalize.normalize_obs(obs), deterministic=True)"
@@ -84,6 +84,8 @@ class SB3Policy:
         raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
         if raw is None or seen is None:
             return getattr(model, "saw_normalized_observations", False)
+        if isinstance(raw, dict):
+            return any(not np.array_equal(raw[name], seen[name]) for name in raw)
         states = {observation.tobytes() for observation in mdp.observations}
         if raw[0].tobytes() in states:
             return seen[0].tobytes() not in states

@@ -3,6 +3,7 @@
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.exact.envs import Task, has_model, model_of
 from gym_rlsuite.exact.gain import optimal_gain, policy_gain
+from gym_rlsuite.exact.hidden import HiddenState
 from gym_rlsuite.exact.optimum import Solution, optimal_return, solve
 from gym_rlsuite.exact.regret import (
     Diagnosis,
@@ -23,6 +24,7 @@ __all__ = [
     "Evaluation",
     "FiniteEnv",
     "FiniteMDP",
+    "HiddenState",
     "Solution",
     "Task",
     "action_values",

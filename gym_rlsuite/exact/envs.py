@@ -9,7 +9,9 @@ import numpy as np
 
 from gym_rlsuite import checks
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.tabulation import task_of
 from gym_rlsuite.twins import SubEnv, inspect_env
+from gym_rlsuite.twins.inspection import are_equal
 
 
 class Task(NamedTuple):
@@ -20,12 +22,13 @@ class Task(NamedTuple):
 def model_of(env: Any, time_limit: bool | int = True) -> Task:
     """The `FiniteMDP` and time limit of an env, its id, a `DummyVecEnv` or a `FiniteMDP`.
 
-    `time_limit` is True for the env's own, False for none, or a number of steps. A `ValueError`
-    names any wrapper or option that the model would not reflect.
+    `time_limit` is True for the env's own, False for none, or a number of steps. An env that is
+    not known is tabulated, if that is quick. Otherwise a `ValueError` gives the cause.
     """
     if isinstance(time_limit, bool | np.bool_):
         return _task_of(env, bool(time_limit))
-    return Task(_task_of(env, False).mdp, checks.integer("time_limit", time_limit, 1))
+    steps = checks.integer("time_limit", time_limit, 1)
+    return Task(_task_of(env, False, steps).mdp, steps)
 
 
 def has_model(env: Any) -> bool:
@@ -37,7 +40,7 @@ def has_model(env: Any) -> bool:
     return True
 
 
-def _task_of(env: Any, timed: bool) -> Task:
+def _task_of(env: Any, timed: bool, steps: int = 0) -> Task:
     if isinstance(env, FiniteMDP):
         return Task(env, None)
     if isinstance(env, str):
@@ -45,10 +48,12 @@ def _task_of(env: Any, timed: bool) -> Task:
     if hasattr(env, "predict"):
         raise ValueError(f"{type(env).__name__} is a model, but the env must come first")
     found = inspect_env(env)
+    if found.unknown and found.unknown_envs:
+        return _tabulated(found.unknown_envs, timed, steps)
     if found.unknown:
         raise ValueError(
-            f"No exact model: {found.unknown}. Exact answers need a finite env as gym.make gives "
-            "it, a DummyVecEnv of such, or a FiniteMDP"
+            f"No exact model: {found.unknown}. Exact answers need a finite env, a DummyVecEnv of "
+            "equal ones, or a FiniteMDP"
         )
     first = found.sub_envs[0]
     if first.twin.mdp is None:
@@ -66,6 +71,14 @@ def _task_of(env: Any, timed: bool) -> Task:
     return Task(
         first.twin.mdp, None if first.time_limit == math.inf else math.ceil(first.time_limit)
     )
+
+
+def _tabulated(envs: list[gym.Env], timed: bool, steps: int) -> Task:
+    (mdp, limit), *others = [task_of(env, steps) for env in envs]
+    for other, its_limit in others:
+        if not are_equal(mdp.dynamics, other.dynamics) or (timed and its_limit != limit):
+            raise ValueError("No exact model: the sub-environments differ")
+    return Task(mdp, limit if timed else None)
 
 
 def _has_its_models_masks(sub_env: SubEnv) -> bool:

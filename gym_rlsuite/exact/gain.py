@@ -17,12 +17,15 @@ from gym_rlsuite.exact import graph, iteration
 from gym_rlsuite.exact.bellman import table_of
 from gym_rlsuite.exact.endless import policy_chain
 from gym_rlsuite.exact.envs import model_of
+from gym_rlsuite.exact.hidden import choices_for, hidden_state, observing_optimum
 from gym_rlsuite.exact.linear import IllConditioned, Values, advantages
+from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play
 from gym_rlsuite.exact.policies import choices_of
 from gym_rlsuite.exact.problem import Problem, problem_of, renumbered
 from gym_rlsuite.exact.solver import TOLERANCE, optimum_of
 
+_PATIENT = 1 - 1e-6  # a discount at which the best policy is likely to have the best gain too
 _HORIZONS = 10.0 ** np.repeat([3, 6, 9, 12], [1, 3, 3, 5])
 
 
@@ -32,7 +35,16 @@ def optimal_gain(env: Any) -> float:
     An episode that ends is followed by the next, and the time limit plays no part. The error is
     proved to be under 1e-9 of the largest mean reward, or a `ValueError` gives the bounds.
     """
-    return _gain(problem_of(table_of(model_of(env, False).mdp), 1.0))
+    mdp = model_of(env, False).mdp
+    best = _gain(problem_of(table_of(mdp), 1.0))
+    if mdp.has_hidden_state:
+        policy = observing_optimum(
+            mdp, _PATIENT, None, Planner(table_of(mdp), _PATIENT).start_value()
+        )
+        earned = _gain(policy_chain(table_of(mdp), 1.0, *choices_for(policy)))
+        if earned < best - 1e-9 * max(abs(best), 1e-3):
+            raise hidden_state(mdp, best, earned)
+    return best
 
 
 def policy_gain(env: Any, policy: Any, *, deterministic: bool = True) -> float:

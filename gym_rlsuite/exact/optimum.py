@@ -6,9 +6,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gym_rlsuite import checks
-from gym_rlsuite.exact.bellman import START, table_of
+from gym_rlsuite.exact.bellman import START, action_values, table_of
 from gym_rlsuite.exact.envs import model_of
+from gym_rlsuite.exact.hidden import choices_for, mean_by_row, observing_optimum
 from gym_rlsuite.exact.planner import Planner
+from gym_rlsuite.exact.play import Play
 from gym_rlsuite.exact.solver import TOLERANCE
 from gym_rlsuite.exact.timed import timed_optimum
 from gym_rlsuite.mdp import FiniteMDP
@@ -35,15 +37,22 @@ def solve(env: Any, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> Solu
     mdp = model_of(env, False).mdp
     check_table_size(mdp)
     planner = Planner(table_of(mdp), checked_gamma(gamma), checks.number("tolerance", tolerance, 0))
-    return Solution(
-        by_row(mdp, planner.optimum[:START], np.nan),
-        by_row(mdp, planner.action_values(planner.optimum), np.nan),
-        by_row(mdp, planner.optimal_policy, 0),
-    )
+    values, q_values = planner.optimum[:START], planner.action_values(planner.optimum)
+    policy = planner.optimal_policy
+    if mdp.has_hidden_state:
+        policy = observing_optimum(mdp, planner.gamma, None, planner.start_value())
+        play = Play(mdp, None, choices_for(policy), planner.gamma)
+        values, q_values = values_by_row(play), action_values_by_row(play)
+    else:
+        values, q_values = by_row(mdp, values, np.nan), by_row(mdp, q_values, np.nan)
+    return Solution(values, q_values, by_row(mdp, policy, 0) + mdp.first_action)
 
 
 def optimal_return(env: Any, gamma: float = 1.0, time_limit: bool | int = True) -> float:
-    """The best expected return from the start. Under a limit, the policy may watch the clock."""
+    """The best expected return from the start. Under a limit, the policy may watch the clock.
+
+    Where states look alike, it answers only if a policy on observations earns that much.
+    """
     mdp, limit = model_of(env, time_limit)
     return best_return(mdp, checked_gamma(gamma), limit)
 
@@ -53,6 +62,8 @@ def best_return(mdp: FiniteMDP, gamma: float, time_limit: int | None) -> float:
     if (gamma, time_limit) not in known:
         planner = Planner(table_of(mdp), gamma)
         best = timed_optimum(planner, time_limit) if time_limit else planner.start_value()
+        if mdp.has_hidden_state:
+            observing_optimum(mdp, gamma, time_limit, best)
         known[gamma, time_limit] = float(best)
     return known[gamma, time_limit]
 
@@ -67,6 +78,21 @@ def check_table_size(mdp: FiniteMDP) -> None:
             f"A table of {mdp.n_rows:,} rows x {mdp.n_actions} actions is past the limit of "
             f"{MAX_TABLE_ENTRIES:,} entries. optimal_return, policy_return and evaluate need none"
         )
+
+
+def values_by_row(play: Play) -> np.ndarray:
+    return _mean_by_row(play, play.values()[:START])
+
+
+def action_values_by_row(play: Play) -> np.ndarray:
+    return _mean_by_row(play, action_values(play.table, play.gamma, play.values()))
+
+
+def _mean_by_row(play: Play, by_state: np.ndarray) -> np.ndarray:
+    check_table_size(play.mdp)
+    if play.mdp.has_hidden_state:
+        by_state = mean_by_row(play.mdp, by_state, play.choices)
+    return by_row(play.mdp, by_state, np.nan)
 
 
 def by_row(mdp: FiniteMDP, by_state: np.ndarray, elsewhere: float) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.rows import batched, is_numbered, unstacked
 from gym_rlsuite.stock import replaced_method
 
 _BATCH = 4096
@@ -63,16 +64,17 @@ def choices_of(policy: Any, mdp: FiniteMDP, deterministic: bool) -> Choices:
 
 
 def _from_actions(actions: np.ndarray, mdp: FiniteMDP) -> Choices:
-    is_valid = (actions >= 0) & (actions < mdp.n_actions)
+    first, last = mdp.first_action, mdp.first_action + mdp.n_actions - 1
+    is_valid = (actions >= first) & (actions <= last)
     if actions.dtype.kind == "f":
         is_valid &= actions == np.floor(actions)
     if not is_valid.all():
         state = is_valid.argmin()
         raise ValueError(
-            f"The action must be an integer from 0 to {mdp.n_actions - 1}, but the policy gives "
+            f"The action must be an integer from {first} to {last}, but the policy gives "
             f"{actions[state]} for the observation {mdp.observations[state]}"
         )
-    return Choices(actions.astype(np.int64).reshape(-1, 1), np.ones((mdp.n_states, 1)))
+    return Choices(actions.astype(np.int64).reshape(-1, 1) - first, np.ones((mdp.n_states, 1)))
 
 
 def _from_probabilities(weights: np.ndarray, mdp: FiniteMDP) -> Choices:
@@ -118,7 +120,8 @@ def _check_model(model: Any, mdp: FiniteMDP) -> None:
             f"If that is because it stacks frames, it {HISTORY}"
         )
     actions = getattr(model, "action_space", None)
-    if actions is not None and getattr(actions, "n", None) != mdp.n_actions:
+    found = getattr(actions, "n", None), getattr(actions, "start", 0)
+    if actions is not None and found != (mdp.n_actions, mdp.first_action):
         raise ValueError(f"{name} was built for {actions}, not for {mdp.n_actions} actions")
     if (adapter := adapter_of(model)) and (reason := adapter.why_no_table(mdp)):
         raise ValueError(f"{name} {reason}")
@@ -132,9 +135,9 @@ def _fits(theirs: spaces.Space, ours: spaces.Space) -> bool:
 
 def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     # Rows alone say nothing of masks, nor of which maze a table was made for.
-    rows_suffice = mdp.action_mask is None and not isinstance(mdp.observation_space, spaces.Box)
+    rows_suffice = mdp.action_mask is None and is_numbered(mdp.observation_space)
     if deterministic and rows_suffice and _has_shortcut(model, "greedy_actions"):
-        return np.asarray(model.greedy_actions(mdp.rows))
+        return np.asarray(model.greedy_actions(mdp.rows)) + mdp.first_action
     if _has_shortcut(model, "action_probabilities"):
         return _in_batches(model.action_probabilities, mdp, _probabilities, deterministic)
     if deterministic:
@@ -163,6 +166,10 @@ class _Batch(NamedTuple):
     masks: np.ndarray | None
 
     @property
+    def inputs(self) -> Any:
+        return batched(self.mdp.observation_space, self.observations)
+
+    @property
     def keywords(self) -> dict[str, Any]:
         return {} if self.masks is None else {"action_masks": self.masks}
 
@@ -176,12 +183,12 @@ def _in_batches(
     for first in range(0, mdp.n_states, _BATCH):
         part = slice(first, first + _BATCH)
         allowed = None if masks is None else masks[part].copy()
-        answers.append(ask(method, _Batch(mdp, mdp.observations[part].copy(), allowed), option))
+        answers.append(ask(method, _Batch(mdp, mdp.observations[part], allowed), option))
     return np.concatenate(answers)
 
 
 def _probabilities(method: Callable[..., Any], batch: _Batch, deterministic: bool) -> np.ndarray:
-    return np.asarray(method(batch.observations, deterministic, **batch.keywords))
+    return np.asarray(method(batch.inputs, deterministic, **batch.keywords))
 
 
 def _predict(predict: Callable[..., Any], batch: _Batch, deterministic: bool) -> np.ndarray:
@@ -193,7 +200,7 @@ def _predict(predict: Callable[..., Any], batch: _Batch, deterministic: bool) ->
 
     # A predict that takes no batch can fail in any way. A real fault shows again when asked singly.
     with contextlib.suppress(Exception):
-        actions = np.asarray(_action_in(ask(batch.observations, **batch.keywords)))
+        actions = np.asarray(_action_in(ask(batch.inputs, **batch.keywords)))
         if actions.shape == (len(batch.observations),):
             return actions
     return _ask_singly(ask, batch.mdp, batch.observations, batch.masks)
@@ -203,8 +210,8 @@ def _ask_singly(
     ask: Callable[..., Any], mdp: FiniteMDP, observations: np.ndarray, masks: np.ndarray | None
 ) -> np.ndarray:
     each: Any = observations.tolist() if observations.ndim == 1 else observations.copy()
-    if isinstance(mdp.observation_space, spaces.Tuple):
-        each = map(tuple, observations.tolist())
+    if mdp.observation_space.shape is None:
+        each = [unstacked(mdp.observation_space, seen) for seen in observations]
     if masks is None:
         return np.array([_action_in(ask(observation)) for observation in each])
     pairs = zip(each, masks, strict=True)

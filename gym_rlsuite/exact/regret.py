@@ -8,7 +8,13 @@ from gym_rlsuite.exact import graph
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.bellman import action_values as backups
 from gym_rlsuite.exact.envs import model_of
-from gym_rlsuite.exact.optimum import best_return, by_row, check_table_size, checked_gamma
+from gym_rlsuite.exact.optimum import (
+    action_values_by_row,
+    best_return,
+    check_table_size,
+    checked_gamma,
+    values_by_row,
+)
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play, never_ends
 from gym_rlsuite.exact.policies import choices_of
@@ -86,10 +92,11 @@ def policy_return(
 def state_values(
     env: Any, policy: Any, gamma: float = 1.0, *, deterministic: bool = True
 ) -> np.ndarray:
-    """The policy's expected return from each row, without the time limit. NaN for no state."""
-    play = _play(env, policy, gamma, False, deterministic)
-    check_table_size(play.mdp)
-    return by_row(play.mdp, play.values()[:START], np.nan)
+    """The policy's expected return from each row, without the time limit. NaN for no state.
+
+    Of states that look alike, it is the mean over the policy's visits to them.
+    """
+    return values_by_row(_play(env, policy, gamma, False, deterministic))
 
 
 def action_values(
@@ -99,9 +106,7 @@ def action_values(
 
     The time limit plays no part. A masked action has minus infinity, unless the policy takes it.
     """
-    play = _play(env, policy, gamma, False, deterministic)
-    check_table_size(play.mdp)
-    return by_row(play.mdp, backups(play.table, play.gamma, play.values()), np.nan)
+    return action_values_by_row(_play(env, policy, gamma, False, deterministic))
 
 
 def evaluate(
@@ -135,13 +140,18 @@ def diagnose(
     column = np.where(is_blamed, shares.argmax(axis=1), choices.weights.argmax(axis=1))
     action = choices.actions[np.arange(mdp.n_states), column]
     blame = _product(visits, shares.sum(axis=1))
+    best_action = np.where(is_blamed, planner.optimal_policy, action)
+    # Of states that look alike, the one most to blame speaks for the row.
+    order = np.argsort(blame, kind="stable") if mdp.has_hidden_state else np.arange(mdp.n_states)
+    actions = np.zeros((2, mdp.n_rows), np.int64)
+    actions[:, mdp.rows[order]] = action[order], best_action[order]
     return Diagnosis(
         *evaluation,
         _difference(evaluation.regret, float(blame.sum())),
-        by_row(mdp, visits, 0),
-        by_row(mdp, blame, 0),
-        by_row(mdp, action, 0),
-        by_row(mdp, np.where(is_blamed, planner.optimal_policy, action), 0),
+        np.bincount(mdp.rows, visits, mdp.n_rows),
+        np.bincount(mdp.rows, blame, mdp.n_rows),
+        actions[0] + mdp.first_action,
+        actions[1] + mdp.first_action,
         play.gamma,
     )
 

@@ -11,7 +11,7 @@ from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.twins.registry import find_twin
 from gym_rlsuite.twins.twin import Twin
-from gym_rlsuite.wrappers import ShrinkingTimeLimit
+from gym_rlsuite.wrappers import ShrinkingTimeLimit, TerminatingTimeLimit
 
 # By exact name, since a subclass may do anything, and since SB3 may not be imported here.
 _TIME_LIMITS = {"gymnasium.wrappers.common.TimeLimit", "rl_zoo3.gym_patches.PatchedTimeLimit"}
@@ -44,6 +44,8 @@ class SubEnv:
     time_limits: list[Any] = field(default_factory=list)
     shrinking: ShrinkingTimeLimit | None = None
     monitor: Any = None
+    terminal_step: float = math.inf
+    """A time limit that is reported as `terminated`."""
 
     @property
     def time_limit(self) -> float:
@@ -57,6 +59,8 @@ class Inspection:
     """All with equal dynamics. Empty if the env is `unknown`."""
     unknown: str | None = None
     """Why no twin describes the env."""
+    unknown_envs: list[gym.Env] = field(default_factory=list)
+    """The sub-environments, if the cause lies in them and not in a VecEnv around them."""
     onlooker: str | None = None
     """A wrapper that changes nothing, but keeps a record of its own of every step."""
     stepwise: str | None = None
@@ -71,9 +75,9 @@ class Inspection:
 
 def inspect_env(env: Any) -> Inspection:
     """Look at a Gymnasium env, or at one of SB3's VecEnvs, as it stands now."""
-    found = Inspection()
+    found = Inspection(unknown_envs=[env] if isinstance(env, gym.Env) else [])
     if reason := _add(env, found) if isinstance(env, gym.Env) else _add_all(env, found):
-        return Inspection(unknown=reason)
+        return Inspection(unknown=reason, unknown_envs=found.unknown_envs)
     return found
 
 
@@ -84,6 +88,20 @@ def wrappers_of(env: gym.Env) -> list[Any]:
         wrappers.append(env)
         env = env.env
     return wrappers
+
+
+def only_looks_on(layer: gym.Env) -> bool:
+    """Whether it is a stock wrapper that changes nothing."""
+    is_listed = _full_name(type(layer)) in _MONITORS | _CHECKERS | _ONLOOKERS
+    return is_listed and not replaced_method(layer, _WRAPPER_METHODS)
+
+
+def time_limit_of(layer: Any) -> int | None:
+    """If it is a stock time limit."""
+    is_stock = _full_name(type(layer)) in _TIME_LIMITS and not replaced_method(
+        layer, _WRAPPER_METHODS
+    )
+    return math.ceil(layer._max_episode_steps) if is_stock else None
 
 
 def _add_all(vec_env: Any, found: Inspection) -> str | None:
@@ -101,9 +119,10 @@ def _add_all(vec_env: Any, found: Inspection) -> str | None:
         return _add_all(vec_env.venv, found)
     for env in vec_env.envs:
         if reason := _add(env, found):
+            found.unknown_envs = vec_env.envs
             return reason
     first, *others = found.sub_envs
-    if not all(_are_equal(first.twin.dynamics, other.twin.dynamics) for other in others):
+    if not all(are_equal(first.twin.dynamics, other.twin.dynamics) for other in others):
         return "the sub-environments differ"
     if any((first.monitor is None) != (other.monitor is None) for other in others):
         found.onlooker = "only some sub-environments have a Monitor"
@@ -126,6 +145,8 @@ def _add(env: gym.Env, found: Inspection) -> str | None:
     if isinstance(base, KernelEnv) and (method := replaced_method(base, ["info"])):
         found.own_info = True
         found.stepwise = f"{method} has been replaced"
+    if isinstance(base, KernelEnv) and base.why_stepwise:
+        found.stepwise = base.why_stepwise
     if base.render_mode == "human":
         found.stepwise = 'render_mode="human" draws every step'
     found.sub_envs.append(sub_env)
@@ -137,6 +158,9 @@ def _add_wrapper(wrapper: Any, sub_env: SubEnv, found: Inspection) -> str | None
     is_outermost = not (sub_env.time_limits or sub_env.shrinking)
     if kind in _TIME_LIMITS:
         sub_env.time_limits.append(wrapper)
+    elif type(wrapper) is TerminatingTimeLimit:
+        sub_env.time_limits.append(wrapper)
+        sub_env.terminal_step = min(sub_env.terminal_step, wrapper._max_episode_steps)
     elif type(wrapper) is ShrinkingTimeLimit and is_outermost:
         sub_env.shrinking = wrapper
     elif kind in _MONITORS and is_outermost and sub_env.monitor is None:
@@ -155,9 +179,9 @@ def _full_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
-def _are_equal(first: Any, second: Any) -> bool:
+def are_equal(first: Any, second: Any) -> bool:
     if first is second:
         return True
     if isinstance(first, tuple):
-        return type(first) is type(second) and all(map(_are_equal, first, second))
+        return type(first) is type(second) and all(map(are_equal, first, second))
     return np.array_equal(first, second)

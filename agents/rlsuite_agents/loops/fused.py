@@ -13,6 +13,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from gym_rlsuite.dynamics import Dynamics
+from gym_rlsuite.rows import batched
 from gym_rlsuite.streams import stream_array
 from gym_rlsuite.twins import SubEnv
 from rlsuite_agents.core.lean import episode_info, episode_infos
@@ -79,7 +80,8 @@ class FusedLoop:
         tallies = []
         for each in self.envs:
             steps, episode_return = sub_envs.position(each)
-            tallies.append((episode_return, steps, sub_envs.present_limit(each), 0, False, False))
+            limits = sub_envs.present_limit(each), each.terminal_step
+            tallies.append((episode_return, steps, *limits, 0, False, False))
         states = np.array([each.twin.read() for each in self.envs])
         return SubEnvs(
             states,
@@ -134,8 +136,14 @@ class FusedLoop:
         if first.twin.reports_success:
             state.recent_successes += (recent["success"] > 0).tolist()
 
-    def _observations(self) -> np.ndarray:
-        return np.array([each.twin.observation() for each in self.envs], self.scratch.dtype)
+    def _observations(self) -> Any:
+        space, seen = (
+            self.setup.env.observation_space,
+            [each.twin.observation() for each in self.envs],
+        )
+        if space.shape is None:
+            return batched(space, np.fromiter(seen, object, len(seen)))
+        return np.array(seen, self.scratch.dtype)
 
     def _last_step(self, tallies: np.ndarray, episodes: np.ndarray) -> Step:
         """The round that was left half done, as the VecEnv would have given it."""
@@ -157,7 +165,11 @@ class FusedLoop:
         dones = tallies["terminated"] | tallies["truncated"]
         results = self._observations(), tallies["reward"].astype(np.float32), dones, infos
         return Step(
-            self.state.observation, self.feeder.actions.copy(), *results, None, self.feeder.masks
+            self.state.observation,
+            self.feeder.actions + self.feeder.first_action,
+            *results,
+            None,
+            self.feeder.masks,
         )
 
 

@@ -23,6 +23,7 @@ TALLY = np.dtype(
         ("return", np.float64),
         ("length", np.int64),
         ("time_limit", np.float64),
+        ("terminal_step", np.float64),  # a time limit that the env reports as `terminated`
         ("reward", np.float64),  # these three are the last step's
         ("terminated", np.bool_),
         ("truncated", np.bool_),
@@ -93,6 +94,7 @@ def _step(
     tally = envs.tallies[env]
     tally["return"] += reward
     tally["length"] += 1
+    terminated |= tally["length"] >= tally["terminal_step"]
     truncated = tally["length"] >= tally["time_limit"] and not terminated
     tally["reward"] = np.float32(reward)  # as a VecEnv hands it over
     tally["terminated"], tally["truncated"] = terminated, truncated

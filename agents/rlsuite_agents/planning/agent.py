@@ -13,6 +13,7 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from gym_rlsuite import checks
 from gym_rlsuite.exact import FiniteMDP, model_of
 from gym_rlsuite.exact.bellman import START, table_of
+from gym_rlsuite.exact.hidden import choices_for, mean_by_row, observing_optimum
 from gym_rlsuite.exact.planner import Planner
 from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.loops import pacing
@@ -191,6 +192,8 @@ class PlanningAgent(Agent, BaseAlgorithm):
     def _planner_for(self, mdp: FiniteMDP) -> Planner:
         """Also starts afresh, unless the plan in hand is for this very model and discount."""
         planner = Planner(table_of(mdp), self.gamma)
+        if mdp.has_hidden_state:  # to refuse at once if no table by observation can be optimal
+            observing_optimum(mdp, self.gamma, None, planner.start_value())
         digest = hashlib.sha256(np.float64(self.gamma).tobytes())
         for array in planner.table:
             digest.update(array.data)
@@ -206,14 +209,19 @@ class PlanningAgent(Agent, BaseAlgorithm):
             self.error_bound <= self.tolerance or self.residual == 0
         ) and not planner.sweeps_bound_error
         actions = planner.optimal_policy if is_done else planner.greedy_policy(q_values)
+        values = values[:START]
+        if mdp.has_hidden_state:  # states that look alike share a row
+            seen = observing_optimum(mdp, self.gamma, None, planner.start_value())
+            values, q_values = (mean_by_row(mdp, x, choices_for(seen)) for x in (values, q_values))
+            actions = seen if is_done else q_values.argmax(axis=1)
         # `predict` takes the first of equal actions, which may never finish. Tip the balance.
         is_finite = np.isfinite(q_values.max(axis=1))
         tipped = np.flatnonzero((actions != q_values.argmax(axis=1)) & is_finite)
         q_values[tipped, actions[tipped]] = np.nextafter(q_values[tipped].max(axis=1), np.inf)
-        rows = self.policy.index.rows(mdp.observations)
+        rows = self.policy.index.rows(mdp.numbers)
         self.q_table[rows] = q_values
         self._values = np.zeros(len(self.q_table))
-        self._values[rows] = values[:START]
+        self._values[rows] = values
         self.policy.array("masked")[rows] = False if mdp.action_mask is None else ~mdp.action_mask
         self._written = self._table_checksum()
 

@@ -16,7 +16,7 @@ Index = RowIndex | ListedRows
 
 def rows_of(mdp: FiniteMDP, index: Index) -> np.ndarray:
     is_same = not isinstance(index, ListedRows) and index.space == mdp.observation_space
-    return mdp.rows if is_same else index.rows(mdp.observations)
+    return mdp.rows if is_same else index.rows(mdp.numbers)
 
 
 def observing_rows(twin: Twin, index: Index) -> Dynamics | str:
@@ -24,7 +24,7 @@ def observing_rows(twin: Twin, index: Index) -> Dynamics | str:
     if (table := twin.observations) is None:
         return "a table can be fused only with a finite model"
     mdp = twin.mdp
-    is_models = mdp is not None and table is mdp.observations
+    is_models = mdp is not None and table is mdp.numbers
     return twin.observing(rows_of(mdp, index) if mdp and is_models else index.rows(table))
 
 

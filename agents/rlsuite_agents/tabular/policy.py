@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from gym_rlsuite.exact import FiniteMDP, model_of
 from gym_rlsuite.jit import kernel_methods
-from gym_rlsuite.rows import ListedRows, RowIndex
+from gym_rlsuite.rows import ListedRows, RowIndex, is_numbered, needs_finite
 from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.files.allowed import storable_class
@@ -61,7 +62,7 @@ class Table(NamedTuple):
 class TabularPolicy(ValuePolicy):
     """Action values by row, how often each was updated, and the action masks seen so far.
 
-    :param observations: for a `Box` space with finitely many observations, all of them, in order.
+    :param observations: for a `Box` or a `Dict`, all that occur, in order.
     """
 
     def __init__(
@@ -73,7 +74,9 @@ class TabularPolicy(ValuePolicy):
     ) -> None:
         super().__init__(observation_space, action_space)
         self.index = (
-            RowIndex(observation_space) if observations is None else ListedRows(observations)
+            RowIndex(observation_space)
+            if observations is None
+            else ListedRows(observations, observation_space)
         )
         shape = (self.index.n_rows, int(action_space.n))
         if shape[0] * shape[1] > MOST_WEIGHTS:
@@ -123,9 +126,14 @@ class TabularPolicy(ValuePolicy):
 
 
 def listed_observations(model: Any) -> dict[str, Any]:
-    """The `policy_kwargs` that let a table serve a finite env with `Box` observations."""
-    envs = getattr(model.env, "envs", None)
-    mdp = getattr(envs[0].unwrapped, "mdp", None) if envs else None
-    if mdp is None or not isinstance(mdp.observation_space, spaces.Box):
+    """The `policy_kwargs` that let a table serve a finite env whose space numbers no rows."""
+    space, envs = getattr(model, "observation_space", None), getattr(model.env, "envs", None)
+    if not envs or is_numbered(space) or "observations" in (model.policy_kwargs or {}):
         return {}
-    return {"observations": mdp.observations}
+    mdp = getattr(envs[0].unwrapped, "mdp", None)
+    if not isinstance(mdp, FiniteMDP) or mdp.observation_space != space:
+        try:
+            mdp = model_of(envs[0], time_limit=False).mdp
+        except ValueError as error:
+            raise ValueError(f"{needs_finite(space)}\n{error}") from None
+    return {"observations": mdp.numbers[np.unique(mdp.rows, return_index=True)[1]]}

@@ -9,7 +9,7 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 
-from gym_rlsuite.rows import RowIndex
+from gym_rlsuite.rows import RowIndex, as_numbers, is_numbered, parts_of
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.td.values import Values
 
@@ -101,14 +101,23 @@ class ValuePolicy(BasePolicy):
 
 
 def as_batch(observation: Any, space: spaces.Space) -> tuple[np.ndarray, bool]:
-    if isinstance(observation, tuple) and isinstance(observation[-1], dict):
+    ends_in_dict = isinstance(space, spaces.Tuple) and isinstance(space[-1], spaces.Dict)
+    if isinstance(observation, tuple) and isinstance(observation[-1], dict) and not ends_in_dict:
         raise ValueError("predict got what reset() returned: pass the observation alone")
     shape = space.shape
-    if shape is None:  # a Tuple: its parts go side by side
-        shape = (len(RowIndex(space).sizes),)
-        if isinstance(observation, tuple):
-            is_batch = np.ndim(observation[0]) > len(space[0].shape)  # type: ignore[index]
-            observation = np.column_stack(observation) if is_batch else np.hstack(observation)
+    if shape is None and not isinstance(observation, tuple | dict):  # its parts are side by side
+        shape = (len(RowIndex(space).sizes),) if is_numbered(space) else np.shape(observation)[-1:]
+    elif shape is None:
+        parts = parts_of(space, observation)
+        if np.ndim(parts[0][1]) <= len(parts[0][0].shape or ()):
+            numbers = (
+                np.hstack(observation) if is_numbered(space) else as_numbers(space, observation)
+            )
+            return numbers[None], False
+        columns = [
+            np.reshape(np.asarray(each, part.dtype), (len(each), -1)) for part, each in parts
+        ]
+        return np.hstack(columns), True
     array = np.asarray(observation)
     if array.shape != shape and array.shape[1:] != shape:
         raise ValueError(f"An observation must have shape {shape}, not {array.shape}")

@@ -1,0 +1,288 @@
+"""One call of `reset` or `step` from a frozen state, and all that must hold of it."""
+
+import math
+import traceback
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.tabulation.constants import Constants
+from gym_rlsuite.tabulation.patches import Sandbox
+from gym_rlsuite.tabulation.snapshots import MISSING, Node
+from gym_rlsuite.tabulation.source import at_line
+from gym_rlsuite.tabulation.state import Findings, Moment, StateFreezer, StateThawer
+from gym_rlsuite.tabulation.unread import Interruption
+from gym_rlsuite.tabulation.views import View, coder_for
+from gym_rlsuite.tabulation.workspace import Workspace
+
+Snapshot = tuple[Hashable, ...]
+_OBJECTS_A_CALL = 4  # copying this many takes about as long as a call of a small env
+
+
+class Seen(NamedTuple):
+    """What a call gives."""
+
+    view: View
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+    success: bool | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.terminated or self.truncated
+
+
+Result = tuple[Seen, Snapshot]
+
+
+class Ending(NamedTuple):
+    """How the env's own count of steps ends an episode."""
+
+    steps: int
+    terminates: bool
+
+
+class Failure(Exception):
+    """The env has raised an error of its own."""
+
+
+class OverBudget(Interruption):
+    pass
+
+
+class Player:
+    """Calls an env as it stands, and reads what it gives."""
+
+    def __init__(self, workspace: Workspace, findings: Findings) -> None:
+        self.env: Any = workspace.env
+        self.findings, self.coder = findings, coder_for(self.env.observation_space)
+        self.n_actions, self.first_action = (
+            int(self.env.action_space.n),
+            int(self.env.action_space.start),
+        )
+        has_masks = [each for each in workspace.layers if hasattr(each, "action_masks")]
+        self._masker: Any = next(
+            (each for each in has_masks if not isinstance(each, KernelEnv)), None
+        )
+
+    def play(self, action: int | None) -> Seen:
+        """`reset`, or `step` with an action that counts from 0."""
+        if action is None:
+            observation, info = self.env.reset()
+            return Seen(self._view(observation, info, False))
+        observation, reward, terminated, truncated, info = self.env.step(
+            self.findings.action_type(action + self.first_action)
+        )
+        if type(reward) is np.ndarray:
+            if reward.size != 1:
+                self.findings.call.refuse("its reward is a vector. Wrap it to make that a number")
+            reward = reward.item()
+        terminated, success = bool(terminated), info.get("is_success")
+        truncated = bool(truncated) and not terminated
+        view = self._view(observation, info, terminated or truncated)
+        return Seen(
+            view,
+            float(reward),
+            terminated,
+            truncated,
+            success if success is None else bool(success),
+        )
+
+    def _view(self, observation: Any, info: dict[str, Any], ended: bool) -> View:
+        try:
+            key = self.coder.key(observation)
+        except (ValueError, TypeError, LookupError) as error:
+            space = self.env.observation_space
+            self.findings.call.refuse(
+                f"its observation {observation!r} does not fit {space}: {error}"
+            )
+        if ended or ((mask := info.get("action_mask")) is None and self._masker is None):
+            return key, None
+        mask = np.asarray(True if mask is None else mask, bool)
+        if self._masker is not None:
+            mask = mask & np.asarray(self._masker.action_masks(), bool)
+        if mask.shape != (self.n_actions,):
+            self.findings.call.refuse(f"its action mask has the shape {mask.shape}")
+        return key, mask.tobytes()
+
+
+class Caller:
+    """Calls an env from any state. It raises `Interruption` when `findings` have to change."""
+
+    def __init__(self, workspace: Workspace, sandbox: Sandbox, findings: Findings, budget: float):
+        self.workspace, self.sandbox, self.findings = workspace, sandbox, findings
+        self.call, self.chooser, self.budget = findings.call, findings.chooser, budget
+        self.ending: Ending | None = None
+        self.cut_short: set[Snapshot] = set()
+        """The states in which `ending` leaves the env."""
+        self._knows_ending = False
+
+    def begin(self) -> Snapshot:
+        """Fill the workspace afresh, and return the state in which the env was given."""
+        workspace, findings, generators = self.workspace, self.findings, self.sandbox.generators
+        self.call.begin()
+        self.ending, self._knows_ending, self.cut_short = None, False, set()
+        constants = Constants(workspace.kept, generators, self.call)
+        workspace.fill_watched(findings.changing, constants, findings.compares_arrays)
+        self.player = Player(workspace, findings)
+        self._places = [workspace.places[label] for label in findings.changing]
+        self._freezer = StateFreezer(constants.ids, workspace.survey.functions, findings)
+        self._thawer = StateThawer(constants.objects, generators, findings)
+        return self._freezer.snapshot([place.read() for place in self._places], "any")
+
+    def run(self, snapshot: Snapshot, action: int | None, script: Sequence[int]) -> Result:
+        """A result that holds whatever the unread attributes are, and at any time."""
+        result = self._once(snapshot, action, script)
+        ending = None
+        if self.call.asked or self.call.horizon < math.inf:
+            ending = self._vary_time(snapshot, action, result)
+        if action is not None and ending != self.ending and not result[0].ended:
+            if self._knows_ending:
+                self._count_matters()
+            self.ending = ending
+        self._knows_ending |= action is not None and not result[0].ended
+        return result
+
+    def _vary_time(self, snapshot: Snapshot, action: int | None, result: Result) -> Ending | None:
+        """Go through the times at which a count of steps would test otherwise."""
+        seen, script, options = result[0], self.chooser.choices, self.chooser.options
+        while (time := self._vary_guesses(snapshot, action, result)) < math.inf:
+            if seen.ended and self.ending and time >= self.ending.steps:
+                break
+            clock, before = self.call.clock, result
+            result = later, cut_short = self._once(snapshot, action, script, (), int(time))
+            is_alike = (later.view[0], later.reward, bool(later.success)) == (
+                seen.view[0],
+                seen.reward,
+                bool(seen.success),
+            )
+            if self.chooser.options != options or not (
+                result == before or (is_alike and later.ended)
+            ):
+                self.call.clock = clock
+                self._count_matters()
+            if later.ended and not seen.ended:
+                self._vary_guesses(snapshot, action, result)
+                self.cut_short.add(cut_short)
+                self.call.clock = clock
+                return Ending(int(time) + 1, later.terminated)
+        return None
+
+    def _vary_guesses(self, snapshot: Snapshot, action: int | None, result: Result) -> float:
+        """Give the last call's tests of unread values all other answers. Return the horizon."""
+        call, script, options = self.call, self.chooser.choices, self.chooser.options
+        horizon, pending, guesses = call.horizon, [], ()
+        while True:
+            for count in range(len(guesses), len(call.asked)):
+                others = (*guesses, *[False] * (count - len(guesses)), True)
+                pending.append((others, call.asked[count]))
+            if not pending:
+                return horizon
+            guesses, (origin, lines) = pending.pop()
+            try:
+                is_same = self._once(snapshot, action, script, guesses, call.time) == result
+            except Failure:
+                is_same = False
+            if not is_same or self.chooser.options != options:
+                origin.on_read(at_line(lines), is_test=True)
+            horizon = min(horizon, call.horizon)
+
+    def _count_matters(self) -> NoReturn:
+        origin, *lines = self.call.clock
+        origin.on_read(at_line(lines))
+        raise AssertionError
+
+    def _once(
+        self,
+        snapshot: Snapshot,
+        action: int | None,
+        script: Sequence[int],
+        guesses: Sequence[bool] = (),
+        time: int = 0,
+    ) -> Result:
+        self.budget -= 1 + self._freezer.size / _OBJECTS_A_CALL
+        if self.budget < 0:
+            raise OverBudget
+        try:
+            seen = self._play(snapshot, action, script, guesses, time)
+        except Exception as error:
+            self._explain(error, snapshot, action)
+        self._notice_changes()
+        moment: Moment = "start" if action is None else "end" if seen.ended else "step"
+        return seen, self._freezer.snapshot([place.read() for place in self._places], moment)
+
+    def _play(
+        self,
+        snapshot: Snapshot,
+        action: int | None,
+        script: Sequence[int],
+        guesses: Sequence[bool],
+        time: int,
+    ) -> Seen:
+        self.call.begin(guesses, time)
+        self.chooser.begin(script)
+        self.sandbox.seeded.clear()
+        thawer = self._thawer
+        thawer.made, thawer.is_for_step = [], action is not None
+        for place, frozen in zip(self._places, snapshot, strict=True):
+            value = thawer.thaw(frozen) if type(frozen) is Node else frozen
+            if type(place.owner) is dict and value is not MISSING:
+                place.owner[place.name] = value
+            else:
+                place.write(value)
+        return self.player.play(action)
+
+    def _notice_changes(self) -> None:
+        if self.call.interruption is not None:
+            raise self.call.interruption
+        self.on_changed(self.workspace.changed())
+
+    def on_changed(self, labels: set[str]) -> None:
+        if labels:
+            self.findings.changing += sorted(labels)
+            self.findings.compares_arrays = False
+            raise Interruption
+
+    def _explain(self, error: Exception, snapshot: Snapshot, action: int | None) -> NoReturn:
+        """Find out whether the error is the env's own, or comes of how it is being run."""
+        findings, call = self.findings, self.call
+        self._notice_changes()
+        if not findings.compares_arrays and any(word in str(error) for word in _READ_ONLY):
+            findings.compares_arrays = True
+            raise Interruption
+        line = at_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+        arguments = snapshot, action, self.chooser.choices, call.guesses, call.time
+
+        def fails_alike(unread: Any) -> bool:
+            for attribute in findings.values():
+                attribute.shows_sample = attribute is not unread and not attribute.is_count
+            try:
+                self._play(*arguments)
+            except Exception as other:
+                return type(other) is type(error)
+            finally:
+                for attribute in findings.values():
+                    attribute.shows_sample = False
+            return False
+
+        unread = [each for each in findings.values() if not each.is_read]
+        if not fails_alike(None):
+            next(filter(fails_alike, unread), unread[0]).on_read(line)
+        for attribute in unread:
+            if attribute.is_count and ("Count" in str(error) or call.time):
+                attribute.on_read(line)
+        if action is not None and findings.action_type is int:
+            findings.action_type = np.int64  # which is what SB3 passes
+            if not fails_alike(None):
+                raise Interruption
+            findings.action_type = int
+        self._notice_changes()
+        if "Draw" in str(error):
+            call.interrupt(f"a continuous random number is used as a value{line}")
+        raise Failure(f"{type(error).__name__}: {error}{line}") from error
+
+
+_READ_ONLY = ("read-only", "readonly", "writable", "writeable")

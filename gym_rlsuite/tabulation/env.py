@@ -1,0 +1,42 @@
+"""The env that `tabulate` returns."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.tabulation.puppet import Puppet
+from gym_rlsuite.tabulation.table import Table
+
+
+class TabulatedEnv(FiniteEnv):
+    """Steps the table of `source`, and draws as that does."""
+
+    def __init__(self, table: Table, source: gym.Env, puppet: Puppet) -> None:
+        base = source.unwrapped
+        own_modes = [*base.metadata.get("render_modes", ()), base.render_mode, None]
+        self._own_modes = own_modes if type(base).render is not gym.Env.render else []
+        modes = filter(None, dict.fromkeys([*self._own_modes, *self.metadata["render_modes"]]))
+        self.metadata = self.metadata | base.metadata | {"render_modes": list(modes)}
+        super().__init__(table.mdp, base.render_mode if self._own_modes else None)
+        self.name, self.has_goal = type(base).__name__, table.reports_success
+        self._truncations, self._puppet = table.truncations, puppet
+        if self._truncations is not None:
+            self.why_stepwise = f"{self.name} truncates episodes by their state"
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, ended, _, info = super().step(action)
+        truncated = self._truncations is not None and bool(self._truncations[self.state[1]])
+        return observation, reward, ended and not truncated, truncated, info
+
+    def render(self) -> Any:
+        if self.render_mode not in self._own_modes:
+            return super().render()
+        return self._puppet.render(self.mdp, *self.state.tolist(), self.render_mode)
+
+    def close(self) -> None:
+        super().close()
+        self._puppet.close()
+
+    def __str__(self) -> str:
+        return f"<table of {self.name}>"

@@ -1,0 +1,222 @@
+"""The search through every state that an env can reach."""
+
+import contextlib
+import functools
+import itertools
+from array import array
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from gym_rlsuite.tabulation.branches import Branches, Script
+from gym_rlsuite.tabulation.calls import Caller, Ending, Failure, Seen, Snapshot
+from gym_rlsuite.tabulation.unread import Interruption
+from gym_rlsuite.tabulation.views import View
+
+_MOST_EPISODES = 3  # after which a reset must have stopped giving new states
+_LONGEST_ROAD = 3000
+GOES_ON, TERMINATED, TRUNCATED = range(3)
+
+
+@dataclass
+class Graph:
+    """A node is a state with one of its views. Nodes that behave alike are not yet merged.
+
+    The outcomes of action `a` at node `n` are `offsets[k]:offsets[k + 1]`, for
+    `k = n * n_actions + a`. There are none for a masked action that raises an error, nor at a
+    node that is only reached when the time is up.
+    """
+
+    n_actions: int
+    views: dict[View, int] = field(default_factory=dict)
+    starts: list[tuple[int, float, Script]] = field(default_factory=list)
+    ending: Ending | None = None
+    is_layered: bool = True
+    """Whether every node is reached after one number of steps only."""
+    restarts: dict[tuple[int, int], str] = field(default_factory=dict)
+    """Pairs of nodes that the same reset gave in different episodes, and how they differ."""
+
+    # By node.
+    view: array = field(default_factory=lambda: array("q"))
+    depth: array = field(default_factory=lambda: array("q"))
+    parent: array = field(default_factory=lambda: array("q"))  # the outcome that found it, or -1
+    snapshots: list[Snapshot] = field(default_factory=list)
+
+    # By outcome.
+    offsets: array = field(default_factory=lambda: array("q", [0]))
+    probability: array = field(default_factory=lambda: array("d"))
+    target: array = field(default_factory=lambda: array("q"))  # a node; if it ends, a view
+    reward: array = field(default_factory=lambda: array("d"))
+    kind: array = field(default_factory=lambda: array("b"))
+    success: array = field(default_factory=lambda: array("b"))  # -1 where the env does not say
+    scripts: list[Script] = field(default_factory=list)
+
+    def outcomes(self, node: int, action: int) -> range:
+        pair = node * self.n_actions + action
+        return range(self.offsets[pair], self.offsets[pair + 1])
+
+
+class Search:
+    """:param progress: is told the number of nodes that are done, and of those that are known."""
+
+    def __init__(self, caller: Caller, max_states: int, progress: Callable[[int, int], None]):
+        self.caller, self.max_states, self.progress = caller, max_states, progress
+        self.given = caller.begin()
+        self.graph = Graph(caller.player.n_actions)
+        self._branches: Branches = Branches(caller.chooser)
+        self._nodes: dict[tuple[Snapshot, View], int] = {}
+        self._views: list[View] = []
+        self._episodes = array("b")  # by node: how many came before it was found
+        self._scripts: dict[Script, Script] = {}
+        self._was_reset: set[Snapshot] = set()
+
+    def run(self) -> Graph:
+        graph, limit = self.graph, self.caller.workspace.time_limit
+        with self._explaining("reset()"):
+            self.first = self._branches.of(functools.partial(self.caller.run, self.given, None))
+        self._turns = itertools.cycle(self.first)
+        for branch in self.first:
+            seen, snapshot = branch.result
+            node = self._node(snapshot, seen.view, 0, 0, -1)
+            graph.starts.append((node, branch.probability, branch.script))
+        node, findings = 0, self.caller.findings
+        while node < len(graph.view):
+            is_late = graph.is_layered and limit is not None and graph.depth[node] >= limit
+            if is_late and findings.stops_at_limit:
+                graph.offsets.extend([len(graph.target)] * graph.n_actions)
+            elif is_late:
+                self._expand_past_limit(node)
+            else:
+                self._expand(node)
+            node += 1
+            self.progress(node, len(graph.view))
+        graph.ending = self.caller.ending
+        return graph
+
+    def _expand_past_limit(self, node: int) -> None:
+        """No state has come twice yet. Either the env only goes forward, or it counts the steps."""
+        try:
+            if node < _LONGEST_ROAD:
+                return self._expand(node)
+        except Interruption as interruption:
+            if not interruption.args:
+                raise
+        self.caller.findings.stops_at_limit = True
+        raise Interruption
+
+    def _expand(self, node: int) -> None:
+        graph, snapshot = self.graph, self.graph.snapshots[node]
+        depth, episodes = graph.depth[node] + 1, self._episodes[node]
+        observation, mask = self._views[graph.view[node]]
+        if mask is not None and not any(mask):
+            raise Interruption(f"its action mask allows no action at {self._shown(observation)}")
+        stops = [snapshot]
+        for action in range(graph.n_actions):
+            try:
+                branches = self._branches.of(functools.partial(self.caller.run, snapshot, action))
+            except Failure as failure:
+                if mask is None or mask[action]:
+                    call = f"step({action + self.caller.player.first_action})"
+                    cause = f"{call} at {self._shown(observation)} raises {failure}"
+                    raise Interruption(cause) from failure.__cause__
+                branches = []
+            listed: dict[Hashable, int] = {}
+            for branch in branches:
+                seen, after = branch.result
+                kind = TERMINATED if seen.terminated else TRUNCATED if seen.truncated else GOES_ON
+                if kind:
+                    target = self._view(seen.view)
+                    stops.append(after)
+                else:
+                    target = self._node(after, seen.view, depth, episodes, len(graph.target))
+                key = target, seen.reward, kind, seen.success
+                if (outcome := listed.setdefault(key, len(graph.target))) < len(graph.target):
+                    graph.probability[outcome] += branch.probability
+                else:
+                    self._add(branch.probability, target, seen, kind, branch.script)
+            graph.offsets.append(len(graph.target))
+        while self.caller.cut_short:
+            stops.append(self.caller.cut_short.pop())
+        for stop in stops:
+            if stop not in self._was_reset:
+                self._reset_from(stop, episodes + 1)
+
+    def _add(self, probability: float, target: int, seen: Seen, kind: int, script: Script) -> None:
+        graph = self.graph
+        graph.probability.append(probability)
+        graph.target.append(target)
+        graph.reward.append(seen.reward)
+        graph.kind.append(kind)
+        graph.success.append(-1 if seen.success is None else seen.success)
+        graph.scripts.append(self._scripts.setdefault(script, script))
+
+    def _node(self, snapshot: Snapshot, view: View, depth: int, episodes: int, parent: int) -> int:
+        graph = self.graph
+        node = self._nodes.setdefault((snapshot, view), len(graph.view))
+        if node < len(graph.view):
+            graph.is_layered &= graph.depth[node] == depth
+            return node
+        if node == self.max_states:
+            raise Interruption(f"it has over {node:,} states (max_states). {self.largest_part()}")
+        graph.view.append(self._view(view))
+        graph.depth.append(depth)
+        graph.parent.append(parent)
+        graph.snapshots.append(snapshot)
+        self._episodes.append(episodes)
+        return node
+
+    def _view(self, view: View) -> int:
+        if (number := self.graph.views.setdefault(view, len(self._views))) == len(self._views):
+            self._views.append(view)
+        return number
+
+    def _reset_from(self, snapshot: Snapshot, episodes: int) -> None:
+        """An episode may stop anywhere, and the next must begin as the first did."""
+        self._was_reset.add(snapshot)
+        branch = next(self._turns)
+        with self._explaining("a second reset()"):
+            seen, after = self.caller.run(snapshot, None, branch.script)
+        first_seen, first = branch.result
+        if self.caller.chooser.options != branch.options or seen != first_seen:
+            refuse_history(self.differences([(first, after), (self.given, snapshot)]))
+        if after != first:
+            carried = self.differences([(first, after)])
+            if episodes > _MOST_EPISODES and (after, seen.view) not in self._nodes:
+                refuse_history(carried)
+            pair = [self._node(each, seen.view, 0, episodes, -1) for each in (first, after)]
+            self.graph.restarts[pair[0], pair[1]] = carried
+
+    def differences(self, pairs: list[tuple[Snapshot, Snapshot]]) -> str:
+        """The places in which the first of these pairs that differs at all does."""
+        findings = self.caller.findings
+        for one, other in pairs:
+            differing = zip(findings.changing, one, other, strict=True)
+            if labels := [label for label, this, that in differing if this != that]:
+                return ", ".join(map(findings.describe, labels[:3]))
+        return "state that is kept outside Python's reach"
+
+    def largest_part(self) -> str:
+        """A sentence on the place that has taken the most values."""
+        columns = zip(*self.graph.snapshots[-20_000:], strict=True)
+        counts = dict(zip(self.caller.findings.changing, map(len, map(set, columns)), strict=False))
+        if not counts:
+            return ""
+        label = max(counts, key=counts.__getitem__)
+        return f"The most varied part of its state is {self.caller.findings.describe(label)}"
+
+    def _shown(self, key: Hashable) -> str:
+        return f"the observation {self.caller.player.coder.observation(key)}"
+
+    @contextlib.contextmanager
+    def _explaining(self, call: str) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            raise Interruption(f"{call} raises {failure}") from failure.__cause__
+
+
+def refuse_history(carried: str) -> NoReturn:
+    raise Interruption(
+        f"its rules depend on earlier episodes, through {carried}. Have reset() start every "
+        "episode alike, and make one env for each stage of a curriculum"
+    )

@@ -1,0 +1,197 @@
+"""Putting stand-ins in the place of the global generators, and keeping the env's output in."""
+
+import builtins
+import contextlib
+import io
+import logging
+import os
+import random
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.utils import seeding
+
+from gym_rlsuite.tabulation.branches import Chooser
+from gym_rlsuite.tabulation.draws import RESEEDED, NumpyDraws, PythonDraws
+from gym_rlsuite.tabulation.source import calling_lines, is_envs_own
+from gym_rlsuite.tabulation.unread import is_unread
+
+LOCK = threading.RLock()
+
+
+class Sandbox:
+    """While it is `entered`, the env's draws go to `chooser`, if there is one."""
+
+    def __init__(self, chooser: Chooser | None) -> None:
+        self.chooser = chooser
+        self.generators: dict[str, Any] = (
+            {"numpy": np.random.default_rng(0), "legacy": np.random.RandomState(1)}
+            | {"python": random.Random(2)}
+            if chooser is None
+            else dict.fromkeys(("numpy", "legacy"), NumpyDraws(chooser))
+            | {"python": PythonDraws(chooser)}
+        )
+        self.reads_files = False
+        self.seeded: dict[str, Any] = {}
+        """The global generators that the call in progress has given a fixed seed."""
+        self._uses: set[tuple[str, bool]] = set()
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator[None]:
+        with LOCK, contextlib.ExitStack() as stack:
+            stack.callback(set_global_states, global_states())
+            stack.callback(setattr, _thread, "sandbox", getattr(_thread, "sandbox", None))
+            stack.callback(logging.disable, logging.root.manager.disable)
+            for patch in PATCHES.values():
+                stack.callback(setattr, patch.owner, patch.name, getattr(patch.owner, patch.name))
+                setattr(patch.owner, patch.name, patch)
+            _thread.sandbox = self
+            logging.disable()
+            stack.enter_context(warnings.catch_warnings(action="ignore"))
+            yield
+
+    def draw_globally(self, kind: str, name: str, *arguments: Any, **options: Any) -> Any:
+        """An env may seed a global generator to build a layout, if it never draws unseeded."""
+        if name == "seed" and _is_fixed(*arguments, *options.values()):
+            make = np.random.RandomState if kind == "legacy" else random.Random
+            self.seeded[kind] = make(*arguments, *options.values())
+        elif name == "seed":
+            self.seeded.pop(kind, None)
+            return None
+        self._uses.add((kind, kind in self.seeded))
+        if self.chooser is not None and {(kind, True), (kind, False)} <= self._uses:
+            self.chooser.call.refuse(RESEEDED)
+        generator = self.seeded.get(kind, self.generators[kind])
+        return getattr(generator, name)(*arguments, **options) if name != "seed" else None
+
+
+class Patch:
+    """A library's function or class. Outside a sandbox, and in other threads, it is the real one.
+
+    :param stand_in: is given the sandbox, the real one, and the arguments.
+    """
+
+    def __init__(self, owner: Any, name: str, stand_in: Callable[..., Any]) -> None:
+        self.owner, self.name, self.stand_in = owner, name, stand_in
+        self.real = getattr(owner, name)
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        if (sandbox := getattr(_thread, "sandbox", None)) is None:
+            return self.real(*arguments, **options)
+        return self.stand_in(sandbox, self.real, *arguments, **options)
+
+    def __get__(self, instance: Any, _: type) -> Any:
+        is_method = isinstance(self.owner, type) and instance is not None
+        return (lambda *more, **options: self(instance, *more, **options)) if is_method else self
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(instance, self.real) or type(instance) is NumpyDraws
+
+    def __mro_entries__(self, _: Any) -> tuple[type]:
+        return (self.real,)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.real, name)
+
+    def __or__(self, other: Any) -> Any:
+        return self.real | other
+
+    __ror__ = __or__
+
+
+def _is_fixed(seed: Any = None, *_: Any) -> bool:
+    return not (seed is None or is_unread(seed) or type(seed) in (NumpyDraws, PythonDraws))
+
+
+def _global(kind: str, name: str) -> Callable[..., Any]:
+    return lambda sandbox, _, *more, **options: sandbox.draw_globally(kind, name, *more, **options)
+
+
+def _maker(kind: str) -> Callable[..., Any]:
+    def make(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any:
+        if _is_fixed(*arguments, *options.values()) or not any(calling_lines()):
+            return real(*arguments, **options)
+        return sandbox.generators[kind]
+
+    return make
+
+
+def _gymnasiums_maker(sandbox: Sandbox, real: Any, seed: Any = None) -> Any:
+    return real(seed) if _is_fixed(seed) else (sandbox.generators["numpy"], -1)
+
+
+def _box_sample(sandbox: Sandbox, real: Any, box: spaces.Box, **options: Any) -> Any:
+    if box.dtype is None or box.dtype.kind == "f" or type(box.np_random) is not NumpyDraws:
+        return real(box, **options)
+    return box.np_random.integers(box.low, box.high, box.shape, box.dtype, endpoint=True)
+
+
+def _entropy(sandbox: Sandbox, real: Any, count: int) -> Any:
+    if sandbox.chooser is not None and any(calling_lines()):
+        sandbox.chooser.call.refuse("it draws from the system's entropy. Use self.np_random")
+    return real(count)
+
+
+def _open(
+    sandbox: Sandbox, real: Any, file: Any, mode: str = "r", *more: Any, **options: Any
+) -> Any:
+    caller = sys._getframe(2).f_globals.get("__name__", "")
+    if is_envs_own(caller) or caller.startswith(("pathlib", "pandas.io", "numpy.lib")):
+        is_written = bool(set(mode) & set("wxa+"))
+        sandbox.reads_files |= not is_written
+        if is_written and not isinstance(file, int):
+            file, mode = os.devnull, mode.replace("x", "w")
+    return real(file, mode, *more, **options)
+
+
+def _print(_: Sandbox, real: Any, *values: Any, file: Any = None, **options: Any) -> None:
+    if isinstance(file, io.StringIO):
+        real(*values, file=file, **options)
+
+
+def global_states() -> list[Any]:
+    torch = sys.modules.get("torch")
+    name, key, *rest = _numpys.get_state()
+    states = [random._inst.getstate(), (name, key.tobytes(), *rest)]  # type: ignore[attr-defined, union-attr]
+    return states + ([torch.get_rng_state().numpy().tobytes()] if torch else [])
+
+
+def set_global_states(states: list[Any]) -> None:
+    python, (name, key, *rest), *torchs = states
+    random._inst.setstate(python)  # type: ignore[attr-defined]
+    _numpys.set_state((name, np.frombuffer(key, np.uint32), *rest))
+    for state in torchs:
+        torch = sys.modules["torch"]
+        torch.set_rng_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+
+
+_thread = threading.local()
+_numpys: Any = np.random.mtrand._rand
+_STAND_INS: list[tuple[Any, str, Callable[..., Any]]] = [
+    *[
+        (module, name, _global(kind, name))
+        for module, kind, generator in (
+            (np.random, "legacy", NumpyDraws),
+            (random, "python", PythonDraws),
+        )
+        for name in module.__all__
+        if hasattr(generator, name)
+    ],
+    (np.random, "default_rng", _maker("numpy")),
+    (np.random, "RandomState", _maker("legacy")),
+    (random, "Random", _maker("python")),
+    (random, "_urandom", _entropy),
+    (seeding, "np_random", _gymnasiums_maker),
+    (spaces.Box, "sample", _box_sample),
+    (builtins, "open", _open),
+    (io, "open", _open),
+    (builtins, "print", _print),
+]
+PATCHES = {(owner, name): Patch(owner, name, stand_in) for owner, name, stand_in in _STAND_INS}
+PATCH_OF = {id(patch.real): patch for patch in PATCHES.values()}
+"""For what an env has imported by name."""

@@ -1,0 +1,159 @@
+"""Every place in which an env can keep state: its layers' attributes, and what their code names."""
+
+import dis
+import enum
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.tabulation.snapshots import MISSING, Freezer, contents_of, with_generator
+from gym_rlsuite.tabulation.source import is_envs_own
+
+
+class Place(NamedTuple):
+    """An entry of a dict, or an attribute of anything else: a class, a module, a closure's cell."""
+
+    owner: Any
+    name: str
+
+    def read(self) -> Any:
+        if type(self.owner) is dict:
+            return self.owner.get(self.name, MISSING)
+        if self.name == "cell_contents":
+            return contents_of(self.owner)
+        return getattr(self.owner, self.name, MISSING)
+
+    def write(self, value: Any) -> None:
+        is_dict = type(self.owner) is dict
+        if value is not MISSING:
+            (operator.setitem if is_dict else setattr)(self.owner, self.name, value)
+        elif self.read() is not MISSING:
+            (operator.delitem if is_dict else delattr)(self.owner, self.name)
+
+
+def attributes_of(layer: gym.Env) -> dict[str, Any]:
+    """As the layer is explored: with no window, and with our own envs' kernels run as Python."""
+    attributes = dict(with_generator(layer))
+    if isinstance(layer, FiniteEnv):
+        attributes = layer.in_python(attributes["_np_random"]) | {
+            name: attributes[name] for name in ("_np_random", "_np_random_seed")
+        }
+    if attributes.get("render_mode") is not None:
+        attributes["render_mode"] = None
+    return attributes
+
+
+class Survey:
+    """Follows an env's attributes and code to all the globals and closures that they name."""
+
+    def __init__(self, values: list[Any], kept: dict[int, int]) -> None:
+        self.places: dict[str, Place] = {}
+        """By the name that a user knows each by. The layers' own attributes are not among them."""
+        self.functions: set[FunctionType] = set()
+        self.classes: dict[type, set[str]] = {}
+        """With the names that each defines."""
+        self.members: list[Any] = []
+        """The classes' methods, so that a change to one shows."""
+        self.identified: set[str] = set()
+        """Names of attributes whose identity or type is tested, which no stand-in would notice."""
+        self._freezer, self._known = Freezer(kept, None), set[tuple[int, str]]()
+        for value in values:
+            self._freezer.freeze(value)
+        while self._freezer.code:
+            self._visit(self._freezer.code.pop())
+
+    def _visit(self, code: Any) -> None:
+        if isinstance(code, type):
+            for cls in code.__mro__:
+                if cls not in self.classes and is_envs_own(cls.__module__):
+                    self._visit_class(cls)
+        elif isinstance(code, FunctionType) and code not in self.functions:
+            self.functions.add(code)
+            self._visit(getattr(code, "__wrapped__", None))
+            if is_envs_own(code.__globals__.get("__name__")):
+                self._visit_function(code)
+
+    def _visit_class(self, cls: type) -> None:
+        self.classes[cls] = set(vars(cls))
+        for name, member in list(vars(cls).items()):
+            if hasattr(type(member), "__get__"):
+                self.members.append(member)
+                for part in ("fget", "fset", "func", "__func__", "__wrapped__"):
+                    self._visit(getattr(member, part, member))
+            elif not (name.startswith(("__", "_abc_")) or issubclass(cls, enum.Enum)):
+                self._add(f"{cls.__name__}.{name}", cls, name)
+
+    def _visit_function(self, function: FunctionType) -> None:
+        names = _names_in(function.__code__)
+        self.identified |= names.identified
+        for name in names.globals:
+            if name in function.__globals__ or name in names.assigned:
+                self._add(f"the global {name}", function.__globals__, name, names.attributes)
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            self._add(f"the variable {name}", cell, "cell_contents", names.attributes)
+        for name in ("__defaults__", "__kwdefaults__", *vars(function)):
+            value = getattr(function, name)
+            if name != "__wrapped__" and self._freezer.freeze(value) is not value:
+                self._add(f"{function.__name__}.{name}", function, name)
+            else:
+                self.members.append(value if isinstance(value, tuple) else None)
+
+    def _add(self, label: str, owner: Any, name: str, attributes: tuple[str, ...] = ()) -> None:
+        place = Place(owner, name)
+        if isinstance(value := place.read(), ModuleType) and is_envs_own(value.__name__):
+            for attribute in attributes:
+                if attribute in vars(value) and (id(vars(value)), attribute) not in self._known:
+                    self._add(f"{value.__name__}.{attribute}", vars(value), attribute, attributes)
+        if (id(owner), name) not in self._known:
+            self._known.add((id(owner), name))
+            while label in self.places:
+                label += "'"
+            self.places[label] = place
+            self._freezer.freeze(value)
+
+
+class _Names(NamedTuple):
+    globals: tuple[str, ...]
+    assigned: frozenset[str]
+    attributes: tuple[str, ...]
+    identified: frozenset[str]
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_in(code: CodeType) -> _Names:
+    instructions = list(_instructions(code))
+
+    def names(is_wanted: Callable[[dis.Instruction], bool]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.argval for each in instructions if is_wanted(each)))
+
+    def line(instruction: dis.Instruction) -> int | None:
+        return instruction.positions.lineno if instruction.positions else None
+
+    identifying = {
+        line(each)
+        for before, each in itertools.pairwise(instructions)
+        if (each.opname == "IS_OP" and type(before.argval) not in (bool, type(None)))
+        or (each.opname == "LOAD_GLOBAL" and each.argval in ("type", "id"))
+    }
+    loads = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_DEREF")
+    return _Names(
+        names(lambda each: each.opname.endswith("_GLOBAL")),
+        frozenset(names(lambda each: each.opname == "STORE_GLOBAL")),
+        names(lambda each: each.opname.endswith(("_ATTR", "_METHOD"))),
+        frozenset(names(lambda each: each.opname in loads and line(each) in identifying)),
+    )
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)

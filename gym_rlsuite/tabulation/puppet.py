@@ -1,0 +1,106 @@
+"""A copy of a tabulated env that is led along the table's steps, to draw them as its own."""
+
+import bisect
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.tabulation.branches import Chooser, Script
+from gym_rlsuite.tabulation.graph import GOES_ON, Graph
+from gym_rlsuite.tabulation.patches import Sandbox
+from gym_rlsuite.tabulation.snapshots import Freezer, Thawer
+from gym_rlsuite.tabulation.table import Table
+from gym_rlsuite.tabulation.unread import Call, Interruption
+
+
+class Puppet:
+    """:param env: a copy that nothing else uses."""
+
+    def __init__(self, env: Any, graph: Graph, table: Table, action_type: Any) -> None:
+        self._copy, self._graph, self._action_type = env, graph, action_type
+        self._state_of, self._next_state = table.state_of_node, table.next_state_in_graph
+        self._first_action = table.mdp.first_action
+        self._env: Any = None
+        self._node: int | None = None
+        self._shown: Any = None
+
+    def render(self, mdp: FiniteMDP, state: int, outcome: int, mode: str | None) -> Any:
+        """The env's picture of `state`, to which `outcome` has led, unless that is negative."""
+        if self._env is None:
+            self._sandbox = Sandbox(Chooser(Call()))
+            frozen = Freezer({}, set()).freeze(self._original())
+            self._env = Thawer([], self._sandbox.generators).thaw(frozen)
+        if outcome < 0:
+            moves = self._way_to(state)
+        else:
+            moves = self._moves(*mdp.pair_of(outcome), state, mdp.reward[outcome])
+        try:
+            for count, (action, script) in enumerate(moves, 1):
+                # A window shows each step by itself, and is to show only the last.
+                self._env.unwrapped.render_mode = (
+                    mode if count == len(moves) or mode != "human" else None
+                )
+                self._play(action, script)
+            return None if mode == "human" else self._env.render()
+        except Interruption as error:
+            raise ValueError(f"The table cannot be drawn by its env, because {error}") from None
+
+    def _moves(
+        self, before: int, action: int, after: int, reward: float
+    ) -> list[tuple[int | None, Script]]:
+        graph, is_there = (
+            self._graph,
+            self._node is not None and self._state_of[self._node] == before,
+        )
+        moves = [] if is_there else self._way_to(before)
+        assert self._node is not None
+        for each in graph.outcomes(self._node, action):
+            if (self._next_state[each], graph.reward[each]) == (after, reward):
+                self._node = graph.target[each] if graph.kind[each] == GOES_ON else None
+                return [*moves, (action, graph.scripts[each])]
+        return moves
+
+    def _way_to(self, state: int) -> list[tuple[int | None, Script]]:
+        """From a reset. A state that only an ending leads to is reached by that."""
+        graph, nodes = self._graph, np.flatnonzero(self._state_of == state)
+        self._node = node = int(nodes[0]) if len(nodes) else None
+        outcome = int(np.argmax(self._next_state == state)) if node is None else graph.parent[node]
+        moves: list[tuple[int | None, Script]] = []
+        while outcome >= 0:
+            node, action = divmod(bisect.bisect(graph.offsets, outcome) - 1, graph.n_actions)
+            moves.append((action, graph.scripts[outcome]))
+            outcome = graph.parent[node]
+        script = next(script for first, _, script in graph.starts if first == node)
+        return [(None, script), *reversed(moves)]
+
+    def _play(self, action: int | None, script: Script) -> None:
+        assert self._sandbox.chooser is not None
+        self._sandbox.chooser.begin(script)
+        self._sandbox.seeded.clear()
+        with self._sandbox.entered():
+            if action is None:
+                self._env.reset()
+            else:
+                self._env.step(self._action_type(action + self._first_action))
+
+    def _original(self) -> Any:
+        if isinstance(self._copy, str):
+            raise ValueError(f"This copy of the table cannot draw its env: {self._copy}")
+        return cloudpickle.loads(self._copy) if isinstance(self._copy, bytes) else self._copy
+
+    def close(self) -> None:
+        if self._env is not None:
+            self._env.close()
+            self._env = self._node = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker needs no pictures, so an env that cannot be pickled stops only those."""
+        try:
+            copy = (
+                self._copy if isinstance(self._copy, str | bytes) else cloudpickle.dumps(self._copy)
+            )
+        except Exception as error:
+            copy = str(error)
+        return vars(self) | {"_copy": copy, "_env": None, "_sandbox": None, "_node": None}

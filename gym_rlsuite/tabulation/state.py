@@ -1,0 +1,217 @@
+"""An env's state: those of its changing attributes that its rules turn on."""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Iterator
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+
+from gym_rlsuite.tabulation.branches import Chooser
+from gym_rlsuite.tabulation.constants import IsolatedThawer, Uncopied
+from gym_rlsuite.tabulation.draws import RESEEDED, NumpyDraws, PythonDraws
+from gym_rlsuite.tabulation.snapshots import PLAIN, Freezer, Node
+from gym_rlsuite.tabulation.unread import Call, Count, Origin, Output, Unread
+
+# `is` cannot be intercepted, so None, flags and objects are always a part of the state.
+_SCALARS = PLAIN - {type(None), bool, np.bool_}
+_CONTAINERS = {tuple, list, set, frozenset, dict, deque, defaultdict, Counter, np.ndarray}
+_SEEDED = {np.random.Generator, np.random.RandomState}
+
+Moment = Literal["start", "step", "end", "any"]
+
+
+class Attribute(Origin):
+    """Unread until a rule reads it. An integer is then tried as a count of steps, first."""
+
+    def __init__(self, call: Call, path: str) -> None:
+        super().__init__(call)
+        self.path, self.line = path, ""
+        self.is_read = self.is_count = self.is_integer = False
+        self.start: int | None = None
+        self.rate: int | None = None
+        self.sample: Any = None  # frozen
+        self.shows_sample = False
+        self.token, self.stand_in = Node(("unread", path)), Unread(self)
+        self._is_indexed = self._holds_objects = False
+
+    def on_read(self, line: str, is_test: bool = False) -> NoReturn:
+        if self.call.interruption is None:
+            self.is_count = is_test and self.is_integer and not self.is_count
+            self.is_read, self.line = not self.is_count, line or self.line
+        self.call.interrupt()
+
+    def on_store(self, value: Any) -> None:
+        if not self._holds_objects and not _is_immutable_data(value):
+            self.on_objects()
+
+    def on_objects(self) -> None:
+        """It may hold something that has an identity, so no part can be taken out unread."""
+        self._holds_objects = True
+        if self._is_indexed:
+            self.on_read("")
+
+    def on_index(self) -> None:
+        self._is_indexed = True
+        if self._holds_objects:
+            self.stand_in.read()
+
+    def check_count(self, value: Any, moment: Moment) -> None:
+        """Every reset must give one number, and every step add one number."""
+        if moment == "start":
+            if not issubclass(type(value), Count.numbers) or self.start not in (None, value):
+                self.on_read("")
+            self.start = int(value)
+        elif moment == "step":
+            if type(value) is not Count or value.origin is not self:
+                self.on_read("")
+            rate, assumed = value.shift - self.start, self.rate or 1
+            if value.scale != assumed or not rate or (self.rate and rate != assumed):
+                self.on_read("")
+            self.rate = rate
+            if rate != assumed:
+                self.call.interrupt()
+
+
+class Findings(dict[str, Attribute]):
+    """By path, all that exploring has found out about an env, and keeps when it starts afresh."""
+
+    def __init__(self, identified: set[str]) -> None:
+        self.call = Call()
+        self.chooser = Chooser(self.call)
+        self.changing: list[str] = []
+        self.compares_arrays = self.stops_at_limit = False
+        self.action_type: Any = int
+        self._identified = identified
+
+    def __missing__(self, path: str) -> Attribute:
+        attribute = self[path] = Attribute(self.call, path)
+        attribute.is_read = re.findall(r"\w+", path)[-1] in self._identified
+        return attribute
+
+    def describe(self, label: str) -> str:
+        """A place, with a line on which it is read."""
+        lines = [
+            each.line for path, each in self.items() if re.match(rf"{re.escape(label)}\b", path)
+        ]
+        return label + next(filter(None, lines), "")
+
+
+class StateFreezer(Freezer):
+    """Freezes what is unread as a mere token, so that states which differ only there are one."""
+
+    def __init__(self, kept: dict[int, int], functions: set[Any], findings: Findings) -> None:
+        super().__init__(kept, functions)
+        self.findings = findings
+        self.size = 0  # of the last snapshot, in objects
+
+    def snapshot(self, values: list[Any], moment: Moment) -> tuple[Hashable, ...]:
+        """Of the values of `findings.changing`."""
+        self.seen, self.code, self._moment = {}, [], moment
+        self._left_out: list[tuple[Attribute, Any]] = []
+        frozen = tuple(map(self.attribute, values, self.findings.changing))
+        for attribute, container in self._left_out:
+            self._check_unshared(attribute, container)
+        self.size = len(self.seen)
+        return frozen
+
+    def attribute(self, value: Any, path: str | None) -> Hashable:
+        if path is None:
+            return self.freeze(value)
+        attribute, kind = self.findings[path], type(value)
+        if attribute.is_read:
+            return value if kind in PLAIN else self.freeze(value, path)
+        if attribute.is_count:
+            attribute.check_count(value, self._moment)
+        elif issubclass(kind, Unread):
+            if kind in (Output, Uncopied):
+                return self.unread(value)
+            if value.origin is not attribute:
+                attribute.on_objects()
+        elif (
+            kind in _SCALARS
+            or kind in _SEEDED
+            or (kind in _CONTAINERS and id(value) not in self.kept)
+        ):
+            attribute.is_integer |= issubclass(kind, Count.numbers)
+            if attribute.sample is None:
+                attribute.sample = _Sampler(self.kept, self.functions).freeze(value)
+            if kind in _CONTAINERS:
+                self._left_out.append((attribute, value))
+        else:
+            return self.freeze(value, path)
+        return attribute.token
+
+    def generator(self, value: Any, kind: str) -> Hashable:
+        if type(value) not in (NumpyDraws, PythonDraws):
+            self.findings.call.refuse(RESEEDED)
+        return super().generator(value, kind)
+
+    def unread(self, value: Unread) -> Hashable:
+        if type(value) not in (Output, Uncopied):
+            value.read()
+        return Node(("uncopyable", value.origin.cause, type(value)))
+
+    def _other(self, value: Any, kind: type, path: str | None) -> Any:
+        frozen = super()._other(value, kind, path)
+        if type(frozen) is Node and frozen[0] == "uncopied":  # each call may make another
+            return self.unread(IsolatedThawer([], {}, self.findings.call).thaw(frozen))
+        return frozen
+
+    def _check_unshared(self, attribute: Attribute, container: Any) -> None:
+        """A change to what is left out must not show under another name."""
+        for part in _parts(container):
+            is_own = part is container or part is getattr(container, "base", None)
+            if id(part) in self.seen or id(part) in self.kept:
+                attribute.on_read("") if is_own else attribute.on_objects()
+            elif type(part) not in _CONTAINERS:
+                attribute.on_objects()
+
+
+class _Sampler(Freezer):
+    def unread(self, value: Unread) -> Hashable:
+        return 0
+
+
+class StateThawer(IsolatedThawer):
+    def __init__(self, kept: list[Any], generators: dict[str, Any], findings: Findings) -> None:
+        super().__init__(kept, generators, findings.call)
+        self.findings = findings
+        self.is_for_step = False
+
+    def unread(self, path: str) -> Any:
+        attribute = self.findings[path]
+        if attribute.shows_sample and attribute.sample is not None:
+            return IsolatedThawer(self.kept, self.generators, self.call).thaw(attribute.sample)
+        if attribute.is_count and self.is_for_step:
+            return Count(attribute, attribute.rate or 1, attribute.start)
+        return attribute.stand_in
+
+    def uncopyable(self, cause: str, kind: type[Unread]) -> Unread:
+        return kind(Origin(self.call, cause))
+
+
+def _is_immutable_data(value: Any) -> bool:
+    kind = type(value)
+    if kind is tuple:
+        return all(map(_is_immutable_data, value))
+    return kind in _SCALARS or issubclass(kind, Unread)
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """The containers, flags and objects in a value, itself included."""
+    kind = type(value)
+    if kind in _SCALARS or issubclass(kind, Unread):
+        return
+    if kind is not tuple:
+        yield value
+    if kind is np.ndarray:
+        yield from _parts(value.base) if type(value.base) is np.ndarray else ()
+        yield from [None] * value.dtype.hasobject
+    elif kind in _CONTAINERS:
+        if kind is defaultdict and value.default_factory not in (int, float, list, set):
+            yield None
+        items = value.values() if issubclass(kind, dict) else value
+        if not _SCALARS.issuperset(map(type, items)):
+            for item in items:
+                yield from _parts(item)

@@ -1,0 +1,252 @@
+"""Values that an env may store and add to, but that raise the alarm when a rule turns on them.
+
+An attribute is left out of the state only while the env runs with one of these in its place.
+"""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gym_rlsuite.tabulation.source import Line, at_line, calling_lines, is_only_reported
+
+_MOST_GUESSES = 4
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+_UFUNCS = {
+    **{"less": "gt", "less_equal": "ge", "greater": "lt", "greater_equal": "le"},
+    **{"equal": "eq", "not_equal": "ne", "add": "radd", "subtract": "rsub", "multiply": "rmul"},
+}
+
+
+class Interruption(BaseException):
+    """Ends a call of the env, to start afresh or, given a cause, to refuse the env.
+
+    It is no `Exception`, so that the env's own handlers let it through.
+    """
+
+
+class Call:
+    """What is known about the call of `reset` or `step` that is in progress."""
+
+    def __init__(self) -> None:
+        self.clock: tuple[Any, ...] = ()  # the origin of the counter last tested, and the line
+        self.begin()
+
+    def begin(self, guesses: Sequence[bool] = (), time: int = 0) -> None:
+        self.guesses, self.time = guesses, time
+        self.interruption: Interruption | None = None  # kept, in case the env swallows it
+        self.asked: list[tuple[Origin, list[Line]]] = []
+        self.horizon = math.inf  # the first time at which a test of the clock would differ
+        self._for_reports: bool | None = None
+
+    def interrupt(self, *cause: str) -> NoReturn:
+        self.interruption = self.interruption or Interruption(*cause)
+        raise self.interruption
+
+    def refuse(self, cause: str) -> NoReturn:
+        self.interrupt(cause + at_line(calling_lines()))
+
+    def guess(self, value: "Unread") -> bool:
+        """Answer a test of `value`. The call is then run again with the other answer."""
+        count = len(self.asked)
+        if count == _MOST_GUESSES:
+            value.read()
+        self.asked.append((value.origin, _innermost()))
+        return count < len(self.guesses) and self.guesses[count]
+
+    def guess_for_report(self, value: "Unread") -> bool:
+        if not is_only_reported():
+            value.read()
+        if self._for_reports is None:
+            self._for_reports = self.guess(value)
+        return self._for_reports
+
+
+class Origin:
+    """Where an unread value comes from, which decides what follows when it is read."""
+
+    def __init__(self, call: Call, cause: str = "") -> None:
+        self.call, self.cause = call, cause
+
+    def on_read(self, line: str, is_test: bool = False) -> NoReturn:
+        self.call.interrupt(self.cause + line)
+
+    def on_store(self, value: Any) -> None:
+        """`value` is put into it."""
+
+    def on_index(self) -> None:
+        """A part is taken out of it."""
+
+
+class Unread:
+    __slots__ = ("origin",)
+
+    def __init__(self, origin: Origin) -> None:
+        object.__setattr__(self, "origin", origin)
+
+    def read(self, *_: Any, **__: Any) -> NoReturn:
+        self.origin.on_read(at_line(calling_lines()))
+
+    def _derived(self, *_: Any) -> "Unread":
+        return self if type(self) is Unread else Unread(self.origin)
+
+    def _guess(self, *_: Any) -> bool:
+        return self.origin.call.guess(self)
+
+    def _store(self, *values: Any) -> None:
+        self.origin.on_store(values)
+
+    def _part(self, _key: Any, default: Any) -> "Unread":
+        self.origin.on_index()
+        self.origin.on_store(default)
+        return self._derived()
+
+    def __getitem__(self, key: Any) -> "Unread":
+        return self._part(key, 0)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("append", "appendleft", "add", "extend", "insert", "clear", "fill"):
+            return self._store
+        if name in ("copy", "tolist", "item", "sum", "mean"):
+            return self._derived
+        if name == "get":
+            return lambda key, default=None: self._part(key, default)
+        self.read()
+
+    def __iadd__(self, other: Any) -> Any:
+        self.origin.on_store(other)
+        return self + other  # type: ignore[operator]
+
+    def __len__(self) -> int:
+        return 1000 if self.origin.call.guess_for_report(self) else 1
+
+    def __float__(self) -> float:
+        return float(Unread.__len__(self))
+
+    def __iter__(self) -> Iterator["Unread"]:
+        return iter([self._derived()] * (1 + self.origin.call.guess_for_report(self)))
+
+    def __format__(self, *_: Any) -> str:
+        return str(Unread.__len__(self))
+
+    def __array_function__(self, *_: Any) -> "Unread":
+        self.origin.call.guess_for_report(self)
+        return self._derived()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or "out" in options:
+            self.read()
+        if ufunc.__name__ in _UFUNCS and inputs[-1] is self:
+            return getattr(self, f"__{_UFUNCS[ufunc.__name__]}__")(inputs[0])
+        return self._derived()
+
+    __int__ = __len__
+    __str__ = __repr__ = __format__
+    __bool__ = __contains__ = _guess
+    __setitem__ = _store
+    __neg__ = __pos__ = __abs__ = __round__ = __copy__ = __deepcopy__ = _derived
+    __hash__ = __index__ = __call__ = __next__ = __setattr__ = __reduce_ex__ = read  # type: ignore[assignment]
+    __class__ = property(read)  # type: ignore[assignment]  # which `isinstance` asks for
+
+
+for _name in _ARITHMETIC:
+    setattr(Unread, f"__{_name}__", Unread._derived)
+    setattr(Unread, f"__r{_name}__", Unread._derived)
+for _name in COMPARISONS:
+    setattr(Unread, f"__{_name}__", Unread._guess)
+Sequence.register(Unread)  # or a sequence pattern would fail without reading it
+
+
+class Output(Unread):
+    """A file, a window or a lock: whatever is done to it is swallowed."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> "Output":
+        return self
+
+    def __call__(self, *_: Any, **__: Any) -> "Output":  # type: ignore[override]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    __enter__ = __call__
+    __setattr__ = __exit__  # type: ignore[assignment]
+
+
+class Linear(Unread):
+    """`scale * x + shift`, for an unknown x that can be compared with a number exactly."""
+
+    __slots__ = ("scale", "shift")
+    numbers: Any = (int, float, np.integer, np.floating)
+
+    def __init__(self, origin: Origin, scale: Any, shift: Any) -> None:
+        super().__init__(origin)
+        object.__setattr__(self, "scale", scale)
+        object.__setattr__(self, "shift", shift)
+
+    def compare(self, test: Callable[[Any, Any], Any], other: Any) -> Any:
+        raise NotImplementedError
+
+    def _changed(self, factor: Any, term: Any) -> Any:
+        if not (issubclass(type(factor), self.numbers) and issubclass(type(term), self.numbers)):
+            return self._derived()
+        scaled = self.scale * factor, self.shift * factor + term
+        return type(self)(self.origin, *scaled) if factor else term
+
+    def __add__(self, term: Any) -> Any:
+        return self._changed(1, term)
+
+    def __sub__(self, term: Any) -> Any:
+        return -(-self + term)
+
+    def __rsub__(self, term: Any) -> Any:
+        return self._changed(-1, term)
+
+    def __mul__(self, factor: Any) -> Any:
+        return self._changed(factor, 0)
+
+    def __neg__(self) -> Any:  # type: ignore[override]
+        return self._changed(-1, 0)
+
+    def __bool__(self) -> bool:  # type: ignore[override]
+        return bool(self.compare(operator.ne, 0))
+
+    __radd__ = __iadd__ = __add__
+    __rmul__ = __mul__
+
+
+for _name, _test in COMPARISONS.items():
+    setattr(Linear, f"__{_name}__", lambda self, other, test=_test: self.compare(test, other))
+
+
+class Count(Linear):
+    """An integer that moves by the same amount at every step: x is the number of steps so far."""
+
+    __slots__ = ()
+    numbers = (int, np.integer)
+
+    def compare(self, test: Callable[[Any, Any], Any], other: Any) -> Any:
+        call = self.origin.call
+        if not issubclass(type(other), Linear.numbers):
+            return False if other is None and test is operator.eq else self.read()
+        answer = bool(test(self.scale * call.time + self.shift, other))
+        if math.isfinite(other):
+            crossing = math.floor((other - self.shift) / self.scale)
+            for time in (crossing, crossing + 1):
+                if time > call.time and test(self.scale * time + self.shift, other) != answer:
+                    call.horizon, call.clock = min(call.horizon, time), (self.origin, *_innermost())
+        return answer
+
+
+def _innermost() -> list[Line]:
+    return list(itertools.islice(calling_lines(), 1))
+
+
+def is_unread(value: Any) -> bool:
+    return issubclass(type(value), Unread)
