@@ -20,6 +20,7 @@ from rlsuite_agents.prediction.agent import PredictionAgent
 from rlsuite_agents.prediction.monte_carlo import MonteCarloPrediction
 from rlsuite_agents.prediction.td import TDPrediction
 from rlsuite_agents.probes import check_agent
+from rlsuite_agents.repeats import repeat
 from rlsuite_agents.reruns import Reruns
 from rlsuite_agents.tabular.agent import TabularAgent
 from rlsuite_agents.tabular.double_q import DoubleQLearning
@@ -69,4 +70,5 @@ __all__ = [
     "ValueIteration",
     "check_agent",
     "load",
+    "repeat",
 ]

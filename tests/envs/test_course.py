@@ -94,6 +94,9 @@ def test_the_short_corridor_needs_a_stochastic_policy():
     best = [[0.414214, 0.585786]]
     assert exact.policy_return("ShortCorridor-v0", best) == pytest.approx(-11.656854)
     assert [exact.policy_return("ShortCorridor-v0", [action]) for action in (0, 1)] == [-1000] * 2
+    for answer in (exact.optimal_return, exact.solve):  # with sight, 3 steps would do
+        with pytest.raises(exact.HiddenState):
+            answer("ShortCorridor-v0")
 
 
 def pulls(env, arm, count):
