@@ -50,6 +50,20 @@ class SB3Policy:
             estimates = self._estimates(self._tensor(observations))
         return estimates.reshape(len(observations), -1).mean(dim=1).cpu().numpy()
 
+    def action_values(self, observations: np.ndarray) -> np.ndarray | None:
+        """(observations, actions), or None for a model that does not act on such values."""
+        network = self.network
+        if hasattr(network, "batch_values"):  # which may be a policy gradient's preferences
+            values = network.batch_values(observations)[0]
+            is_greedy = np.array_equal(values.max(axis=1), self.state_values(observations))
+            return values if is_greedy else None
+        with torch.no_grad():
+            if hasattr(network, "quantile_net"):
+                return network.quantile_net(self._tensor(observations)).mean(dim=1).cpu().numpy()
+            if hasattr(network, "q_net"):
+                return network.q_net(self._tensor(observations)).cpu().numpy()
+        return None
+
     def why_no_table(self, mdp: FiniteMDP) -> str | None:
         if hasattr(self.network, "lstm_actor"):
             return f"is recurrent: it {HISTORY}"

@@ -1,7 +1,8 @@
 """`Geometry`, and its three common forms: a board, a plane and a chain."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -36,9 +37,9 @@ class Axis(NamedTuple):
     @property
     def is_scale(self) -> bool:
         """Whether the ticks are numbers that rise evenly, and so can be coordinates."""
-        if not all(isinstance(tick, Real) for tick in self.ticks):
+        if (ticks := np.asarray(self.ticks)).dtype.kind not in "iuf":
             return False
-        steps = np.diff(self.ticks)
+        steps = np.diff(ticks.astype(float))
         return bool((steps > 0).all() and np.allclose(steps, steps[:1], 1e-3, 0))
 
     @property
@@ -65,9 +66,10 @@ class Geometry:
     action_label: str = "Action"
     moves: Sequence[Direction | None] = ()
     """By action, its arrow. Needed only where the actions' names are not those of `DIRECTIONS`."""
-    cells: ArrayLike | None = None
-    """Each state's (x, y), or x in a chain. By default the observations count the cells, row by
-    row and panel by panel. A state outside the cells is not drawn."""
+    cells: ArrayLike | Callable[[Any], Any] | None = None
+    """Each state's (x, y), or x in a chain: an array by state, or a function of an observation.
+    By default the observations count the cells, row by row and panel by panel. A state outside
+    the cells is not drawn."""
     panels: Sequence[str] = ("",)
     """The titles, where the states fill the cells several times over."""
     panel: ArrayLike = 0
@@ -128,6 +130,11 @@ class Geometry:
         """Rows and columns."""
         height, width = self.symbols.shape
         return height, width
+
+    @cached_property
+    def centres(self) -> tuple[np.ndarray, np.ndarray]:
+        """The coordinates of the columns and of the rows in a plot."""
+        return self.x.centres, self.y.centres if self.y else np.zeros(1)
 
     @property
     def action_names(self) -> list[str]:

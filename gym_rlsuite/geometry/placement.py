@@ -6,14 +6,21 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium import spaces
 from scipy import sparse
 
 from gym_rlsuite.dynamics import RESTART
 from gym_rlsuite.geometry.description import WALL, Geometry
+from gym_rlsuite.geometry.gymnasium_envs import known_geometry, plane_over
 from gym_rlsuite.geometry.inference import infer
-from gym_rlsuite.geometry.toy_text import known_geometry
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import RowIndex
+
+_MOST_OBSERVATIONS = 10_000_000
+
+
+class NoGeometry(ValueError):
+    """The env's states have no place in a picture."""
 
 
 def geometry_of(env: gym.Env) -> Geometry | None:
@@ -29,14 +36,20 @@ def geometry_of(env: gym.Env) -> Geometry | None:
 
 
 class Placement:
-    """Arrays by state: the model's states, or without a model every observation."""
+    """Arrays by state: of the model's states, or without a model of every observation.
+
+    Of a continuous space, the observations are the centres of the cells.
+
+    :param entries: each state's place in the geometry's own arrays.
+    """
 
     def __init__(
-        self, geometry: Geometry, observations: np.ndarray, mdp: FiniteMDP | None = None
+        self, geometry: Geometry, observations: np.ndarray, mdp: FiniteMDP | None, entries: Any
     ) -> None:
         self.geometry, self.observations, self.mdp = geometry, observations, mdp
         self.rows = np.arange(len(observations)) if mdp is None else mdp.rows
         self.n_rows = len(observations) if mdp is None else mdp.n_rows
+        self._entries = entries
         self.x, self.y, self.panel = self._cells()
         height, width = geometry.shape
         self.is_placed = (self.x >= 0) & (self.x < width) & (self.y >= 0) & (self.y < height)
@@ -52,28 +65,59 @@ class Placement:
 
     @cached_property
     def shown(self) -> np.ndarray:
-        """The states whose values and actions stand for their cells."""
-        return np.flatnonzero(self.acts & self.is_placed & np.asarray(self.geometry.shown, bool))
+        """The states whose values and actions stand for their cells, one for a cell at most."""
+        states = np.flatnonzero(self.acts & self.is_placed & self._by_state(self.geometry.shown))
+        cells = np.column_stack([self.panel[states], self.y[states], self.x[states]])
+        return states[np.unique(cells, axis=0, return_index=True)[1]]
+
+    def points(self, states: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The centres of the states' cells, in the axes' coordinates."""
+        x, y = self.geometry.centres
+        return x[self.x[states]], y[self.y[states]]
 
     def name(self, state: int) -> str:
         """Such as "x=3 y=1"."""
-        geometry, axes = self.geometry, {"x": self.geometry.x, "y": self.geometry.y}
-        parts = {name: np.asarray(values)[state] for name, values in geometry.parts.items()}
-        if not parts and not self.is_placed[state]:
+        geometry, x, y = self.geometry, self.x[state], self.y[state]
+        if geometry.parts:
+            parts = {name: self._by_state(each)[state] for name, each in geometry.parts.items()}
+            return _joined(parts)
+        if not self.is_placed[state]:
             return str(self.observations[state])
-        for letter, axis in axes.items() if not parts else ():
-            index = getattr(self, letter)[state]
-            if axis is not None and axis.name in ("", "Wind"):
-                parts[letter] = index
-            elif axis is not None:
-                parts[axis.name.lower()] = axis.ticks[index]
-        words = [f"{name}={_short(value)}" for name, value in parts.items()]
-        return " ".join(
-            [*words, "" if geometry.parts else geometry.panels[self.panel[state]]]
-        ).strip()
+        if geometry.y is None:
+            return str(geometry.x.ticks[x])
+        parts = {"x": x, "y": y}
+        if geometry.y.name:
+            parts = {geometry.y.name: geometry.y.ticks[y], geometry.x.name: geometry.x.ticks[x]}
+        return f"{_joined(parts)} {geometry.panels[self.panel[state]]}".strip()
+
+    def restated(self) -> Geometry:
+        """The geometry, with its arrays by these states."""
+        cells, shown = np.column_stack([self.x, self.y]), self._by_state(self.geometry.shown)
+        return dataclasses.replace(self.geometry, cells=cells, panel=self.panel, shown=shown, parts={})
+
+    def by_action(self, panel: int) -> "Placement":
+        """One panel, repeated for each action. Its states are the pairs of a state and an action."""
+        geometry, count = self.geometry, len(self.geometry.actions)
+        is_shown = np.isin(np.arange(len(self.rows)), self.shown) & (self.panel == panel)
+        label = f"{geometry.action_label} " * geometry.has_numeric_actions
+        repeated = dataclasses.replace(
+            geometry,
+            cells=np.column_stack([self.x, self.y]).repeat(count, axis=0),
+            panels=[label + name for name in geometry.action_names],
+            panel=np.tile(np.arange(count), len(self.rows)),
+            shown=True,
+        )
+        entries = np.arange(len(self.rows) * count)
+        pairs = Placement(repeated, entries, None, entries)
+        pairs.acts = is_shown.repeat(count)
+        return pairs
+
+    def _by_state(self, given: Any) -> np.ndarray:
+        array = np.asarray(given)
+        return array[self._entries] if array.ndim else np.broadcast_to(array, len(self.rows))
 
     def _cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        geometry, n_states = self.geometry, len(self.rows)
+        geometry = self.geometry
         shape = (len(geometry.panels), *geometry.shape)
         if geometry.cells is None:
             if np.prod(shape) != self.n_rows:
@@ -83,34 +127,72 @@ class Placement:
                 )
             panel, y, x = np.unravel_index(self.rows, shape)
             return x, y, panel
-        cells = np.asarray(geometry.cells)
+        if callable(geometry.cells):
+            cells = np.array([geometry.cells(each) for each in self.observations.tolist()])
+        elif len(given := np.asarray(geometry.cells)) > self._entries.max():
+            cells = given[self._entries]
+        else:
+            raise ValueError(f"cells has {len(given):,} entries, too few for the env's states")
         if geometry.y is None and cells.ndim == 1:
             cells = np.column_stack([cells, 0 * cells])
-        if cells.shape != (n_states, 2) or cells.dtype.kind not in "iu":
-            raise ValueError(
-                f"cells must hold integers (x, y) for each of {n_states:,} states, not "
-                f"{cells.dtype} of shape {cells.shape}"
-            )
-        return cells[:, 0], cells[:, 1], np.broadcast_to(geometry.panel, n_states)
+        if cells.shape[1:] != (2,) or (cells % 1).any():
+            raise ValueError(f"cells must give whole numbers (x, y), not the like of {cells[0]}")
+        x, y = cells.astype(int, copy=False).T
+        return x, y, self._by_state(geometry.panel)
 
 
-def place(env: gym.Env | None, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
+def place(env: gym.Env, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
     """By `shape` (rows, columns), by the env's geometry, or else as its observations suggest."""
-    geometry = geometry_of(env) if env is not None and shape is None else None
-    if mdp is not None:
-        observations, n_actions = mdp.observations, mdp.n_actions
+    space, geometry = env.observation_space, geometry_of(env) if shape is None else None
+    if mdp is None and isinstance(space, spaces.Box):
+        if (geometry := geometry or plane_over(space)) is None:
+            raise NoGeometry(f"A picture needs finite states, or two bounded ones, not {space}")
+        observations = _centres(geometry).astype(space.dtype)
     else:
-        assert env is not None
-        index = RowIndex(env.observation_space)
-        observations = index.observations(np.arange(index.n_rows))
-        n_actions = int(getattr(env.action_space, "n", 0))
+        observations = _all_of(space) if mdp is None else mdp.observations
+    entries = np.arange(len(observations))
     if geometry is None:
-        geometry = infer(observations, mdp, shape)
+        geometry = infer(space, observations, mdp, shape)
+    elif mdp is not None:
+        entries = _entries(env, mdp, geometry)
+    n_actions = int(getattr(env.action_space, "n", 0))
     if not len(geometry.actions):
         geometry = dataclasses.replace(geometry, actions=range(n_actions), moves=())
     if not len(geometry.actions) == len(geometry.moves) == n_actions:
         raise ValueError(f"The geometry must name {n_actions} actions, not {geometry.actions}")
-    return Placement(geometry, observations, mdp)
+    return Placement(geometry, observations, mdp, entries)
+
+
+def _entries(env: gym.Env, mdp: FiniteMDP, geometry: Geometry) -> np.ndarray:
+    """A geometry's arrays follow the states of the env's own `mdp`, or else its rows."""
+    own = getattr(env.unwrapped, "mdp", None)
+    if not isinstance(own, FiniteMDP):
+        if not callable(geometry.cells) and isinstance(env.observation_space, spaces.Box | spaces.Dict):
+            raise ValueError(
+                "These observations have no order of their own, so the geometry needs a function "
+                "from an observation to its cell, such as cells=lambda obs: (obs[0], obs[1])"
+            )
+        return mdp.rows
+    if np.array_equal(own.observations, mdp.observations):
+        return np.arange(mdp.n_states)
+    states = {each.tobytes(): state for state, each in enumerate(own.observations)}
+    return np.array([states[each.tobytes()] for each in mdp.observations])
+
+
+def _all_of(space: spaces.Space) -> np.ndarray:
+    try:
+        index = RowIndex(space)
+    except ValueError:
+        raise NoGeometry(f"A picture needs finite states, or two bounded ones, not {space}") from None
+    if index.n_rows > _MOST_OBSERVATIONS:
+        raise NoGeometry(f"{space} has too many observations to draw")
+    return index.observations(np.arange(index.n_rows))
+
+
+def _centres(geometry: Geometry) -> np.ndarray:
+    cells = geometry.cells
+    x, y = np.indices(geometry.shape).reshape(2, -1)[::-1] if cells is None else np.asarray(cells).T
+    return np.column_stack([geometry.centres[0][x], geometry.centres[1][y]])
 
 
 def _acting_states(mdp: FiniteMDP) -> np.ndarray:
@@ -126,5 +208,8 @@ def _acting_states(mdp: FiniteMDP) -> np.ndarray:
     return np.isin(np.arange(root), reached)
 
 
-def _short(value: Any) -> str:
-    return f"{value:.2f}" if isinstance(value, float | np.floating) else str(value)
+def _joined(parts: dict[str, Any]) -> str:
+    return " ".join(
+        f"{name}={value:.2f}" if isinstance(value, float | np.floating) else f"{name}={value}"
+        for name, value in parts.items()
+    )

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from gym_rlsuite import checks
 from gym_rlsuite.env import FiniteEnv, KernelEnv
 from gym_rlsuite.maze.dynamics import ContinuousMazeDynamics, distance_to
+from gym_rlsuite.maze.geometry import maze_geometry
 from gym_rlsuite.maze.generator import generate
 from gym_rlsuite.maze.lattice import explore, lattice_mdp, unit_square
 
@@ -33,6 +34,7 @@ class MazeEnv(FiniteEnv):
     ) -> None:
         self.maze = generate(checks.integer("maze_seed", maze_seed))
         self.lattice = explore(self.maze)
+        self.geometry = maze_geometry(self.maze, self.lattice, ["right", "up", "left", "down"])
         super().__init__(lattice_mdp(self.lattice, _pays_distance(reward)), render_mode)
 
     def info(self) -> dict[str, Any]:
@@ -57,6 +59,7 @@ class ContinuousMazeEnv(KernelEnv):
     ) -> None:
         self.maze = generate(checks.integer("maze_seed", maze_seed))
         self.lattice = explore(self.maze)
+        self.geometry = maze_geometry(self.maze, self.lattice, [])
         super().__init__(
             ContinuousMazeDynamics(self.maze, _pays_distance(reward)),
             np.array(self.maze.start),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pygame
@@ -22,9 +22,6 @@ class MazeViewer(Viewer):
     """An overlay has an entry for each of `env.lattice.positions`."""
 
     size = (_SCALE + 2 * _MARGIN,) * 2
-    key_map: ClassVar[Mapping[Direction, Any]] = {
-        (across, -up): action for action, (across, up) in enumerate(MOVES)
-    }
     is_real_time = True
 
     def position_of(self, state: np.ndarray) -> np.ndarray:
@@ -37,7 +34,7 @@ class MazeViewer(Viewer):
         return super().status() | {"To goal": f"{self.env.info()['distance']:.2f}"}
 
     def draw_background(self, surface: pygame.Surface) -> pygame.Surface | None:
-        maze, outline = self.env.maze, _outline(self.env.maze.rooms)
+        maze, outline = self.env.maze, list(map(_pixel, self.env.geometry.walls[0]))
         surface.fill(_FLOOR)
         key = self._draw_overlay(surface)
         # The rock goes on top, with a hole in it, so that no cell of the map spills over a wall.
@@ -88,7 +85,7 @@ class MazeViewer(Viewer):
 
 
 class ContinuousMazeViewer(MazeViewer):
-    key_map: ClassVar[Mapping[Direction, Any]] = {
+    key_map: Mapping[Direction, Any] = {  # noqa: RUF012
         (dx, dy): np.array([dx, -dy], np.float32)
         for dx in (-1, 0, 1)
         for dy in (-1, 0, 1)
@@ -111,12 +108,6 @@ class ContinuousMazeViewer(MazeViewer):
 def _pixel(position: Any) -> pygame.Vector2:
     x, y = position
     return pygame.Vector2(round(_MARGIN + _SCALE * x), round(_MARGIN + _SCALE * (1 - y)))
-
-
-def _outline(rooms: np.ndarray) -> list[pygame.Vector2]:
-    floor = [(x, bottom) for left, bottom, right, _ in rooms for x in (left, right)]
-    ceiling = [(x, top) for left, _, right, top in rooms for x in (left, right)]
-    return [_pixel(corner) for corner in floor + ceiling[::-1]]
 
 
 def _draw_pointer(

@@ -53,7 +53,7 @@ class BoardViewer(Viewer):
         super().__init__(env)
         self._read_geometry()
         geometry, (rows, columns) = self.geometry, self.geometry.shape
-        self.key_map = geometry.key_map  # type: ignore[misc]
+        self.key_map = self.key_map or geometry.key_map
         fitting = min(_LARGEST_CELL, _LARGEST_BOARD[0] / columns, _LARGEST_BOARD[1] / rows)
         self.cell_size = float(fitting // 1 or fitting)
         self.cell = pygame.Vector2(self.cell_size, self.cell_size if geometry.y else _LARGEST_CELL)

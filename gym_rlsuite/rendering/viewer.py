@@ -4,12 +4,13 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pygame
 
 from gym_rlsuite import checks
+from gym_rlsuite.geometry import geometry_of
 from gym_rlsuite.rendering import legend, paint
 from gym_rlsuite.rendering.controls import Direction, Playback, Steering
 from gym_rlsuite.rendering.window import Window
@@ -29,8 +30,8 @@ class Viewer:
 
     size = (600, 600)
     """Width and height of the picture above the status bar. Video encoders want even numbers."""
-    key_map: ClassVar[Mapping[Direction, Any]] = {}
-    """The action for each direction of the arrow keys."""
+    key_map: Mapping[Direction, Any] = {}  # noqa: RUF012
+    """The action for each direction of the arrow keys. By default, those of the env's geometry."""
     key_help = "Arrows move"
     is_real_time = False
     """Whether held keys act once a frame, rather than each press once."""
@@ -39,6 +40,8 @@ class Viewer:
         self.env = env
         self.caption: str = env.spec.id if env.spec else type(env).__name__
         self.closed = False
+        if not self.key_map and (geometry := geometry_of(env)):
+            self.key_map = geometry.key_map
         self.overlays: dict[str, np.ndarray] = {}
         self.trail: deque[np.ndarray] = deque(maxlen=_LONGEST_TRAIL)
         self._overlay: str | None = None

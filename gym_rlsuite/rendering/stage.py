@@ -15,34 +15,34 @@ import pygame
 from PIL import Image
 
 from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.geometry import DIRECTIONS
+from gym_rlsuite.geometry.gymnasium_envs import STEERING
 from gym_rlsuite.rendering import paint
+from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.rendering.gif import write_gif
 from gym_rlsuite.rendering.viewer import Viewer
 from gym_rlsuite.rollout import Chooser, Moment, rollout
-from rlsuite_train.environments import make_env
-from rlsuite_train.playback.gymnasium_envs import DIRECTIONS, action_names
 
 MOST_FRAMES = 300
 _REST_SECONDS = 0.7
 _FASTEST_GIF = 25  # frames a second
 
 
+def has_picture(env: gym.Env) -> bool:
+    return "rgb_array" in env.metadata.get("render_modes", ())
+
+
 class Stage:
     """An env of ours or anyone's, drawn with the same status bar, window and keys."""
 
-    def __init__(
-        self,
-        env_id: str,
-        env_args: Mapping[str, Any],
-        seed: int | None,
-        *,
-        has_window: bool = False,
-    ) -> None:
-        self.env = make_env(env_id, env_args)
-        if "rgb_array" not in self.env.metadata.get("render_modes", ()):
-            raise ValueError(f"{env_id} has no picture")
-        if not isinstance(self.env.unwrapped, KernelEnv):
-            self.env = _Counted(make_env(env_id, env_args, "rgb_array"))
+    def __init__(self, env: gym.Env, seed: int | None, *, has_window: bool = False) -> None:
+        """`env` becomes the stage's own. It must be able to draw itself: see `has_picture`."""
+        self.env = env
+        if not isinstance(env.unwrapped, KernelEnv) or replaced_method(env.unwrapped, ["render"]):
+            env.unwrapped.render_mode = "rgb_array"
+            self.env = _Counted(env)
+        else:
+            env.unwrapped.render_mode = None
         with _sdl_started_quietly(has_window):
             self.env.reset(seed=seed)
         self.viewer: Viewer = self.env.get_wrapper_attr("viewer")
@@ -68,18 +68,18 @@ class Stage:
             self.viewer.show()
             time.sleep(0.02)
 
-    def write_gif(self, moments: Iterable[Moment], path: Path) -> None:
-        """The first `MOST_FRAMES` frames. A fast env has some of its steps left out."""
-        stride = math.ceil(self.fps / _FASTEST_GIF)
-        shown = (now for now in moments if now.steps % stride == 0 or now.has_ended)
-        frames = (self.viewer.frame() for _ in itertools.islice(shown, MOST_FRAMES))
-        write_gif(frames, path, self.fps / stride)
+    @property
+    def gif_fps(self) -> float:
+        return self.fps / math.ceil(self.fps / _FASTEST_GIF)
 
-    def write_still(self, moments: Iterable[Moment], path: Path) -> None:
-        """The last moment, with the trail that led to it."""
-        for _ in moments:
-            self.viewer.frame()
-        Image.fromarray(self.viewer.frame()).save(path, compress_level=3)
+    def frames(self, moments: Iterable[Moment], most: int | None = None) -> Iterator[np.ndarray]:
+        """At most `MOST_FRAMES`, to be shown at `gif_fps`. A fast env has some steps left out."""
+        stride = round(self.fps / self.gif_fps)
+        shown = (now for now in moments if now.steps % stride == 0 or now.has_ended)
+        return (self.viewer.frame() for _ in itertools.islice(shown, most or MOST_FRAMES))
+
+    def write_gif(self, moments: Iterable[Moment], path: Path) -> None:
+        write_gif(self.frames(moments), path, self.gif_fps)
 
     def close(self) -> None:
         self.viewer.close()
@@ -126,9 +126,11 @@ class _OwnPicture(Viewer):
         super().__init__(env)
         height, width, _ = np.shape(env.render())  # type: ignore[arg-type]
         self.size = (max(width, 400), height)
-        names = action_names(env)
-        self.key_map = {DIRECTIONS[name]: action for action, name in enumerate(names)}  # type: ignore[misc]
-        self.is_real_time = "none" in names
+        if names := STEERING.get(type(env.unwrapped).__name__):
+            self.key_map = {DIRECTIONS[name]: action for action, name in enumerate(names)}
+            self.is_real_time = "stay" in names
+        elif len(self.key_map) < getattr(env.action_space, "n", 0):  # such as Taxi's pick-up
+            self.key_map = {}
 
     def draw_background(self, surface: pygame.Surface) -> None:
         return None

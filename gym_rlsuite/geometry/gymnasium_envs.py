@@ -3,10 +3,19 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from gym_rlsuite.geometry.description import COMPASS, Geometry
 
 _DEPOTS = "RGYB"
+_RESOLUTION = 100
+
+STEERING = {
+    "AcrobotEnv": ["left", "stay", "right"],
+    "CartPoleEnv": ["left", "right"],
+    "MountainCarEnv": ["left", "stay", "right"],
+}
+"""By class, the arrow keys of actions that push rather than move across a picture of the states."""
 
 
 def known_geometry(env: Any) -> Geometry | None:
@@ -14,6 +23,23 @@ def known_geometry(env: Any) -> Geometry | None:
         if cls.__module__.startswith("gymnasium.") and cls.__name__ in _KNOWN:
             return _KNOWN[cls.__name__](env)
     return None
+
+
+def plane_over(
+    space: spaces.Box, names: tuple[str, str] = ("observation[0]", "observation[1]"), **fields: Any
+) -> Geometry | None:
+    """Fine cells that cover a continuous space, if it has two bounded dimensions."""
+    if space.shape != (2,) or not space.is_bounded():
+        return None
+    edges = np.linspace(space.low, space.high, _RESOLUTION + 1, dtype=float)
+    x, y = (edges[1:] + edges[:-1]).T / 2
+    return Geometry.plane((names[1], y), (names[0], x), **fields)
+
+
+def _mountain_car(env: Any) -> Geometry | None:
+    is_discrete = isinstance(env.action_space, spaces.Discrete)
+    actions = ["push left", "no push", "push right"] if is_discrete else []
+    return plane_over(env.observation_space, ("Position", "Velocity"), actions=actions)
 
 
 def _frozen_lake(env: Any) -> Geometry:
@@ -33,8 +59,8 @@ def _taxi(env: Any) -> Geometry:
         ["R...G", ".....", ".....", ".....", "Y..B."],
         actions=["down", "up", "right", "left", "pick up", "drop off"],
         cells=np.column_stack([x, y]),
-        panels=[f"{origin} → {depot}" for origin in origins for depot in _DEPOTS],
-        panel=passenger * len(_DEPOTS) + goal,
+        panels=[f"{origin} → {depot}" for depot in _DEPOTS for origin in origins],
+        panel=goal * len(origins) + passenger,
         goals="",
         walls=[[(left + 0.5, row - 0.5), (left + 0.5, row + 0.5)] for row, left in fences],
         parts={"x": x, "y": y, "passenger": passenger, "to": goal},
@@ -50,12 +76,14 @@ def _blackjack(env: Any) -> Geometry:
         cells=np.column_stack([dealer - 1, total - 11]),
         panels=["Usable ace", "No usable ace"],
         panel=1 - has_ace,
-        shown=(total > 11) | (has_ace == 0),
+        shown=(dealer > 0) & ((total > 11) | (has_ace == 0)),
         parts={"sum": total, "dealer": dealer, "ace": has_ace},
     )
 
 
 _KNOWN = {
+    "MountainCarEnv": _mountain_car,
+    "Continuous_MountainCarEnv": _mountain_car,
     "FrozenLakeEnv": _frozen_lake,
     "CliffWalkingEnv": _cliff_walking,
     "TaxiEnv": _taxi,

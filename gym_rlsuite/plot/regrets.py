@@ -1,0 +1,151 @@
+"""`plot.regret`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, PowerNorm
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+
+from gym_rlsuite import exact
+from gym_rlsuite.geometry import Placement
+from gym_rlsuite.plot import labels
+from gym_rlsuite.plot.canvas import Canvas, panels_of
+from gym_rlsuite.plot.policies import initials
+from gym_rlsuite.plot.sources import Source, as_env, placement_of
+from gym_rlsuite.plot.style import COLOURS, INK, styled
+
+_HEAT = ListedColormap(colormaps["YlOrRd"](np.linspace(0, 0.72)))  # dark arrows show on all of it
+_TAKEN, _BEST = INK, COLOURS[0]
+_HALO = [withStroke(linewidth=2.2, foreground="white")]
+
+
+@styled()
+def regret(
+    env: Any,
+    source: Any,
+    ax: Any = None,
+    *,
+    gamma: float | None = None,
+    deterministic: bool = True,
+    count: int = 10,
+    title: str | None = None,
+    shape: tuple[int, int] | None = None,
+    panel: Any = None,
+    kind: str | None = None,
+) -> Axes:
+    """Where a policy loses against the optimum: each cell's share of the regret.
+
+    The `count` costliest states show the action taken beside the best one.
+
+    :param source: anything that `policy` takes, or an `exact.Diagnosis`.
+    :param gamma: the discount, as in `exact.diagnose`.
+    :param title: to stand before the regret.
+    """
+    if isinstance(source, exact.Diagnosis):
+        placement, found = placement_of(as_env(env), shape), source
+        if len(found.blame) != placement.n_rows:
+            raise ValueError(f"This diagnosis has {len(found.blame):,} rows, so it is another env's")
+    else:
+        read = Source(env, source, shape, kind, gamma)
+        read.model_for("Regret")
+        placement = read.placement
+        found = exact.diagnose(read.env, read.policy, gamma=gamma, deterministic=deterministic)
+    # Several states may have one row, whose blame must count once.
+    states = np.unique(placement.rows, return_index=True)[1]
+    states = states[np.argsort(-found.blame[placement.rows[states]], kind="stable")]
+    states = states[found.blame[placement.rows[states]] > 0]
+    blame = found.blame[placement.rows]
+    title = f"{title}: regret" if title else "Regret"
+    title += f" {found.regret:,.4g}".replace("inf", "∞") + labels.discount(found.gamma) * (found.gamma < 1)
+    if elsewhere := blame[states[~placement.is_placed[states]]].sum():
+        title += f" ({elsewhere:.3g} from states not shown)"
+    states = states[placement.is_placed[states]]
+    # An endless loop has infinite blame, and takes the darkest colour.
+    blame = np.minimum(blame, 2 * blame[np.isfinite(blame)].sum() or 1.0)
+    if placement.geometry.y is None:
+        return _draw_bars(placement, found, blame, states, ax, title)
+    panels = panels_of(placement, placement.shown)
+    if len(panels) > 2:
+        panels = list(dict.fromkeys(placement.panel[states].tolist()))[:6] or panels[:1]
+        if placement.panel[states].size and len(set(placement.panel[states])) > 6 and panel is None:
+            title += " (the 6 costliest panels)"
+    canvas = Canvas(placement, ax, title, panel, panels)
+    _draw_cells(canvas, blame, states)
+    _mark(canvas, found, states[:count])
+    return canvas.first
+
+
+def _draw_cells(canvas: Canvas, blame: np.ndarray, states: np.ndarray) -> None:
+    if not len(states):
+        return
+    placement = canvas.placement
+    cells = np.column_stack([placement.panel, placement.y, placement.x])[states]
+    cell = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
+    totals = np.zeros(len(blame))
+    totals[states] = np.bincount(cell, blame[states])[cell]
+    scale = ScalarMappable(PowerNorm(0.5, 0, totals.max()), _HEAT)
+    for ax, here in canvas.panels(states):
+        canvas.paint(ax, here, totals[here], scale)
+    canvas.colour_bar(scale, "Regret from this cell")
+
+
+def _mark(canvas: Canvas, found: exact.Diagnosis, worst: np.ndarray) -> None:
+    """Each cell's costliest state: its place in the list, the action taken and the best one."""
+    placement, geometry, signs = canvas.placement, canvas.geometry, initials(canvas.geometry)
+    ranks = {state: rank for rank, state in enumerate(worst.tolist(), 1)}
+    reach, used = max(0.48, max(geometry.shape) / 34), set()
+    for ax, states in canvas.panels(worst):
+        by_cell = {placement.points(state): state for state in states[::-1].tolist()}
+        for point, state in by_cell.items():
+            row = placement.rows[state]
+            for action, colour, side in ((found.action[row], _TAKEN, -1), (found.best_action[row], _BEST, 1)):
+                if any(move := geometry.moves[action] or ()):
+                    shift = np.array([move]) / np.hypot(*move) * reach
+                    canvas.arrows(ax, point, shift, reach / 11, color=colour, clip_on=False, path_effects=_HALO)
+                    continue
+                used.add(int(action))
+                at = np.add(point, canvas.step * [0.26 * side * geometry.has_arrows or 0.24 * side, 0.26 * geometry.has_arrows])
+                look = {"ha": "center", "va": "center_baseline", "size": 9, "weight": "bold"}
+                ax.annotate(signs.get(action, "●"), at, color=colour, path_effects=_HALO, **look)
+            if geometry.has_arrows:
+                badge = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": "none"}
+                size = 8 if max(geometry.shape) <= 20 else 6
+                ax.annotate(str(ranks[state]), point, ha="center", va="center", size=size, bbox=badge, zorder=5)
+    if len(worst):
+        marker = ">" if geometry.has_arrows else "s"
+        line = "-" if geometry.has_arrows else ""
+        keys = {"Action taken": _TAKEN, "Best action": _BEST}
+        handles = {name: Line2D([], [], color=c, marker=marker, ls=line) for name, c in keys.items()}
+        for action in sorted(used):
+            if (sign := signs.get(action, "●")) != (name := geometry.action_names[action]):
+                handles[f"{sign}  {name}"] = Line2D([], [], linestyle="")
+        canvas.legend(handles)
+
+
+def _draw_bars(
+    placement: Placement,
+    found: exact.Diagnosis,
+    blame: np.ndarray,
+    states: np.ndarray,
+    ax: Axes | None,
+    title: str,
+) -> Axes:
+    geometry, x = placement.geometry, placement.points(states)[0]
+    ax = labels.chart(ax, title, geometry.x, "Regret from this state")
+    centres, names = geometry.centres[0], geometry.action_names
+    if len(centres) > 200:
+        ax.vlines(x, 0, blame[states], COLOURS[1])
+    else:
+        ax.bar(x, blame[states], 0.7, color=COLOURS[1])
+    for at, state in zip(x[: 12 if len(centres) <= 8 else 1], states, strict=False):
+        row = placement.rows[state]
+        text = f"takes {names[found.action[row]]}\nbest: {names[found.best_action[row]]}"
+        ax.annotate(text, (at, blame[state]), (0, 3), textcoords="offset points", ha="center", size=9)
+    ax.set(xlim=(centres[0] - 0.7, centres[-1] + 0.7), ylim=(0, 1.2 * blame[states].max(initial=0) or 1))
+    if np.isinf(found.blame).any():
+        ax.set(yticks=[0, blame.max()], yticklabels=["0", "∞"])
+    return ax

@@ -1,0 +1,61 @@
+"""The episodes that a policy is likeliest to play."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_rlsuite.dynamics import NO_OUTCOME, RESTART
+from gym_rlsuite.mdp import FiniteMDP
+
+
+class Stop(NamedTuple):
+    state: int
+    outcome: int  # that led to it
+
+
+def likeliest_route(mdp: FiniteMDP, policy: np.ndarray) -> list[Stop]:
+    """Dijkstra's search on -log(probability). It is empty if the policy by row never succeeds."""
+    starts = np.flatnonzero(mdp.start).tolist()
+    waiting = [(-math.log(mdp.start[each]), 0, Stop(each, NO_OUTCOME), -1) for each in starts]
+    heapq.heapify(waiting)
+    settled: dict[int, tuple[Stop, int]] = {}
+    while waiting:
+        cost, steps, stop, previous = heapq.heappop(waiting)
+        if stop.outcome != NO_OUTCOME and mdp.terminated[stop.outcome]:
+            route = [stop]
+            while previous >= 0:
+                stop, previous = settled[previous]
+                route.append(stop)
+            return route[::-1]
+        if stop.state not in settled:
+            settled[stop.state] = stop, previous
+            for chance, following in _ways_on(mdp, stop.state, policy[mdp.rows[stop.state]]):
+                heapq.heappush(waiting, (cost - math.log(chance), steps + 1, following, stop.state))
+    return []
+
+
+def _ways_on(mdp: FiniteMDP, state: int, action: int) -> Iterator[tuple[float, Stop]]:
+    pair = state * mdp.n_actions + action
+    for outcome in range(mdp.offsets[pair], mdp.offsets[pair + 1]):
+        fails = mdp.terminated[outcome] and not mdp.success[outcome]
+        if mdp.probability[outcome] > 0 and mdp.next_state[outcome] != RESTART and not fails:
+            yield mdp.probability.item(outcome), Stop(mdp.next_state.item(outcome), outcome)
+
+
+def likeliest_steps(mdp: FiniteMDP, policy: np.ndarray) -> list[Stop]:
+    """The likeliest outcome at each step, until the episode ends or a state comes again."""
+    start = int(mdp.start.argmax())
+    route, seen = [Stop(start, NO_OUTCOME)], set()
+    while (state := route[-1].state) not in seen:
+        seen.add(state)
+        pair = state * mdp.n_actions + policy[mdp.rows[state]]
+        first, last = mdp.offsets[pair : pair + 2]
+        outcome = int(first + mdp.probability[first:last].argmax())
+        following = mdp.next_state.item(outcome)
+        route.append(Stop(start if following == RESTART else following, outcome))
+        if mdp.terminated[outcome]:
+            break
+    return route

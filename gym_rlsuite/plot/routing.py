@@ -1,0 +1,123 @@
+"""`plot.route` and `plot.routes`."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from gym_rlsuite.geometry import Placement
+from gym_rlsuite.plot import labels
+from gym_rlsuite.plot.canvas import Canvas
+from gym_rlsuite.plot.episodes import chooser_of, copy_of
+from gym_rlsuite.plot.route_search import likeliest_route, likeliest_steps
+from gym_rlsuite.plot.sources import Source, as_env, placement_of
+from gym_rlsuite.plot.style import COLOURS, styled
+from gym_rlsuite.rows import RowIndex
+
+_LONGEST = 2000  # steps of an episode that is played
+_ALL_PANELS = [-1]
+
+
+@styled()
+def route(
+    env: Any,
+    source: Any,
+    ax: Axes | None = None,
+    *,
+    seed: int = 0,
+    shape: tuple[int, int] | None = None,
+    kind: str | None = None,
+    gamma: float | None = None,
+) -> Axes:
+    """The policy's likeliest way to the goal, or where it goes instead if it never gets there.
+
+    An env with no exact model plays one episode from `seed`, on a copy. `source` and the other
+    arguments are as in `policy`.
+    """
+    read = Source(env, source, shape, kind, gamma)
+    if (mdp := read.mdp) is None:
+        points = _played(read, seed)
+        title = f"One episode: {_steps(len(points[0]) - 1)}"
+    else:
+        actions = np.zeros(mdp.n_rows, int)
+        actions[mdp.rows] = read.played.argmax(axis=1)
+        if stops := likeliest_route(mdp, actions):
+            title = f"Likeliest route to the goal: {_steps(len(stops) - 1)}"
+        else:
+            stops = likeliest_steps(mdp, actions)
+            title = "Never reaches a goal" if mdp.success.any() else "Likeliest steps"
+            has_ended = mdp.terminated[stops[-1].outcome]
+            title += f": {'ends' if has_ended else 'repeats'} after {_steps(len(stops) - 1)}"
+        if not np.isin(read.played[[stop.state for stop in stops[:-1]]], (0, 1)).all():
+            title += ", by its likeliest actions"
+        points = _points(read.placement, [stop.state for stop in stops])
+    return _draw(read.placement, ax, title, [(points, 2.2)], COLOURS[1])
+
+
+@styled()
+def routes(
+    env: Any, states: Sequence[Sequence[int]], ax: Axes | None = None, *, color: Any = None
+) -> Axes:
+    """Several routes, each a list of the model's states. The commoner one is, the thicker."""
+    placement, counts = placement_of(as_env(env)), Counter(map(tuple, states))
+    paths = [(_points(placement, each), 1 + 1.5 * n / len(states)) for each, n in counts.items()]
+    return _draw(placement, ax, "", paths, color or COLOURS[1])
+
+
+def _steps(count: int) -> str:
+    return f"{count:,} step{'s' * (count != 1)}"
+
+
+def _points(placement: Placement, states: Sequence[int]) -> np.ndarray:
+    return np.array(placement.points([state for state in states if placement.is_placed[state]]))
+
+
+def _played(read: Source, seed: int) -> np.ndarray:
+    env, choose = copy_of(read.env), chooser_of(read.env, read.given, seed, lambda: read)
+    observation, info = env.reset(seed=seed)
+    seen = [np.copy(observation)]
+    for _ in range(_LONGEST):
+        observation, _, terminated, truncated, info = env.step(choose(observation, info))
+        seen.append(np.copy(observation))
+        if terminated or truncated:
+            break
+    if read.placement.observations.dtype.kind == "f":
+        return np.transpose(seen)
+    return _points(read.placement, RowIndex(env.observation_space).rows(seen).tolist())
+
+
+def _draw(
+    placement: Placement,
+    ax: Axes | None,
+    title: str,
+    paths: Sequence[tuple[np.ndarray, float]],
+    colour: Any,
+) -> Axes:
+    geometry = placement.geometry
+    if geometry.y is None:
+        ax = labels.chart(ax, title, None, "")
+        for (x, _), width in paths:
+            ax.plot(x, "o"[: len(x) <= 50] + "-", color=colour, linewidth=width)
+        labels.set_ticks(ax.yaxis, geometry.x)
+        ax.set_xlabel("Step")
+        ax.locator_params("x", integer=True)
+        return ax
+    canvas = Canvas(placement, ax, title, None, _ALL_PANELS)
+    ax = canvas.first
+    for place, (points, width) in zip(itertools.count(0.5), paths):
+        if not points.size:
+            continue
+        x, y = points + (canvas.step * 0.4 * (place / len(paths) - 0.5))[:, None]
+        size = width * (2.4 if max(geometry.shape) <= 40 else 0)
+        look = {"color": colour, "alpha": 1 if len(paths) == 1 else 0.7, "zorder": 5}
+        ax.plot(x, y, "o-", linewidth=width, markersize=size, markeredgewidth=0, **look)
+        if len(paths) == 1:
+            ax.plot(x[0], y[0], "o", markersize=10, mfc="white", mew=2, **look)
+            if len(moved := np.flatnonzero((x != x[-1]) | (y != y[-1]))):
+                head = {"arrowstyle": "-|>", "mutation_scale": 22, "color": colour, "shrinkB": 0}
+                tail = x[moved[-1]], y[moved[-1]]
+                ax.annotate("", (x[-1], y[-1]), tail, arrowprops=head | {"shrinkA": 0}, zorder=5)
+    return ax

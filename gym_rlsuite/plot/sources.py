@@ -1,0 +1,238 @@
+"""Reading a model, a solution or an array as values and a policy by state."""
+
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gym_rlsuite import checks, exact
+from gym_rlsuite.exact.bellman import action_values, table_of
+from gym_rlsuite.exact.policies import adapter_of, choices_of
+from gym_rlsuite.geometry import NoGeometry, Placement, place
+
+KINDS = ("q-values", "probabilities", "actions", "values")
+_BATCH = 4096
+_TIE = 1e-9  # of the best value: what rounding and the solver's tolerance can leave between equals
+
+
+def as_env(env: Any) -> gym.Env:
+    """From an env, its id, a `FiniteMDP` or a `DummyVecEnv`."""
+    if isinstance(env, str):
+        return gym.make(env)
+    if isinstance(env, exact.FiniteMDP):
+        return exact.FiniteEnv(env)
+    if isinstance(env, gym.Env):
+        return env
+    if hasattr(env, "envs") and not hasattr(env, "venv"):
+        return env.envs[0]
+    raise ValueError(f"The first argument must be an env or its id, not a {type(env).__name__}")
+
+
+def placement_of(env: gym.Env, shape: Any = None) -> Placement:
+    try:
+        mdp = exact.model_of(env, False).mdp
+    except ValueError:
+        mdp = None
+    return place(env, mdp, shape)
+
+
+def has_board(env: Any) -> bool:
+    """Whether the env's states lie in rows and columns, rather than in a chain or nowhere."""
+    try:
+        return placement_of(as_env(env)).geometry.y is not None
+    except NoGeometry:
+        return False
+
+
+class Source:
+    """What `given` says of each state of an env. Each array is worked out when first read.
+
+    :param wants_values: read a vector that could be either as values, unless it holds integers.
+    """
+
+    def __init__(
+        self,
+        env: Any,
+        given: Any,
+        shape: Any = None,
+        kind: str | None = None,
+        gamma: float | None = None,
+        deterministic: bool = True,
+        wants_values: bool = False,
+    ) -> None:
+        self.env, self.given, self.deterministic = as_env(env), given, deterministic
+        self.placement = placement_of(self.env, shape)
+        self.mdp, self.n_actions = self.placement.mdp, len(self.placement.geometry.actions)
+        self.gamma = checks.number("gamma", getattr(given, "gamma", 1.0) if gamma is None else gamma, 0, 1)
+        self.allowed = np.ones((len(self.placement.rows), self.n_actions), bool)
+        if self.mdp is not None and self.mdp.action_mask is not None:
+            self.allowed = self.mdp.action_mask
+        checks.choice("kind", kind, [None, *KINDS])
+        if isinstance(given, exact.Solution):
+            self.table, self.kind = self._by_state(given.q_values), "q-values"
+        elif hasattr(given, "predict") or hasattr(given, "action_probabilities"):
+            self.kind = "model"
+        elif callable(given):
+            self.kind = "function"
+        else:
+            self.table = self._by_state(given)
+            self.kind = self._kind(kind, wants_values)
+
+    @cached_property
+    def q_values(self) -> np.ndarray | None:
+        """With minus infinity for masked actions. None if the source has no action values."""
+        if self.kind == "model":
+            self._check_model()
+            q_values = self._asked("action_values")
+        elif self.kind == "q-values":
+            q_values = self.table
+        elif self.kind == "values":
+            # What follows an ending, and a state that has no value, counts for nothing.
+            values = np.where(np.isnan(self.table) | ~self.placement.acts, 0.0, self.table)
+            mdp = self.model_for("A policy from state values")
+            starts = np.flatnonzero(mdp.start)
+            with_start = np.append(values, mdp.start[starts] @ values[starts])
+            q_values = action_values(table_of(mdp), self.gamma, with_start)[: mdp.n_states]
+        else:
+            self.model_for("A policy's values")
+            q_values = exact.action_values(self.env, self.policy, self.gamma)[self.placement.rows]
+        return None if q_values is None else np.where(self.allowed, q_values, -np.inf)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        if self.kind == "values":
+            return self.table.astype(float)
+        if self.kind not in ("model", "q-values"):
+            self.model_for("A policy's values")
+            return exact.state_values(self.env, self.policy, self.gamma)[self.placement.rows]
+        if self.q_values is not None:
+            return np.fmax.reduce(self.q_values, axis=1)
+        if (values := self._asked("state_values")) is None:
+            raise ValueError(
+                f"{type(self.given).__name__} has no state_values(observations). "
+                "For what its policy earns, pass exact.state_values(env, model)"
+            )
+        return values
+
+    @property
+    def policy(self) -> Any:
+        """What is played, in a form that `exact` takes. Of tied actions, that is the first."""
+        if self.kind in ("model", "function"):
+            return self.given
+        if isinstance(self.given, exact.Solution):
+            return self.given.policy
+        by_state = self.table if self.kind in KINDS[1:3] else self._best().argmax(axis=1)
+        by_state = np.where(self._acts(by_state), by_state, self._anything(by_state))
+        by_row = np.zeros((self.placement.n_rows, *by_state.shape[1:]), by_state.dtype)
+        by_row[self.placement.rows] = by_state
+        return by_row
+
+    @cached_property
+    def played(self) -> np.ndarray:
+        """By state, the probability of each action; or the action, if that is continuous."""
+        if self.mdp is not None:
+            actions, weights = choices_of(self.policy, self.mdp, self.deterministic)
+            played = np.zeros(self.allowed.shape)
+            np.put_along_axis(played, actions, weights, axis=1)
+            return played
+        if self.kind == "function":
+            answers = np.array([self.given(each) for each in self.placement.observations])
+        elif self.kind != "model":
+            answers = self.policy
+        elif self.deterministic:
+            answers = self._batched(lambda batch: self.given.predict(batch, deterministic=True)[0])
+        else:
+            answers = self._asked("action_probabilities", False)
+        if self.n_actions and answers.ndim == 1:
+            first = getattr(self.env.action_space, "start", 0) * (self.kind in ("model", "function"))
+            return np.eye(self.n_actions)[answers.astype(int) - first]
+        return answers
+
+    @property
+    def is_greedy(self) -> bool:
+        return self.kind in ("q-values", "values") or (self.kind == "model" and self.deterministic)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """By state and action: its probability, or 1 for each best one. Masked ones have 0."""
+        if not self.is_greedy or self.q_values is None:
+            return self.played * self.allowed
+        best = self._best()
+        if self.kind != "model":
+            return best.astype(float)
+        has_own_mind = ((self.played > 0) & self.allowed & ~best).any(axis=1, keepdims=True)
+        return np.where(has_own_mind, self.played, best)
+
+    def model_for(self, what: str) -> exact.FiniteMDP:
+        try:
+            return self.mdp or exact.model_of(self.env, False).mdp
+        except ValueError as error:
+            raise ValueError(f"{what} must be worked out from the env's table. {error}") from None
+
+    def _best(self) -> np.ndarray:
+        assert self.q_values is not None
+        top = np.fmax.reduce(self.q_values, axis=1, keepdims=True)
+        return np.isclose(self.q_values, top, _TIE, 0) & self.allowed
+
+    def _acts(self, like: np.ndarray) -> np.ndarray:
+        return self.placement.acts.reshape(-1, *[1] * (like.ndim - 1))
+
+    def _anything(self, like: np.ndarray) -> Any:
+        """A valid choice, for the states in which none is ever made."""
+        return 0 if like.ndim == 1 else 1 / self.n_actions
+
+    def _by_state(self, given: Any) -> np.ndarray:
+        table, placement = np.asarray(given), self.placement
+        n_rows, geometry, space = placement.n_rows, placement.geometry, self.env.observation_space
+        forms = [(n_rows,)]
+        if isinstance(space, gym.spaces.MultiDiscrete | gym.spaces.Tuple):
+            forms.append(tuple(getattr(part, "n", 0) for part in space))
+        elif isinstance(space, gym.spaces.Discrete) and table.shape != (n_rows, self.n_actions):
+            y, x = np.divmod(placement.rows, geometry.shape[1])
+            if np.array_equal([x, y], [placement.x, placement.y]) and geometry.symbols.size == n_rows:
+                forms.append(geometry.shape)
+        for form in forms if table.dtype.kind in "biuf" else ():
+            if table.shape in (form, (*form, self.n_actions)):
+                return table.reshape(n_rows, *table.shape[len(form) :])[placement.rows]
+        found = f"shape {table.shape}" if table.ndim else f"a {type(given).__name__}"
+        raise ValueError(
+            f"The source must be a model, a Q-table of shape ({n_rows}, {self.n_actions}), or "
+            f"{n_rows} values or actions; not {found}"
+        )
+
+    def _kind(self, kind: str | None, wants_values: bool) -> str:
+        used = self.table[self.placement.acts]
+        if used.ndim == 2:
+            is_policy = self.n_actions > 1 and (used >= 0).all() and np.allclose(used.sum(axis=1), 1)
+            kinds = ["probabilities"] * bool(is_policy) + ["q-values"]
+        else:
+            kinds = ["actions"] * bool(np.isin(used, range(self.n_actions)).all()) + ["values"]
+        if kind is not None:
+            if kind not in kinds:
+                raise ValueError(f"This array cannot hold {kind}, only {' or '.join(kinds)}")
+            return kind
+        if kinds[0] == "actions" and used.dtype.kind == "f":
+            if wants_values:
+                return "values"
+            advice = 'Say so with kind="actions", or pass kind="values"'
+            warnings.warn(f"These whole numbers are read as actions. {advice}", stacklevel=5)
+        return kinds[0]
+
+    def _check_model(self) -> None:
+        theirs, ours = getattr(self.given, "observation_space", None), self.env.observation_space
+        if self.mdp is not None:
+            _ = self.played  # for which `exact` refuses a model that does not fit
+        elif theirs is not None and ours.shape is not None and theirs.shape != ours.shape:
+            raise ValueError(f"The model was built for the observations {theirs}, not for {ours}")
+
+    def _asked(self, name: str, *options: Any) -> Any:
+        method = getattr(adapter_of(self.given) or self.given, name, None)
+        return method and self._batched(lambda batch: method(batch, *options))
+
+    def _batched(self, ask: Callable[[np.ndarray], Any]) -> Any:
+        observations = self.placement.observations.copy()
+        parts = [ask(each) for each in np.split(observations, range(_BATCH, len(observations), _BATCH))]
+        return None if parts[0] is None else np.concatenate(parts)

@@ -1,1 +1,0 @@
-"""Figures, drawn without pyplot or a display."""
