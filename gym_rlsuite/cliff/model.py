@@ -2,13 +2,10 @@
 
 import functools
 
-import numpy as np
-
 from gym_rlsuite.grids.grid import Grid
 from gym_rlsuite.gridworld.model import Rules, gridworld_mdp, idle_cells
 from gym_rlsuite.mdp import FiniteMDP
 
-MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])
 STEP_REWARD, FALL_REWARD = -1.0, -100.0
 
 RULES = {

@@ -6,4 +6,14 @@ An env says so once, in its `geometry` attribute. Plots, viewers and the grader 
 from gym_rlsuite.geometry.description import COMPASS, DIRECTIONS, KING, Axis, Geometry
 from gym_rlsuite.geometry.placement import NoGeometry, Placement, geometry_of, place
 
-__all__ = ["COMPASS", "DIRECTIONS", "KING", "Axis", "Geometry", "NoGeometry", "Placement", "geometry_of", "place"]
+__all__ = [
+    "COMPASS",
+    "DIRECTIONS",
+    "KING",
+    "Axis",
+    "Geometry",
+    "NoGeometry",
+    "Placement",
+    "geometry_of",
+    "place",
+]

@@ -46,7 +46,7 @@ def _of_shape(table: np.ndarray, shape: Any) -> Geometry:
         raise ValueError(f"shape must be (rows, columns), not {shape!r}")
     is_pair = table.shape[1] == 2
     y, x = table.T if is_pair else np.divmod(table[:, 0], shape[1])
-    is_inside = (np.array([y, x]).T < shape).all() and table.min() >= 0 and not (table % 1).any()
+    is_inside = (shape > np.array([y, x]).T).all() and table.min() >= 0 and not (table % 1).any()
     if table.shape[1] > 2 or not is_inside:
         raise ValueError(
             f"shape={tuple(shape)} needs observations that are (row, column) or a cell's number, "
@@ -151,7 +151,9 @@ def _with_moves(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
             turned = {"symbols": geometry.symbols.T, "cells": _cells(geometry)[:, ::-1]}
             geometry = dataclasses.replace(geometry, x=geometry.y, y=geometry.x, **turned)
             moves = [move and (move[1], move[0]) for move in moves]
-        if any(move and aim and move[1] * aim[1] < 0 for move, aim in zip(moves, meant, strict=True)):
+        if any(
+            move and aim and move[1] * aim[1] < 0 for move, aim in zip(moves, meant, strict=True)
+        ):
             geometry = dataclasses.replace(geometry, y_up=True)
             moves = [move and (move[0], -move[1]) for move in moves]
     elif names and not pairs:  # such names say more than arrows would
@@ -173,7 +175,9 @@ def _moves(cells: np.ndarray, mdp: FiniteMDP) -> list[Direction | None]:
         means -= means[moving].mean(axis=0)  # the wind
     ways = np.rint(means / np.maximum(abs(means).max(axis=1, keepdims=True), 1e-9)).astype(int)
     found = {each: (int(ways[each, 0]), int(ways[each, 1])) for each in moving.tolist()}
-    is_clear = all(any(way) and shares[a, way[0] + 1, way[1] + 1] > 0.15 for a, way in found.items())
+    is_clear = all(
+        any(way) and shares[a, way[0] + 1, way[1] + 1] > 0.15 for a, way in found.items()
+    )
     if not is_clear or len(set(found.values())) < max(len(found), 2):
         found = {}
     return [found.get(each) for each in range(mdp.n_actions)]

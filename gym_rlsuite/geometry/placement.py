@@ -93,10 +93,12 @@ class Placement:
     def restated(self) -> Geometry:
         """The geometry, with its arrays by these states."""
         cells, shown = np.column_stack([self.x, self.y]), self._by_state(self.geometry.shown)
-        return dataclasses.replace(self.geometry, cells=cells, panel=self.panel, shown=shown, parts={})
+        return dataclasses.replace(
+            self.geometry, cells=cells, panel=self.panel, shown=shown, parts={}
+        )
 
     def by_action(self, panel: int) -> "Placement":
-        """One panel, repeated for each action. Its states are the pairs of a state and an action."""
+        """One panel, repeated for each action. Its states are pairs of a state and an action."""
         geometry, count = self.geometry, len(self.geometry.actions)
         is_shown = np.isin(np.arange(len(self.rows)), self.shown) & (self.panel == panel)
         label = f"{geometry.action_label} " * geometry.has_numeric_actions
@@ -167,7 +169,9 @@ def _entries(env: gym.Env, mdp: FiniteMDP, geometry: Geometry) -> np.ndarray:
     """A geometry's arrays follow the states of the env's own `mdp`, or else its rows."""
     own = getattr(env.unwrapped, "mdp", None)
     if not isinstance(own, FiniteMDP):
-        if not callable(geometry.cells) and isinstance(env.observation_space, spaces.Box | spaces.Dict):
+        if not callable(geometry.cells) and isinstance(
+            env.observation_space, spaces.Box | spaces.Dict
+        ):
             raise ValueError(
                 "These observations have no order of their own, so the geometry needs a function "
                 "from an observation to its cell, such as cells=lambda obs: (obs[0], obs[1])"
@@ -183,7 +187,9 @@ def _all_of(space: spaces.Space) -> np.ndarray:
     try:
         index = RowIndex(space)
     except ValueError:
-        raise NoGeometry(f"A picture needs finite states, or two bounded ones, not {space}") from None
+        raise NoGeometry(
+            f"A picture needs finite states, or two bounded ones, not {space}"
+        ) from None
     if index.n_rows > _MOST_OBSERVATIONS:
         raise NoGeometry(f"{space} has too many observations to draw")
     return index.observations(np.arange(index.n_rows))

@@ -8,8 +8,8 @@ from gymnasium import spaces
 from gym_rlsuite import checks
 from gym_rlsuite.env import FiniteEnv, KernelEnv
 from gym_rlsuite.maze.dynamics import ContinuousMazeDynamics, distance_to
-from gym_rlsuite.maze.geometry import maze_geometry
 from gym_rlsuite.maze.generator import generate
+from gym_rlsuite.maze.geometry import maze_geometry
 from gym_rlsuite.maze.lattice import explore, lattice_mdp, unit_square
 
 if TYPE_CHECKING:

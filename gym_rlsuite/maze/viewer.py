@@ -85,7 +85,7 @@ class MazeViewer(Viewer):
 
 
 class ContinuousMazeViewer(MazeViewer):
-    key_map: Mapping[Direction, Any] = {  # noqa: RUF012
+    key_map: Mapping[Direction, Any] = {
         (dx, dy): np.array([dx, -dy], np.float32)
         for dx in (-1, 0, 1)
         for dy in (-1, 0, 1)

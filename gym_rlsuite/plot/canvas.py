@@ -55,7 +55,9 @@ class Canvas:
         for number, ax in self.axes.items():
             yield ax, states[self.placement.panel[states] == number]
 
-    def paint(self, ax: Axes, states: np.ndarray, numbers: np.ndarray, scale: ScalarMappable) -> None:
+    def paint(
+        self, ax: Axes, states: np.ndarray, numbers: np.ndarray, scale: ScalarMappable
+    ) -> None:
         """Colour the states' cells. Infinities take the ends of the scale."""
         image = np.full(self.geometry.shape, np.nan)
         ends = scale.get_clim()
@@ -63,7 +65,9 @@ class Canvas:
         image[self.placement.y[states], self.placement.x[states]] = finite
         self._show(ax, image, cmap=scale.cmap, norm=scale.norm, zorder=0.2)
 
-    def write(self, ax: Axes, points: Any, texts: Sequence[str], inks: Any = INK, **fit: Any) -> None:
+    def write(
+        self, ax: Axes, points: Any, texts: Sequence[str], inks: Any = INK, **fit: Any
+    ) -> None:
         """A text at each point, all of one size, where the cells turn out large enough."""
         if self.is_fine or len(texts) > _MOST_TEXTS:
             return
@@ -115,7 +119,9 @@ class Canvas:
         if count == 1:
             return [ax]
         if (place := ax.get_subplotspec()) is None:
-            raise ValueError(f"This picture has {count} panels: give a subplot, or an Axes for each")
+            raise ValueError(
+                f"This picture has {count} panels: give a subplot, or an Axes for each"
+            )
         grid, parent = place.subgridspec(rows, columns), ax.get_figure()
         ax.set_subplotspec(grid[0])
         return [ax, *(parent.add_subplot(grid[at]) for at in range(1, count))]  # type: ignore[union-attr]
@@ -139,7 +145,9 @@ class Canvas:
 
     def _draw_ground(self, ax: Axes, panel: int) -> None:
         geometry, placement, kinds = self.geometry, self.placement, self.geometry.kinds()
-        used = np.flatnonzero(placement.acts & placement.is_placed & ((placement.panel == panel) | (panel < 0)))
+        used = np.flatnonzero(
+            placement.acts & placement.is_placed & ((placement.panel == panel) | (panel < 0))
+        )
         is_used = np.zeros(geometry.shape, bool)
         is_used[placement.y[used], placement.x[used]] = True
         ground = np.where(is_used[..., None], to_rgba(_FREE), to_rgba(_UNUSED))
@@ -172,7 +180,9 @@ class Canvas:
             ax.add_artist(CellText(*at, text, self.step, color=ink, weight="bold", **look))
 
     def _set_titles(self, title: str) -> None:
-        names = {ax: self.geometry.panels[number] for number, ax in self.axes.items() if number >= 0}
+        names = {
+            ax: self.geometry.panels[number] for number, ax in self.axes.items() if number >= 0
+        }
         if len(self.axes) == 1:
             self.first.set_title(": ".join(filter(None, [title, names.get(self.first)])), wrap=True)
             return

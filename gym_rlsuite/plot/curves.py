@@ -39,6 +39,11 @@ class Line(NamedTuple):
     style: Mapping[str, Any] | None = None
 
 
+def mean_line(label: str, x: Any, samples: Any, style: Mapping[str, Any] | None = None) -> Line:
+    """The mean of `samples`, a row for each run, with its 95% interval cut to their range."""
+    return Line(label, x, *_mean_and_band(np.asarray(samples, float)), style)
+
+
 def curve(
     source: Any,
     ax: Axes | None = None,
@@ -100,7 +105,9 @@ def lines(
     bands = []
     for index, line in enumerate(curves):
         # Markers take turns, so that those of equal curves do not cover each other.
-        gap = max(len(line.x) // _MARKERS, min(len(curves), len(line.x) // 2) * (len(line.x) > 12), 1)
+        gap = max(
+            len(line.x) // _MARKERS, min(len(curves), len(line.x) // 2) * (len(line.x) > 12), 1
+        )
         turn = {"markevery": (index * gap // len(curves), gap), "markersize": 4.5}
         look = line_style(index) | turn | dict(line.style or {})
         (handles[line.label],) = ax.plot(line.x, line.y, label=line.label, **look)
@@ -164,8 +171,7 @@ def _line_of(label: str, model: Any, x: str, y: str, window: int | None) -> Line
     if size == 1:
         return Line(label, along, values)
     parts = np.array_split(np.arange(len(values)), max(len(values) // size, 1))
-    means, errors, least, most = np.array([_summary(values[part]) for part in parts]).T
-    low, high = np.maximum(means - errors, least), np.minimum(means + errors, most)
+    means, low, high = np.array([_mean_and_band(values[part]) for part in parts]).T
     return Line(label, [along[part].mean() for part in parts], means, low, high)
 
 
@@ -173,11 +179,14 @@ def _episode_numbers(history: Any) -> np.ndarray:
     return history.index.to_numpy() + (history.index[0] == 0)
 
 
-def _summary(values: np.ndarray) -> tuple[float, float, float, float]:
-    """The mean, half its 95% interval, the least and the most."""
-    count = len(values)
-    error = stats.t.ppf(0.975, count - 1) * values.std(ddof=1) / count**0.5 if count > 1 else np.nan
-    return values.mean(), error, values.min(), values.max()
+def _mean_and_band(samples: np.ndarray) -> tuple[Any, Any, Any]:
+    count, mean = len(samples), samples.mean(axis=0)
+    if count < 2:
+        return mean, mean * np.nan, mean * np.nan
+    with np.errstate(invalid="ignore"):  # a mean of minus infinity has no band
+        error = stats.t.ppf(0.975, count - 1) * samples.std(axis=0, ddof=1) / count**0.5
+    least, most = samples.min(axis=0), samples.max(axis=0)
+    return mean, np.maximum(mean - error, least), np.minimum(mean + error, most)
 
 
 def _optimum_of(model: Any) -> float | None:

@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_rlsuite import checks, exact
-from gym_rlsuite.plot.sources import Source, as_env, placement_of
+from gym_rlsuite.plot.sources import Source, as_env
 from gym_rlsuite.rendering.gif import write_gif
 from gym_rlsuite.rollout import Chooser, greedy
 
@@ -90,7 +90,9 @@ def chooser_of(env: gym.Env, policy: Any, seed: int, read: Callable[[], Source])
     def drawn(answer: Any) -> Any:
         if not count or np.shape(answer) != (count,):
             return answer
-        return int(first + generator.choice(count, p=np.divide(answer, np.sum(answer, dtype=float))))
+        return int(
+            first + generator.choice(count, p=np.divide(answer, np.sum(answer, dtype=float)))
+        )
 
     if callable(policy):
         return lambda observation, _: drawn(policy(observation))

@@ -22,7 +22,9 @@ class CellText(Text):
     The size is found while drawing, since only then is the size of the Axes known.
     """
 
-    def __init__(self, x: float, y: float, text: str, cell: Any, letters: float, **look: Any) -> None:
+    def __init__(
+        self, x: float, y: float, text: str, cell: Any, letters: float, **look: Any
+    ) -> None:
         look = {"ha": "center", "va": "center_baseline", "zorder": 4} | look
         super().__init__(x, y, text, in_layout=False, **look)
         self._cell, self._letters = cell, max(letters, 3)
@@ -68,9 +70,13 @@ def set_ticks(side: Any, axis: Axis | None) -> None:
         side.set_major_locator(MaxNLocator("auto", integer=is_whole, steps=[1, 2, 5, 10]))
         return
     stride = len(axis.ticks) // (_MOST_TICKS + 1) + 1
-    labels = [f"{tick:g}" if isinstance(tick, float) else str(tick) for tick in axis.ticks[::stride]]
+    labels = [
+        f"{tick:g}" if isinstance(tick, float) else str(tick) for tick in axis.ticks[::stride]
+    ]
     is_long = side.axis_name == "x" and sum(map(len, labels)) > 60
-    side.set_ticks(axis.centres[::stride], labels, **{"rotation": 45, "ha": "right"} if is_long else {})
+    side.set_ticks(
+        axis.centres[::stride], labels, **{"rotation": 45, "ha": "right"} if is_long else {}
+    )
 
 
 def chart(ax: Axes | None, title: str, x: Axis | None, ylabel: str) -> Axes:
@@ -85,7 +91,9 @@ def chart(ax: Axes | None, title: str, x: Axis | None, ylabel: str) -> Axes:
 
 
 def action_axis(geometry: Geometry) -> Axis:
-    ticks: Sequence[Any] = geometry.actions if geometry.has_numeric_actions else geometry.action_names
+    ticks: Sequence[Any] = (
+        geometry.actions if geometry.has_numeric_actions else geometry.action_names
+    )
     return Axis(geometry.action_label, ticks)
 
 

@@ -18,7 +18,17 @@ from gym_rlsuite.plot.canvas import Canvas, panels_of
 from gym_rlsuite.plot.sources import Source
 from gym_rlsuite.plot.style import COLOURS, INK, styled
 
-_TINTS = ("#8ec3e6", "#f5b183", "#8fd6bd", "#e6b8d4", "#f3d98b", "#b9a5d8", "#d9c3a5", "#c4e08f", "#f29c9c")
+_TINTS = (
+    "#8ec3e6",
+    "#f5b183",
+    "#8fd6bd",
+    "#e6b8d4",
+    "#f3d98b",
+    "#b9a5d8",
+    "#d9c3a5",
+    "#c4e08f",
+    "#f29c9c",
+)
 _TIED = "#d3d7df"
 _LONGEST_ROW = 30  # of a chain that is drawn as cells
 _UNLIKELY = 0.005
@@ -50,7 +60,9 @@ def policy(
     geometry, shown = read.placement.geometry, read.placement.shown
     title = "Greedy policy" if read.is_greedy else "Policy"
     title = "Optimal policy" if isinstance(source, exact.Solution) else title
-    title = f"{title} {geometry.shown_as}".strip() + labels.discount(read.gamma) * (read.kind == "values")
+    title = f"{title} {geometry.shown_as}".strip() + labels.discount(read.gamma) * (
+        read.kind == "values"
+    )
     if geometry.y is None and not (geometry.has_arrows and geometry.shape[1] <= _LONGEST_ROW):
         return _draw_chart(read, ax, title)
     canvas = Canvas(read.placement, ax, title, panel, panels_of(read.placement, shown))
@@ -92,10 +104,16 @@ def _draw_arrows(canvas: Canvas, read: Source) -> None:
         has_text = texts != ""
         canvas.write(ax, points[:, has_text], texts[has_text], COLOURS[1], letters=3, weight="bold")
         if not read.is_greedy and geometry.shape[0] * geometry.shape[1] <= 50:
-            places = points[:, at] + (units[action] * 0.3 + abs(units[action, ::-1]) * 0.17).T * canvas.step[:, None]
+            places = (
+                points[:, at]
+                + (units[action] * 0.3 + abs(units[action, ::-1]) * 0.17).T * canvas.step[:, None]
+            )
             shares = [f"{share:.0%}" for share in weights[at, action][~is_alone]]
             canvas.write(ax, places[:, ~is_alone], shares, COLOURS[0], letters=10)
-        keys = {"✕": "masked action" if read.kind != "q-values" else "no action", "●": geometry.action_names[stays[0]] if stays else ""}
+        keys = {
+            "✕": "masked action" if read.kind != "q-values" else "no action",
+            "●": geometry.action_names[stays[0]] if stays else "",
+        }
         keys |= {sign: geometry.action_names[action] for action, sign in signs.items()}
         for sign, name in keys.items():
             if sign != name and any(sign in text for text in set(texts)):
@@ -110,7 +128,9 @@ def _draw_colours(canvas: Canvas, read: Source) -> None:
     numbers = np.array(geometry.actions if geometry.has_numeric_actions else range(count), float)
     if is_scale:
         is_signed = numbers.min() < 0 < numbers.max()
-        low, high = np.array([-1, 1]) * abs(numbers).max() if is_signed else (numbers.min(), numbers.max())
+        low, high = (
+            np.array([-1, 1]) * abs(numbers).max() if is_signed else (numbers.min(), numbers.max())
+        )
         key = ScalarMappable(Normalize(low, high), "RdBu_r" if is_signed else "viridis")
     colours = key.to_rgba(numbers) if is_scale else to_rgba_array(_TINTS[:count])
     palette = ListedColormap([*colours, _TIED])
@@ -145,7 +165,9 @@ def _draw_stripes(
     left, half = right - shares[at, action], np.full(len(at), 0.5)
     corners = np.transpose([[left, -half], [right, -half], [right, half], [left, half]], (2, 0, 1))
     centres = np.column_stack(canvas.placement.points(states[at]))[:, None]
-    stripes = PolyCollection(centres + corners * canvas.step, facecolors=colours[action], zorder=0.3)
+    stripes = PolyCollection(
+        centres + corners * canvas.step, facecolors=colours[action], zorder=0.3
+    )
     ax.add_collection(stripes, autolim=False)
 
 
@@ -161,9 +183,13 @@ def _draw_continuous(canvas: Canvas, read: Source) -> None:
     if actions.shape[1] > 2:
         raise ValueError(f"A picture can show actions of one or two numbers, not {space}")
     stride = 5 if canvas.is_fine else 1
-    states = states[(read.placement.x[states] % stride == 0) & (read.placement.y[states] % stride == 0)]
+    states = states[
+        (read.placement.x[states] % stride == 0) & (read.placement.y[states] % stride == 0)
+    ]
     shifts = actions[states] * [1, -1] / (np.hypot(*actions[states].T).max() or 1) * 0.85 * stride
-    canvas.arrows(canvas.first, read.placement.points(states), shifts, 0.08 * stride, pivot="middle")
+    canvas.arrows(
+        canvas.first, read.placement.points(states), shifts, 0.08 * stride, pivot="middle"
+    )
 
 
 def _draw_chart(read: Source, ax: Axes | None, title: str) -> Axes:

@@ -48,7 +48,9 @@ def regret(
     if isinstance(source, exact.Diagnosis):
         placement, found = placement_of(as_env(env), shape), source
         if len(found.blame) != placement.n_rows:
-            raise ValueError(f"This diagnosis has {len(found.blame):,} rows, so it is another env's")
+            raise ValueError(
+                f"This diagnosis has {len(found.blame):,} rows, so it is another env's"
+            )
     else:
         read = Source(env, source, shape, kind, gamma)
         read.model_for("Regret")
@@ -60,7 +62,9 @@ def regret(
     states = states[found.blame[placement.rows[states]] > 0]
     blame = found.blame[placement.rows]
     title = f"{title}: regret" if title else "Regret"
-    title += f" {found.regret:,.4g}".replace("inf", "∞") + labels.discount(found.gamma) * (found.gamma < 1)
+    title += f" {found.regret:,.4g}".replace("inf", "∞") + labels.discount(found.gamma) * (
+        found.gamma < 1
+    )
     if elsewhere := blame[states[~placement.is_placed[states]]].sum():
         title += f" ({elsewhere:.3g} from states not shown)"
     states = states[placement.is_placed[states]]
@@ -102,24 +106,52 @@ def _mark(canvas: Canvas, found: exact.Diagnosis, worst: np.ndarray) -> None:
         by_cell = {placement.points(state): state for state in states[::-1].tolist()}
         for point, state in by_cell.items():
             row = placement.rows[state]
-            for action, colour, side in ((found.action[row], _TAKEN, -1), (found.best_action[row], _BEST, 1)):
+            for action, colour, side in (
+                (found.action[row], _TAKEN, -1),
+                (found.best_action[row], _BEST, 1),
+            ):
                 if any(move := geometry.moves[action] or ()):
                     shift = np.array([move]) / np.hypot(*move) * reach
-                    canvas.arrows(ax, point, shift, reach / 11, color=colour, clip_on=False, path_effects=_HALO)
+                    canvas.arrows(
+                        ax,
+                        point,
+                        shift,
+                        reach / 11,
+                        color=colour,
+                        clip_on=False,
+                        path_effects=_HALO,
+                    )
                     continue
                 used.add(int(action))
-                at = np.add(point, canvas.step * [0.26 * side * geometry.has_arrows or 0.24 * side, 0.26 * geometry.has_arrows])
+                at = np.add(
+                    point,
+                    canvas.step
+                    * [
+                        0.26 * side * geometry.has_arrows or 0.24 * side,
+                        0.26 * geometry.has_arrows,
+                    ],
+                )
                 look = {"ha": "center", "va": "center_baseline", "size": 9, "weight": "bold"}
                 ax.annotate(signs.get(action, "●"), at, color=colour, path_effects=_HALO, **look)
             if geometry.has_arrows:
                 badge = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": "none"}
                 size = 8 if max(geometry.shape) <= 20 else 6
-                ax.annotate(str(ranks[state]), point, ha="center", va="center", size=size, bbox=badge, zorder=5)
+                ax.annotate(
+                    str(ranks[state]),
+                    point,
+                    ha="center",
+                    va="center",
+                    size=size,
+                    bbox=badge,
+                    zorder=5,
+                )
     if len(worst):
         marker = ">" if geometry.has_arrows else "s"
         line = "-" if geometry.has_arrows else ""
         keys = {"Action taken": _TAKEN, "Best action": _BEST}
-        handles = {name: Line2D([], [], color=c, marker=marker, ls=line) for name, c in keys.items()}
+        handles = {
+            name: Line2D([], [], color=c, marker=marker, ls=line) for name, c in keys.items()
+        }
         for action in sorted(used):
             if (sign := signs.get(action, "●")) != (name := geometry.action_names[action]):
                 handles[f"{sign}  {name}"] = Line2D([], [], linestyle="")
@@ -144,8 +176,13 @@ def _draw_bars(
     for at, state in zip(x[: 12 if len(centres) <= 8 else 1], states, strict=False):
         row = placement.rows[state]
         text = f"takes {names[found.action[row]]}\nbest: {names[found.best_action[row]]}"
-        ax.annotate(text, (at, blame[state]), (0, 3), textcoords="offset points", ha="center", size=9)
-    ax.set(xlim=(centres[0] - 0.7, centres[-1] + 0.7), ylim=(0, 1.2 * blame[states].max(initial=0) or 1))
+        ax.annotate(
+            text, (at, blame[state]), (0, 3), textcoords="offset points", ha="center", size=9
+        )
+    ax.set(
+        xlim=(centres[0] - 0.7, centres[-1] + 0.7),
+        ylim=(0, 1.2 * blame[states].max(initial=0) or 1),
+    )
     if np.isinf(found.blame).any():
         ax.set(yticks=[0, blame.max()], yticklabels=["0", "∞"])
     return ax

@@ -15,6 +15,7 @@ from gym_rlsuite.plot.episodes import chooser_of, copy_of
 from gym_rlsuite.plot.route_search import likeliest_route, likeliest_steps
 from gym_rlsuite.plot.sources import Source, as_env, placement_of
 from gym_rlsuite.plot.style import COLOURS, styled
+from gym_rlsuite.plot.value_maps import value_scale
 from gym_rlsuite.rows import RowIndex
 
 _LONGEST = 2000  # steps of an episode that is played
@@ -27,6 +28,7 @@ def route(
     source: Any,
     ax: Axes | None = None,
     *,
+    values: bool = False,
     seed: int = 0,
     shape: tuple[int, int] | None = None,
     kind: str | None = None,
@@ -34,16 +36,15 @@ def route(
 ) -> Axes:
     """The policy's likeliest way to the goal, or where it goes instead if it never gets there.
 
-    An env with no exact model plays one episode from `seed`, on a copy. `source` and the other
-    arguments are as in `policy`.
+    An env with no exact model plays one episode from `seed`, on a copy. With `values`, the cells
+    are coloured by the source's values. `source` and the other arguments are as in `policy`.
     """
     read = Source(env, source, shape, kind, gamma)
     if (mdp := read.mdp) is None:
         points = _played(read, seed)
         title = f"One episode: {_steps(len(points[0]) - 1)}"
     else:
-        actions = np.zeros(mdp.n_rows, int)
-        actions[mdp.rows] = read.played.argmax(axis=1)
+        actions = read.by_row(read.played.argmax(axis=1))
         if stops := likeliest_route(mdp, actions):
             title = f"Likeliest route to the goal: {_steps(len(stops) - 1)}"
         else:
@@ -54,7 +55,9 @@ def route(
         if not np.isin(read.played[[stop.state for stop in stops[:-1]]], (0, 1)).all():
             title += ", by its likeliest actions"
         points = _points(read.placement, [stop.state for stop in stops])
-    return _draw(read.placement, ax, title, [(points, 2.2)], COLOURS[1])
+    return _draw(
+        read.placement, ax, title, [(points, 2.2)], COLOURS[1], read.values if values else None
+    )
 
 
 @styled()
@@ -95,6 +98,7 @@ def _draw(
     title: str,
     paths: Sequence[tuple[np.ndarray, float]],
     colour: Any,
+    values: np.ndarray | None = None,
 ) -> Axes:
     geometry = placement.geometry
     if geometry.y is None:
@@ -106,7 +110,10 @@ def _draw(
         ax.locator_params("x", integer=True)
         return ax
     canvas = Canvas(placement, ax, title, None, _ALL_PANELS)
-    ax = canvas.first
+    ax, shown = canvas.first, placement.shown
+    if values is not None and len(geometry.panels) == 1:
+        canvas.paint(ax, shown, values[shown], scale := value_scale(values[shown]))
+        canvas.colour_bar(scale, f"Value {geometry.shown_as}")
     for place, (points, width) in zip(itertools.count(0.5), paths):
         if not points.size:
             continue

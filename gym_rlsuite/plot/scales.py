@@ -77,7 +77,9 @@ def _stretch(ax: Axes, bottom: float, top: float, detail: float) -> None:
     ax.set_ylim(inverse(-1.04 * depth), inverse(0.07 * depth))
     gap = depth / (_TICKS - 1)
     heights = -gap * np.arange(_TICKS)
-    ticks = [_roundest(inverse(max(h - gap / 3, -1.04 * depth)), inverse(h + gap / 3)) for h in heights]
+    ticks = [
+        _roundest(inverse(max(h - gap / 3, -1.04 * depth)), inverse(h + gap / 3)) for h in heights
+    ]
     ax.set_yticks(ticks, [f"{tick + 0:,.10g}".replace("-", MINUS) for tick in ticks])
     ax.yaxis.set_minor_locator(NullLocator())
 
@@ -94,8 +96,12 @@ def mark_endless(ax: Axes, series: Sequence[tuple[np.ndarray, Any]]) -> dict[str
         return {}
     strip, scale = min(_MARK_ROW * (len(found) + 0.5), 0.4), ax.yaxis.get_transform()
     bottom, top = scale.transform(np.array(ax.get_ylim()))
-    limits = scale.inverted().transform(np.array([bottom - (top - bottom) * strip / (1 - strip), top]))
-    ax.set_yticks([y for y in ax.get_yticks() if bottom <= scale.transform(np.array([y]))[0] <= top])
+    limits = scale.inverted().transform(
+        np.array([bottom - (top - bottom) * strip / (1 - strip), top])
+    )
+    ax.set_yticks(
+        [y for y in ax.get_yticks() if bottom <= scale.transform(np.array([y]))[0] <= top]
+    )
     ax.set_ylim(*limits)
     # The strip covers the grid and the bands, so that no triangle is read as a number.
     ax.add_patch(Rectangle((0, 0), 1, strip, transform=ax.transAxes, color="#f1f2f6", zorder=2.5))

@@ -66,7 +66,9 @@ class Source:
         self.env, self.given, self.deterministic = as_env(env), given, deterministic
         self.placement = placement_of(self.env, shape)
         self.mdp, self.n_actions = self.placement.mdp, len(self.placement.geometry.actions)
-        self.gamma = checks.number("gamma", getattr(given, "gamma", 1.0) if gamma is None else gamma, 0, 1)
+        self.gamma = checks.number(
+            "gamma", getattr(given, "gamma", 1.0) if gamma is None else gamma, 0, 1
+        )
         self.allowed = np.ones((len(self.placement.rows), self.n_actions), bool)
         if self.mdp is not None and self.mdp.action_mask is not None:
             self.allowed = self.mdp.action_mask
@@ -125,10 +127,14 @@ class Source:
         if isinstance(self.given, exact.Solution):
             return self.given.policy
         by_state = self.table if self.kind in KINDS[1:3] else self._best().argmax(axis=1)
-        by_state = np.where(self._acts(by_state), by_state, self._anything(by_state))
-        by_row = np.zeros((self.placement.n_rows, *by_state.shape[1:]), by_state.dtype)
-        by_row[self.placement.rows] = by_state
-        return by_row
+        if by_state.ndim == 2:  # where no choice is ever made, the table may hold anything
+            return self.by_row(np.where(self.placement.acts[:, None], by_state, 1 / self.n_actions))
+        return self.by_row(np.where(self.placement.acts, by_state, 0))
+
+    def by_row(self, by_state: np.ndarray) -> np.ndarray:
+        table = np.zeros((self.placement.n_rows, *by_state.shape[1:]), by_state.dtype)
+        table[self.placement.rows] = by_state
+        return table
 
     @cached_property
     def played(self) -> np.ndarray:
@@ -147,7 +153,9 @@ class Source:
         else:
             answers = self._asked("action_probabilities", False)
         if self.n_actions and answers.ndim == 1:
-            first = getattr(self.env.action_space, "start", 0) * (self.kind in ("model", "function"))
+            first = getattr(self.env.action_space, "start", 0) * (
+                self.kind in ("model", "function")
+            )
             return np.eye(self.n_actions)[answers.astype(int) - first]
         return answers
 
@@ -177,13 +185,6 @@ class Source:
         top = np.fmax.reduce(self.q_values, axis=1, keepdims=True)
         return np.isclose(self.q_values, top, _TIE, 0) & self.allowed
 
-    def _acts(self, like: np.ndarray) -> np.ndarray:
-        return self.placement.acts.reshape(-1, *[1] * (like.ndim - 1))
-
-    def _anything(self, like: np.ndarray) -> Any:
-        """A valid choice, for the states in which none is ever made."""
-        return 0 if like.ndim == 1 else 1 / self.n_actions
-
     def _by_state(self, given: Any) -> np.ndarray:
         table, placement = np.asarray(given), self.placement
         n_rows, geometry, space = placement.n_rows, placement.geometry, self.env.observation_space
@@ -192,7 +193,10 @@ class Source:
             forms.append(tuple(getattr(part, "n", 0) for part in space))
         elif isinstance(space, gym.spaces.Discrete) and table.shape != (n_rows, self.n_actions):
             y, x = np.divmod(placement.rows, geometry.shape[1])
-            if np.array_equal([x, y], [placement.x, placement.y]) and geometry.symbols.size == n_rows:
+            if (
+                np.array_equal([x, y], [placement.x, placement.y])
+                and geometry.symbols.size == n_rows
+            ):
                 forms.append(geometry.shape)
         for form in forms if table.dtype.kind in "biuf" else ():
             if table.shape in (form, (*form, self.n_actions)):
@@ -206,7 +210,9 @@ class Source:
     def _kind(self, kind: str | None, wants_values: bool) -> str:
         used = self.table[self.placement.acts]
         if used.ndim == 2:
-            is_policy = self.n_actions > 1 and (used >= 0).all() and np.allclose(used.sum(axis=1), 1)
+            is_policy = (
+                self.n_actions > 1 and (used >= 0).all() and np.allclose(used.sum(axis=1), 1)
+            )
             kinds = ["probabilities"] * bool(is_policy) + ["q-values"]
         else:
             kinds = ["actions"] * bool(np.isin(used, range(self.n_actions)).all()) + ["values"]
@@ -234,5 +240,7 @@ class Source:
 
     def _batched(self, ask: Callable[[np.ndarray], Any]) -> Any:
         observations = self.placement.observations.copy()
-        parts = [ask(each) for each in np.split(observations, range(_BATCH, len(observations), _BATCH))]
+        parts = [
+            ask(each) for each in np.split(observations, range(_BATCH, len(observations), _BATCH))
+        ]
         return None if parts[0] is None else np.concatenate(parts)

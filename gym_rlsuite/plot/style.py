@@ -83,6 +83,16 @@ def styled() -> Iterator[None]:
         yield
 
 
+@styled()
+def subplots(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None, **options: Any
+) -> tuple[Figure, Any]:
+    """`pyplot.subplots` in this style. `size` is in inches."""
+    fig = new_figure(*size or (2.6 + 4.8 * columns, 0.8 + 3.7 * rows))
+    fig.set_layout_engine("constrained")
+    return fig, fig.subplots(rows, columns, **options)
+
+
 def line_style(index: int) -> dict[str, Any]:
     """Lines differ in colour, dashes and markers, so that each shows in print and under another."""
     return {

@@ -65,7 +65,7 @@ def values(
     return canvas.first
 
 
-def _scale(numbers: np.ndarray) -> ScalarMappable:
+def value_scale(numbers: np.ndarray) -> ScalarMappable:
     finite = numbers[np.isfinite(numbers)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
     pad = (abs(high) / 10 or 1.0) * np.isclose(low, high, 1e-9, 0)
@@ -78,7 +78,7 @@ def _inks(scale: ScalarMappable, numbers: np.ndarray) -> list[str]:
 
 def _draw_cells(canvas: Canvas, numbers: np.ndarray, digits: int | None) -> None:
     shown = canvas.placement.shown
-    scale, texts = _scale(numbers[shown]), np.full(len(numbers), "", object)
+    scale, texts = value_scale(numbers[shown]), np.full(len(numbers), "", object)
     if not canvas.is_fine:
         texts[shown] = labels.number_texts(numbers[shown], digits)
     letters = max(map(len, texts[shown]), default=1)
@@ -92,7 +92,7 @@ def _draw_cells(canvas: Canvas, numbers: np.ndarray, digits: int | None) -> None
 def _draw_triangles(canvas: Canvas, read: Source, digits: int | None) -> None:
     assert read.q_values is not None
     geometry, shown = canvas.geometry, read.placement.shown
-    every, best = _scale(read.q_values[shown]), _scale(read.values[shown])
+    every, best = value_scale(read.q_values[shown]), value_scale(read.values[shown])
     # A fall from the cliff would leave all other actions one colour.
     low = max(every.get_clim()[0], 2 * best.get_clim()[0] - best.get_clim()[1])
     scale = ScalarMappable(Normalize(low, every.get_clim()[1]), "viridis")
@@ -104,7 +104,9 @@ def _draw_triangles(canvas: Canvas, read: Source, digits: int | None) -> None:
         corners = np.stack([0 * side, side + across, side - across], axis=1) * canvas.step / 2
         colours = scale.to_rgba(np.clip(numbers, *scale.get_clim()))
         look: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.6 * (not canvas.is_fine)}
-        triangles = PolyCollection(centres[:, None] + corners, facecolors=colours, zorder=0.6, **look)
+        triangles = PolyCollection(
+            centres[:, None] + corners, facecolors=colours, zorder=0.6, **look
+        )
         ax.add_collection(triangles, autolim=False)
         texts = labels.number_texts(numbers, digits)
         points = (centres + side * canvas.step * np.where(side[:, :1], 0.29, 0.35)).T

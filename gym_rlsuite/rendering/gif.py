@@ -15,7 +15,9 @@ _UNCHANGED = _EXACT_COLOURS + _OTHER_COLOURS  # the palette's last entry, which 
 _HOLD_MILLISECONDS = 1500
 
 
-def write_gif(frames: Iterable[np.ndarray], path: str | os.PathLike[str] | BinaryIO, fps: float = 10) -> None:
+def write_gif(
+    frames: Iterable[np.ndarray], path: str | os.PathLike[str] | BinaryIO, fps: float = 10
+) -> None:
     """Write RGB frames as a looping GIF that rests on the last one.
 
     All frames share one palette, so nothing flickers, and the commonest colours are exact.

@@ -5,23 +5,22 @@ import itertools
 import math
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import pygame
-from PIL import Image
 
 from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.geometry import DIRECTIONS
 from gym_rlsuite.geometry.gymnasium_envs import STEERING
 from gym_rlsuite.rendering import paint
-from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.rendering.gif import write_gif
 from gym_rlsuite.rendering.viewer import Viewer
 from gym_rlsuite.rollout import Chooser, Moment, rollout
+from gym_rlsuite.stock import replaced_method
 
 MOST_FRAMES = 300
 _REST_SECONDS = 0.7

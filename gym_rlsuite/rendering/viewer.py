@@ -30,7 +30,7 @@ class Viewer:
 
     size = (600, 600)
     """Width and height of the picture above the status bar. Video encoders want even numbers."""
-    key_map: Mapping[Direction, Any] = {}  # noqa: RUF012
+    key_map: Mapping[Direction, Any] = {}
     """The action for each direction of the arrow keys. By default, those of the env's geometry."""
     key_help = "Arrows move"
     is_real_time = False

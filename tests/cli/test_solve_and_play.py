@@ -6,12 +6,12 @@ from command_line import rlsuite, train
 from PIL import Image
 
 from gym_rlsuite.exact import FiniteMDP
+from gym_rlsuite.plot import likeliest_route
 from gym_rlsuite.registry import ENV_IDS
+from gym_rlsuite.rendering.stage import Stage
 from gym_rlsuite.rendering.viewer import Viewer
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.playback.route import likeliest_route
-from rlsuite_train.playback.stage import Stage
-from rlsuite_train.playback.values import set_overlays
+from rlsuite_train.playback import open_stage, set_overlays
 from rlsuite_train.runs.folder import open_run
 
 CLIFF = "CliffWalking-classic-v0"
@@ -123,7 +123,7 @@ def test_watching_begins_after_the_episodes_and_changes_nothing(shown):
     ],
 )
 def test_every_kind_of_model_gives_values_and_a_policy_to_draw(env_id, algo):
-    viewer = Stage(env_id, {}, 0).viewer
+    viewer = open_stage(env_id, {}, 0).viewer
     set_overlays(viewer, Experiment.create(env_id, algo, seed=0).make_model())
     plain, viewer.overlay = viewer.frame(), "policy"
     assert np.isfinite(viewer.overlays["values"]).all()

@@ -13,8 +13,6 @@ from stable_baselines3 import PPO
 
 from gym_rlsuite import exact
 from rlsuite_agents import QLearning
-from rlsuite_agents.sb3_policy import SB3Policy
-from rlsuite_train.plots.value_map import plane_of
 from rlsuite_train.runs.folder import open_run
 
 CLIFF = "CliffWalking-classic-v0"
@@ -75,7 +73,7 @@ def test_a_planner_stops_when_it_has_converged(algo):
 
 
 def test_without_a_model_the_score_is_sampled_and_the_gif_is_bounded(monkeypatch):
-    monkeypatch.setattr("rlsuite_train.playback.stage.MOST_FRAMES", 12)
+    monkeypatch.setattr("gym_rlsuite.rendering.stage.MOST_FRAMES", 12)
     summary = train("MountainCar-v0 --algo linear-sarsa --steps 900")
     assert summary["optimal_return"] is summary["regret"] is summary["solved_after"] is None
     assert -200 <= summary["mean_return"] < -80
@@ -92,7 +90,7 @@ def test_solved_after_counts_training_episodes():
 
 
 def test_a_policy_that_never_ends_still_gives_strict_json(monkeypatch):
-    monkeypatch.setattr("rlsuite_train.playback.stage.MOST_FRAMES", 3)
+    monkeypatch.setattr("gym_rlsuite.rendering.stage.MOST_FRAMES", 3)
     summary = train("CliffWalking-v1 --algo q-learning --steps 5")
     assert (summary["mean_return"], summary["success_probability"]) == (None, 0)
     assert progress()[-1]["greedy/return"] == "-inf"
@@ -104,17 +102,6 @@ def test_a_stock_model_opens_both_safely_and_with_its_own_load():
     ours, theirs = open_run("run").model, PPO.load("run/model.zip", device="cpu")
     np.testing.assert_array_equal(*(each.policy.parameters_to_vector() for each in (ours, theirs)))
     assert summary["mean_return"] == exact.policy_return(gym.make("FrozenLake-v1"), theirs)
-
-
-@pytest.mark.usefixtures("no_pictures")
-def test_the_value_map_puts_each_value_in_its_cell():
-    train("CliffWalking-v1 --algo value-iteration --set gamma=1")
-    plane = plane_of(gym.make("CliffWalking-v1"))
-    values = SB3Policy(open_run("run").model).state_values(plane.observations).reshape(4, 12)
-    assert (values[3, 0], values[0, 0], values[2, 11]) == (-13, -14, -1)
-    plane = plane_of(gym.make("MountainCar-v0"))
-    assert plane.observations[1].tolist() == [plane.xs[1], plane.ys[0]]
-    assert plane_of(gym.make("CartPole-v1")) is None
 
 
 @pytest.mark.parametrize(

@@ -88,9 +88,7 @@ def _grade_one(
 ) -> dict[str, Any]:
     from gym_rlsuite import checks
     from rlsuite_train.grading import display
-    from rlsuite_train.grading.board import names_of_actions
     from rlsuite_train.grading.grade import blame_of, grade_of
-    from rlsuite_train.remarks import discount_text
     from rlsuite_train.terminal import console
 
     if out is not None:
@@ -106,13 +104,16 @@ def _grade_one(
         console.print(f"{path} on {assignment}", style="bold")
         display.print_grade(grade)
         if blame:
-            display.print_blame(blame, names_of_actions(assignment.env))
+            display.print_blame(blame)
         out = out or Path(f"{path.resolve().stem}_regret.png")
     if blame and out:
-        from rlsuite_train.grading.regret_map import draw_regret_map
+        from gym_rlsuite import plot
+        from gym_rlsuite.plot.style import offscreen
 
-        title = f"{path.resolve().name} on {assignment.env_id}: regret {grade['regret']:,.4g}"
-        draw_regret_map(blame, title + discount_text(gamma, "\n"), out)
+        title = f"{path.resolve().name} on {assignment.env_id}"
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with offscreen():
+            plot.regret(assignment.env, blame.diagnosis, title=title).figure.savefig(out)  # type: ignore[union-attr]
         console.print(f"\nSaved {out}")
     where = {
         "env": assignment.env_id,

@@ -10,8 +10,8 @@ import typer
 from rlsuite_train.options import EnvArgs, count_option, parse_pairs
 
 if TYPE_CHECKING:
+    from gym_rlsuite.rendering.stage import Stage
     from gym_rlsuite.rollout import Chooser
-    from rlsuite_train.playback.stage import Stage
 
 
 def play(
@@ -75,24 +75,23 @@ def _replay(
 ) -> tuple["Stage", "Chooser"]:
     from gym_rlsuite import checks
     from gym_rlsuite.rollout import greedy
-    from rlsuite_train.playback.stage import Stage
-    from rlsuite_train.playback.values import set_overlays
+    from rlsuite_train.playback import open_stage, set_overlays
     from rlsuite_train.runs.folder import open_run
 
     experiment, model = open_run(folder, env, env_args)
-    stage = Stage(experiment.env, experiment.env_args, seed, has_window=has_window)
+    stage = open_stage(experiment.env, experiment.env_args, seed, has_window=has_window)
     set_overlays(stage.viewer, model)
     if overlay is not None:
         if not stage.viewer.overlays:
-            raise ValueError(f"{experiment.env} has no overlays: only grids and mazes do")
+            raise ValueError(f"{experiment.env} has no overlays: only our finite envs and mazes do")
         stage.viewer.overlay = checks.choice("overlay", overlay, stage.viewer.overlays)
     return stage, greedy(model)
 
 
 def _keyboard(env: str, env_args: dict, seed: int | None) -> tuple["Stage", "Chooser"]:
-    from rlsuite_train.playback.stage import Stage
+    from rlsuite_train.playback import open_stage
 
-    stage = Stage(env, env_args, seed, has_window=True)
+    stage = open_stage(env, env_args, seed, has_window=True)
     if not stage.viewer.key_map:
         raise ValueError(f"{env} has no keys to drive it with. See `rlsuite envs` for ids that do")
     return stage, lambda *_: stage.viewer.keyboard_action()

@@ -45,27 +45,49 @@ def solve(
     if f"{endless:.6f}" != f"{best:.6f}":
         lines.append(("", f"{endless:,.6f}", discount + "with no time limit"))
     print_table(lines)
-    _draw_route(env, arguments, mdp, solution, out)
+    _draw_route(env, arguments, bare, solution, out)
 
 
-def _draw_route(env: str, arguments: dict, mdp: Any, solution: Any, out: Path | None) -> None:
+def _draw_route(name: str, arguments: dict, env: Any, solution: Any, out: Path | None) -> None:
+    from gym_rlsuite import plot
+    from gym_rlsuite.env import KernelEnv
+    from gym_rlsuite.plot.sources import placement_of
+    from gym_rlsuite.plot.style import offscreen
+    from gym_rlsuite.twins import inspect_env
     from rlsuite_train.environments import file_stem
-    from rlsuite_train.playback.route import along, likeliest_route, route_text
-    from rlsuite_train.playback.stage import Stage
+    from rlsuite_train.playback import along, open_stage, route_text
     from rlsuite_train.terminal import console
 
-    if not (route := likeliest_route(mdp, solution.policy)):
-        console.print("\nThe best policy never reaches the goal, so there is no route to draw.")
-        return
-    console.print(f"\nThe best policy's likeliest route: {len(route) - 1:,} steps", style="bold")
-    with contextlib.closing(Stage(env, arguments, seed=0)) as stage:
-        if text := route_text(stage, route, console.width):
+    placement = placement_of(env)
+    assert placement.mdp is not None
+    geometry, route = placement.geometry, plot.likeliest_route(placement.mdp, solution.policy)
+    # The route is replayed by putting the env in each state, which takes a twin.
+    can_replay = route and geometry.has_arrows and not inspect_env(env).unknown
+    if not (route and geometry.has_arrows):
+        route = []
+        if placement.mdp.success.any() and geometry.has_arrows:
+            console.print("\nThe best policy never reaches the goal, so there is no route to draw.")
+    else:
+        console.print(
+            f"\nThe best policy's likeliest route: {len(route) - 1:,} steps", style="bold"
+        )
+        if text := route_text(placement, route, console.width):
             console.print(text)
-        if has_trail := hasattr(stage.viewer.env, "mdp"):
-            stage.viewer.set_overlays(values=solution.values)
-            stage.viewer.overlay = "values"
-        out = out or Path("runs", f"{file_stem(env)}_route{'.png' if has_trail else '.gif'}")
-        out.parent.mkdir(parents=True, exist_ok=True)
-        write = stage.write_gif if out.suffix.lower() == ".gif" else stage.write_still
-        write(along(stage, route), out)
+    suffix = ".gif" if can_replay and not isinstance(env.unwrapped, KernelEnv) else ".png"
+    out = out or Path("runs", f"{file_stem(name)}_{'route' if route else 'values'}{suffix}")
+    if out.suffix.lower() == ".gif" and not can_replay:
+        raise ValueError(f"{name} has no route that can be replayed in a GIF. Ask for a .png")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if out.suffix.lower() == ".gif":
+        with contextlib.closing(open_stage(name, arguments, seed=0)) as stage:
+            if isinstance(env.unwrapped, KernelEnv):
+                stage.viewer.set_overlays(values=solution.values)
+                stage.viewer.overlay = "values"
+            stage.write_gif(along(stage, route), out)
+    else:
+        with offscreen():
+            drawn = (
+                plot.route(env, solution, values=True) if route else plot.overview(env, solution)
+            )
+            drawn.figure.savefig(out)  # type: ignore[union-attr]
     console.print(f"\nSaved {out}")

@@ -23,20 +23,25 @@ def print_grade(grade: dict[str, Any]) -> None:
     )
 
 
-def print_blame(blame: Blame, action_names: list[str]) -> None:
+def print_blame(blame: Blame) -> None:
+    names = [
+        str(action) if name == str(action) else f"{action} {name}"
+        for action, name in enumerate(blame.placement.geometry.action_names)
+    ]
+
     def cells(rank: int, mistake: Mistake) -> list[str]:
-        state = [blame.board.state_name(mistake.state), str(mistake.row)]
-        actions = [f"{each} {action_names[each]}" for each in (mistake.action, mistake.best_action)]
+        state = [blame.placement.name(mistake.state), str(mistake.row)]
+        actions = [names[each] for each in (mistake.action, mistake.best_action)]
         return [str(rank), *state, f"{mistake.blame:,.4g}", f"{mistake.visits:,.4g}", *actions]
 
     if blame.mistakes:
-        blamed = (blame.by_state > 0).sum()
+        blamed = (blame.diagnosis.blame > 0).sum()
         console.print(f"\nThe costliest states, of {blamed:,} to blame", style="bold")
         header = ["", "State", "Row", "Blame", "Visits", "Taken", "Best"]
         print_table((cells(*each) for each in enumerate(blame.mistakes, 1)), header)
     else:
         console.print("\nNo state is to blame: every action that it takes is a best one.")
-    if abs(rest := blame.time_limit_regret) >= 1e-4:
+    if abs(rest := blame.diagnosis.time_limit_regret) >= 1e-4:
         cause = "the time limit's doing" if math.isfinite(rest) else "the cost of never finishing"
         console.print(f"Regret less all blame is {rest:,.6f}, which is {cause}.")
 

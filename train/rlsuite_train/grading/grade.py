@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_rlsuite import exact
-from rlsuite_train.grading.board import Board, board_of
+from gym_rlsuite.geometry import Placement, place
 from rlsuite_train.grading.submissions import Submission
 from rlsuite_train.grading.table_grade import TablePlayer, policy_notes, value_grade
 from rlsuite_train.scoring import FINAL_BUDGET, score
@@ -25,15 +25,14 @@ class Mistake(NamedTuple):
 
 
 class Blame(NamedTuple):
-    by_state: np.ndarray
+    diagnosis: exact.Diagnosis
     mistakes: list[Mistake]  # the costliest first
-    time_limit_regret: float
-    board: Board
+    placement: Placement
 
     def as_json(self) -> dict[str, Any]:
-        name = self.board.state_name
+        name = self.placement.name
         worst = [each._asdict() | {"state": name(each.state)} for each in self.mistakes]
-        return {"time_limit_regret": self.time_limit_regret, "worst_states": worst}
+        return {"time_limit_regret": self.diagnosis.time_limit_regret, "worst_states": worst}
 
 
 def grade_of(submission: Submission, episodes: int | None) -> dict[str, Any]:
@@ -58,13 +57,13 @@ def blame_of(submission: Submission, gamma: float) -> Blame | None:
     """None without an exact model, or for a value function."""
     if submission.policy is None or not exact.has_model(env := submission.assignment.env):
         return None
-    rows, found = exact.model_of(env).mdp.rows, exact.diagnose(env, submission.policy, gamma=gamma)
+    mdp, found = exact.model_of(env).mdp, exact.diagnose(env, submission.policy, gamma=gamma)
     by_row = found.blame, found.visits, found.action, found.best_action
     mistakes = [
-        Mistake(row, int((rows == row).argmax()), *(each.item(row) for each in by_row))
+        Mistake(row, int((mdp.rows == row).argmax()), *(each.item(row) for each in by_row))
         for row in found.worst_rows(_LISTED_STATES).tolist()
     ]
-    return Blame(found.blame[rows], mistakes, found.time_limit_regret, board_of(env))
+    return Blame(found, mistakes, place(env, mdp))
 
 
 def strict(value: Any) -> Any:

@@ -9,8 +9,9 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_rlsuite import exact
+from gym_rlsuite.geometry import geometry_of
+from gym_rlsuite.racetrack.env import RacetrackEnv
 from gym_rlsuite.rows import RowIndex
-from rlsuite_train.grading.board import names_of_actions, observation_parts, symbols_of
 
 
 class Layout(NamedTuple):
@@ -18,7 +19,7 @@ class Layout(NamedTuple):
     name: str  # of the env, with its arguments
     natural: tuple[int, ...]  # the rows as an axis for each part of a state
     starts: tuple[int, ...]  # the lowest value of each part of the observation
-    parts: dict[str, int]  # see `observation_parts`
+    parts: dict[str, int]  # their names, where known, and what is added to each to make an entry
     action_names: Sequence[str]
     is_used: np.ndarray  # by row: whether the agent ever has to act there
     is_possible: np.ndarray  # by row: whether the env's model has that state
@@ -60,13 +61,16 @@ def layout_of(env: gym.Env, name: str = "This env") -> Layout:
     if not (isinstance(env.action_space, spaces.Discrete) and (is_discrete or mdp)):
         raise ValueError("This env is continuous, so no table describes a policy: grade a model")
     index = RowIndex(spaces.Discrete(mdp.n_rows) if mdp and not is_discrete else space)
-    natural, parts = index.sizes, observation_parts(env)
-    if isinstance(space, spaces.Discrete) and (symbols := symbols_of(env)) is not None:
-        natural, parts = symbols.shape, {"y": 0, "x": 0}
+    natural, parts, geometry = index.sizes, {}, geometry_of(env)
+    if isinstance(inner := env.unwrapped, RacetrackEnv):
+        parts = {"x": 0, "y": 0, "vx": inner.max_speed, "vy": inner.max_speed}
+    elif isinstance(space, spaces.Discrete) and geometry and geometry.y and geometry.cells is None:
+        natural, parts = geometry.shape, {"y": 0, "x": 0}
     is_used, is_possible, is_start = np.full((3, index.n_rows), mdp is None)
     if mdp is not None:
         is_possible[mdp.rows] = is_start[mdp.rows[mdp.start > 0]] = True
         reached = mdp.next_state[~mdp.terminated & (mdp.next_state != exact.RESTART)]
         is_used[mdp.rows[reached]] = is_used[is_start] = True
-    actions = names_of_actions(env)
+    is_named = geometry and not geometry.has_numeric_actions
+    actions = geometry.action_names if geometry and is_named else [""] * env.action_space.n
     return Layout(env, name, natural, index.starts, parts, actions, is_used, is_possible, is_start)

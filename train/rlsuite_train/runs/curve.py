@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
-from rlsuite_train.plots.style import COLOURS, FAINT_INK, OPTIMUM_LINE, count_ticks, figure
+from gym_rlsuite.plot.style import COLOURS, FAINT_INK, OPTIMUM_LINE, count_ticks, figure
 from rlsuite_train.remarks import discount_text
 from rlsuite_train.runs.progress import (
     GAMMA,

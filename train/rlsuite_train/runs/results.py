@@ -5,17 +5,19 @@ import math
 import platform
 from collections.abc import Iterator
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from gymnasium.error import DependencyNotInstalled
 
+from gym_rlsuite import plot
+from gym_rlsuite.plot.style import offscreen
+from gym_rlsuite.rendering.stage import Stage
 from gym_rlsuite.rollout import Moment, greedy
 from rlsuite_agents.files.model_file import versions
-from rlsuite_train.playback.stage import Stage
-from rlsuite_train.playback.values import set_overlays
-from rlsuite_train.plots.curve import draw_curve
-from rlsuite_train.plots.value_map import draw_value_map, plane_of
+from rlsuite_train.playback import open_stage
 from rlsuite_train.runs.checkpoints import remove_checkpoints
+from rlsuite_train.runs.curve import draw_curve
 from rlsuite_train.runs.folder import MODEL, SUMMARY, write_json
 from rlsuite_train.runs.training import Training
 from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED, Score, try_score
@@ -47,8 +49,7 @@ def _draw_pictures(training: Training, summary: dict[str, Any]) -> None:
     if "rgb_array" in training.env.metadata.get("render_modes", ()):
         with contextlib.suppress(DependencyNotInstalled):
             _draw_playback(training)
-    if not (folder / "values.png").exists() and (plane := plane_of(training.env)):
-        draw_value_map(plane, model, folder / "values.png")
+    draw_value_map(training.env, model, folder / "values.png")
 
 
 def _summary(training: Training, final: Score) -> dict[str, Any]:
@@ -85,14 +86,17 @@ def _finite(number: float | None) -> float | None:
 
 
 def _draw_playback(training: Training) -> None:
-    """The GIF, and the value map too where the env's own picture can show one."""
     experiment, folder = training.experiment, training.folder
-    with contextlib.closing(Stage(experiment.env, experiment.env_args, experiment.seed)) as stage:
+    with contextlib.closing(
+        open_stage(experiment.env, experiment.env_args, experiment.seed)
+    ) as stage:
         stage.write_gif(_a_few_seconds(stage, training.model), folder / "playback.gif")
-        set_overlays(stage.viewer, training.model)
-        if stage.viewer.overlays:
-            stage.viewer.overlay = "values"
-            stage.write_still([], folder / "values.png")
+
+
+def draw_value_map(env: Any, model: Any, path: Path) -> None:
+    """Nothing is drawn for states that have no cells, or a model that has no values for them."""
+    with contextlib.suppress(ValueError), offscreen():
+        plot.overview(env, model).savefig(path, pil_kwargs={"compress_level": 3})
 
 
 def _a_few_seconds(stage: Stage, model: Any) -> Iterator[Moment]:

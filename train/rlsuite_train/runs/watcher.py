@@ -10,8 +10,7 @@ from gym_rlsuite.rendering.window import Window
 from gym_rlsuite.rollout import greedy
 from rlsuite_agents.loops.pacing import PacedCallback
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.playback.stage import Stage
-from rlsuite_train.playback.values import set_overlays
+from rlsuite_train.playback import open_stage, set_overlays
 from rlsuite_train.runs.progress import Progress
 
 _SHOWS, _SECONDS_A_SHOW = 10, 8
@@ -37,7 +36,9 @@ class Watcher(PacedCallback):
     def __init__(self, experiment: Experiment, episodes: int, progress: Progress) -> None:
         super().__init__()
         require_display()
-        self.stage = Stage(experiment.env, experiment.env_args, experiment.seed, has_window=True)
+        self.stage = open_stage(
+            experiment.env, experiment.env_args, experiment.seed, has_window=True
+        )
         self.stage.viewer.overlay = "values"
         self.experiment, self.episodes, self.progress = experiment, episodes, progress
         self.is_planner = experiment.algorithm.family == "planner"

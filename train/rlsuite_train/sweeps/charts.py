@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from rlsuite_train.plots.curve import fit_scale
-from rlsuite_train.plots.style import COLOURS, FAINT_INK, INK, OPTIMUM_LINE, count_ticks
+from gym_rlsuite.plot.style import COLOURS, FAINT_INK, INK, OPTIMUM_LINE, count_ticks
 from rlsuite_train.remarks import discount_text
+from rlsuite_train.runs.curve import fit_scale
 from rlsuite_train.statistics import Interval, interval
 from rlsuite_train.sweeps.comparison import Comparison
 from rlsuite_train.sweeps.page import number_text

@@ -10,8 +10,8 @@ import jinja2
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from gym_rlsuite.plot.style import figure
 from rlsuite_agents.files.archive import atomic_file
-from rlsuite_train.plots.style import figure
 from rlsuite_train.statistics import Interval
 from rlsuite_train.sweeps.folder import FIGURES, REPORT
 from rlsuite_train.terminal import console, print_table

@@ -10,8 +10,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from gym_rlsuite import plot
 from gym_rlsuite.maze.env import MazeEnv
-from rlsuite_train.playback.gymnasium_envs import grid_rows
 from rlsuite_train.sweeps.charts import short, style_of
 from rlsuite_train.sweeps.comparison import Comparison
 from rlsuite_train.sweeps.page import CHART_WIDTH, Chart
@@ -106,16 +106,15 @@ def _ground_of(env: Any) -> Ground | None:
     if isinstance(env, MazeEnv):
         places = env.mdp.observations
         return Ground(lambda axes: _draw_maze(env, axes), lambda at: places[at].T, (1, 1), 0.02)
-    if rows := grid_rows(env):
-        return _grid_ground(rows, lambda states: np.divmod(states, len(rows[0]))[::-1])
-    if hasattr(env, "track") or hasattr(env, "map"):
-        return _grid_ground(list(map("".join, env.geometry.symbols)), env.viewer.cells_of)
-    return None
+    if not plot.has_board(env):
+        return None
+    placed = plot.sources.placement_of(env)
+    return _grid_ground(list(map("".join, placed.geometry.symbols)), placed.points)
 
 
 def _grid_ground(rows: list[str], points_of: Callable[[np.ndarray], Any]) -> Ground:
     colours = {symbol: to_rgb(colour) for symbol, colour in _CELLS.items()}
-    pixels = np.array([[colours[symbol] for symbol in row] for row in rows])
+    pixels = np.array([[colours.get(symbol, colours["."]) for symbol in row] for row in rows])
     height, width, _ = pixels.shape
 
     def draw(axes: Axes) -> None:

@@ -15,10 +15,10 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from gym_rlsuite import exact
 from gym_rlsuite.exact.optimum import by_row
 from gym_rlsuite.exact.policies import choices_of
+from gym_rlsuite.plot import likeliest_route
 from rlsuite_agents import PacedCallback
 from rlsuite_agents.core.learning import LearningAgent
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
-from rlsuite_train.playback.route import likeliest_route
 from rlsuite_train.runs.folder import MODEL, save_model
 from rlsuite_train.scoring import (
     CURVE_BUDGET,
