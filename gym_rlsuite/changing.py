@@ -15,6 +15,9 @@ class ChangingEnv(KernelEnv):
     `state[0]` is the observation, and the dynamics look it up in their field `observations`.
     """
 
+    why_no_model: str
+    """What `exact` says after the class's name, where there is no `mdp`."""
+
     def __init__(
         self, dynamics: Any, state: np.ndarray, n_actions: int, render_mode: str | None = None
     ) -> None:

@@ -41,7 +41,7 @@ def repeat(
     if given.ndim and (measure is None or not any(stops) or stops != sorted(stops)):
         raise ValueError(f"A list of {name} says when to measure: it must rise, and needs measure=")
     first_seed, runs = checks.integer("first_seed", first_seed), checks.integer("runs", runs, 1)
-    reruns, results = Reruns(model, **{name: stops[-1]}), []
+    reruns, results = Reruns(model, **{name: stops[-1]}, keeps_episodes=measure is None), []
     try:
         for seed in range(first_seed, first_seed + runs):
             reruns.restart(seed)

@@ -31,10 +31,15 @@ class Reruns:
 
     :param model: a tabular or linear agent that fuses, on one env.
     :param total_timesteps: the length of a run, as `learn` takes it with `episodes`.
+    :param keeps_episodes: False saves their memory, and `episodes()` is then not for use.
     """
 
     def __init__(
-        self, model: Any, total_timesteps: int | None = None, episodes: int | None = None
+        self,
+        model: Any,
+        total_timesteps: int | None = None,
+        episodes: int | None = None,
+        keeps_episodes: bool = True,
     ) -> None:
         if not isinstance(model, ValueAgent) or model.n_envs > 1 or model.num_timesteps:
             raise CannotRerun("Reruns need an untrained tabular or linear agent on one env")
@@ -51,7 +56,7 @@ class Reruns:
         setup.has_changed(math.inf)  # which reads the schedules to their end
 
         self.model, self._setup, self._twin = model, setup, sub_env.twin
-        self._feeder = Feeder(setup, model.run_state)
+        self._feeder, self._keeps_episodes = Feeder(setup, model.run_state), keeps_episodes
         self._last = total_timesteps or math.inf, episodes or math.inf
         parts = list(_parts(setup.learner))
         self._arrays = [(each, each.copy()) for each in parts if isinstance(each, np.ndarray)]
@@ -98,11 +103,14 @@ class Reruns:
         """Train up to that step or episode, or else to the end of the run."""
         step, episode = min(step, self._last[0]), min(episode, self._last[1])
         while self.steps < step and self.n_episodes < episode:
-            rounds = min(step, self._setup.most_steps, self.steps + _CHUNK_STEPS) - self.steps
+            rounds = min(
+                step - self.steps, self._setup.most_steps - self._room_used(), _CHUNK_STEPS
+            )
             _refuse(not rounds and f"its arrays have room for only {self.steps:,} steps")
-            if self.n_episodes == len(self._episodes):
-                self._episodes = np.resize(self._episodes, 2 * self.n_episodes)
-            room = self._episodes[self.n_episodes :]
+            kept = self.n_episodes * self._keeps_episodes
+            if kept == len(self._episodes):
+                self._episodes = np.resize(self._episodes, 2 * kept)
+            room = self._episodes[kept:]
             limits = int(rounds), int(min(episode - self.n_episodes, len(room)))
             learner = self._setup.learner
             steps, ended, fault = self._roll_out(
@@ -110,6 +118,13 @@ class Reruns:
             )
             _refuse(fault and str(self._setup.error_for(fault)))
             self.steps, self.n_episodes = self.steps + steps, self.n_episodes + ended
+
+    def _room_used(self) -> int:
+        """Of `most_steps`. A learner that waits for returns keeps only the episode in progress."""
+        if "episode_lengths" not in self.model.run_state.memory:
+            return self.steps
+        n_errors = self.n_episodes * getattr(self.model, "track_error", False)
+        return max(self._envs.tallies["length"].item(), n_errors)
 
     def episodes(self) -> np.ndarray:
         """This run's so far, with the fields return, length, success and step."""

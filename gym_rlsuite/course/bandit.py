@@ -28,6 +28,8 @@ class BanditEnv(ChangingEnv):
     each pull, every mean takes a normal step with the standard deviation `drift`.
     """
 
+    why_no_model = "has fixed arms only with a bandit_seed and no drift"
+
     def __init__(
         self,
         n_arms: int = 10,

@@ -57,7 +57,8 @@ def _task_of(env: Any, timed: bool, steps: int = 0) -> Task:
         )
     first = found.sub_envs[0]
     if first.twin.mdp is None:
-        raise ValueError(f"No exact model: {type(first.twin.env).__name__} has no finite table")
+        cause = getattr(first.twin.env, "why_no_model", "has no finite table")
+        raise ValueError(f"No exact model: {type(first.twin.env).__name__} {cause}")
     if found.own_info and not all(map(_has_its_models_masks, found.sub_envs)):
         raise ValueError("No exact model: the env's own info() gives other masks than its mdp's")
     if not timed:

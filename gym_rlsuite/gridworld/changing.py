@@ -53,6 +53,7 @@ class ChangingGridworldEnv(ChangingEnv):
     """
 
     metadata = GridworldEnv.metadata
+    why_no_model = "changes its map. Ask about env.unwrapped.before or env.unwrapped.after"
 
     def __init__(
         self,

@@ -34,6 +34,8 @@ def test_runs_counted_in_steps_give_their_own_episodes():
         alone = agent(seed=seed, fused=False).learn(300)
         assert run["return"].tolist() == alone.history["return"].tolist()
         assert np.array_equal(agent(seed=seed, fused=True).learn(300).values, alone.values)
+    [values] = repeat(agent(), 1, episodes=300_000, measure=lambda each: each.values)
+    assert np.array_equal(values, agent(seed=0).learn(episodes=300_000).values)
 
 
 @pytest.mark.parametrize(

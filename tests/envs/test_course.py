@@ -143,7 +143,8 @@ def test_drifting_arms_walk_on_across_episodes_and_have_no_exact_answer():
     assert stats.kstest(env.unwrapped.arm_means, "norm", (0, 0.1)).pvalue > 0.01
     env.reset(seed=0)
     assert not env.unwrapped.arm_means.any()
-    assert not exact.has_model(env)
+    with pytest.raises(ValueError, match="no drift"):
+        exact.solve(env)
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ def test_the_mazes_shortest_ways():
     mazes = ["Gridworld-dyna-v0", blocking.before, blocking.after, shortcut.before, shortcut.after]
     best = [exact.optimal_return(maze, 0.95) for maze in mazes]
     assert best == pytest.approx([0.95 ** (steps - 1) for steps in (14, 10, 16, 16, 10)])
-    assert not exact.has_model(blocking)
+    with pytest.raises(ValueError, match="changes its map"):
+        exact.solve(blocking)
 
 
 def naive_outcomes(rows, settings, x, y, action):
