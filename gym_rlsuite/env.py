@@ -240,6 +240,11 @@ class KernelEnv(gym.Env):
             self._viewer = self.make_viewer()
         return self._viewer
 
+    @property
+    def draws_itself(self) -> bool:
+        """Whether `render` gives a picture of its own rather than the viewer's."""
+        return bool(replaced_method(self, ["render"]))
+
     def render(self) -> Any:
         return None if self.render_mode is None else self.viewer.render()
 

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from gym_rlsuite import checks
+from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.tabulation import task_of
 from gym_rlsuite.twins import SubEnv, inspect_env
@@ -38,6 +39,19 @@ def has_model(env: Any) -> bool:
     except ValueError:
         return False
     return True
+
+
+def as_env(env: Any) -> gym.Env:
+    """From an env, its id, a `FiniteMDP` or a `DummyVecEnv`."""
+    if isinstance(env, str):
+        return gym.make(env)
+    if isinstance(env, FiniteMDP):
+        return FiniteEnv(env)
+    if isinstance(env, gym.Env):
+        return env
+    if hasattr(env, "envs"):
+        return env.envs[0]
+    raise ValueError(f"The first argument must be an env or its id, not a {type(env).__name__}")
 
 
 def _task_of(env: Any, timed: bool, steps: int = 0) -> Task:

@@ -7,6 +7,7 @@ import numpy as np
 from gym_rlsuite.exact import graph
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.bellman import action_values as backups
+from gym_rlsuite.exact.display import diagnosis_html, evaluation_html
 from gym_rlsuite.exact.envs import model_of
 from gym_rlsuite.exact.optimum import (
     action_values_by_row,
@@ -39,6 +40,9 @@ class Evaluation(_Figures):
     def __repr__(self) -> str:
         return f"{super().__repr__()[:-1]}, gamma={self.gamma})"
 
+    def _repr_html_(self) -> str:
+        return evaluation_html(self)
+
 
 class Diagnosis(NamedTuple):
     """An `Evaluation`, and by row where its regret comes from."""
@@ -58,6 +62,9 @@ class Diagnosis(NamedTuple):
         """Up to `count` rows that are to blame, the costliest first."""
         blamed = np.flatnonzero(self.blame > 0)
         return blamed[np.argsort(-self.blame[blamed], kind="stable")[:count]]
+
+    def _repr_html_(self) -> str:
+        return diagnosis_html(self)
 
 
 def scoring_gamma(

@@ -3,10 +3,11 @@
 An env says so once, in its `geometry` attribute. Plots, viewers and the grader all read that.
 """
 
-from gym_rlsuite.geometry.description import COMPASS, DIRECTIONS, KING, Axis, Geometry
+from gym_rlsuite.geometry.description import ARROWS, COMPASS, DIRECTIONS, KING, Axis, Geometry
 from gym_rlsuite.geometry.placement import NoGeometry, Placement, geometry_of, place
 
 __all__ = [
+    "ARROWS",
     "COMPASS",
     "DIRECTIONS",
     "KING",

@@ -24,6 +24,7 @@ DIRECTIONS: dict[str, Direction] = {
     "stay": (0, 0),
 }
 """An action with one of these names is drawn as an arrow, and has an arrow key."""
+ARROWS: dict[Direction | None, str] = dict(zip(DIRECTIONS.values(), "↑→↓←↗↘↙↖•", strict=True))
 COMPASS, KING = tuple(DIRECTIONS)[:4], tuple(DIRECTIONS)[:8]
 WALL, FREE, START = "#.S"
 
@@ -72,9 +73,9 @@ class Geometry:
     the cells is not drawn."""
     panels: Sequence[str] = ("",)
     """The titles, where the states fill the cells several times over."""
-    panel: ArrayLike = 0
-    """Each state's panel, where `cells` is given."""
-    shown: ArrayLike = True
+    panel: ArrayLike | Callable[[Any], int] = 0
+    """Each state's panel, where `cells` is given. It and `shown` take the same forms."""
+    shown: ArrayLike | Callable[[Any], bool] = True
     """Where several states share a cell, the one whose value and action are drawn there."""
     shown_as: str = ""
     """What those states have in common, such as "at rest"."""
@@ -83,7 +84,7 @@ class Geometry:
     labels: Mapping[str, str] = field(default_factory=dict)
     """By symbol, the text for its cells, if not the symbol itself."""
     jumps: Mapping[tuple[int, int], tuple[int, int]] = field(default_factory=dict)
-    """Arrows to draw, from one cell (x, y) to another."""
+    """Arrows for a viewer to draw, from one cell (x, y) to another."""
     walls: Sequence[ArrayLike] = ()
     """Walls between cells: lines through points (x, y), in the axes' coordinates."""
     parts: Mapping[str, ArrayLike] = field(default_factory=dict)

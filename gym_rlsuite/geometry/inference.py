@@ -23,7 +23,9 @@ def infer(
     names = _part_names(space, "observation")
     if table.shape[1] > 3 and np.isin(table, (0, 1)).all() and (table.sum(axis=1) == 1).all():
         table = table.argmax(axis=1)[:, None]  # one-hot
-    elif isinstance(space, spaces.Discrete) and shape is not None:
+    if shape is None and mdp and isinstance(space, spaces.Discrete) and not mdp.state_names:
+        shape = _likely_shape(mdp)
+    if isinstance(space, spaces.Discrete) and shape is not None:
         table = table - space.start
     if shape is not None:
         geometry = _of_shape(table, shape)
@@ -39,6 +41,22 @@ def _part_names(space: spaces.Space, name: str) -> list[str]:
         return [each for key, part in space.items() for each in _part_names(part, str(key))]
     size = len(space) if isinstance(space, spaces.Tuple) else int(np.prod(space.shape or ()))
     return [f"{name}[{index}]" for index in range(size)] if size > 1 else [name]
+
+
+def _likely_shape(mdp: FiniteMDP) -> tuple[int, int] | None:
+    """Rows and columns, if the observations count them and nearly all steps go to a neighbour."""
+    state, _, following, _ = _steps(mdp)
+    rows = mdp.rows[np.array([state, following])]
+    shifts = abs(rows[1] - rows[0])
+    if not (shifts == 1).any() or not (shifts > 1).any():
+        return None
+    counts = np.bincount(shifts) * (mdp.n_rows % np.maximum(np.arange(shifts.max() + 1), 1) == 0)
+    width = 2 + int(counts[2:].argmax())
+    y, x = np.divmod(rows, width)
+    is_near = (abs(x[1] - x[0]) <= 1) & (abs(y[1] - y[0]) <= 1)
+    wraps = (shifts == 1) & (y[0] != y[1])
+    is_grid = is_near[shifts > 0].mean() > 0.8 and counts[width] > 0.15 * np.count_nonzero(shifts)
+    return (mdp.n_rows // width, width) if is_grid and not wraps.any() else None
 
 
 def _of_shape(table: np.ndarray, shape: Any) -> Geometry:
@@ -136,7 +154,7 @@ def _with_marks(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
     ends = holds(mdp.next_state[mdp.terminated]) & ~holds(mdp.next_state[~mdp.terminated])
     ends &= ~is_start
     symbols[ends] = "T"
-    symbols[is_start & (is_start.mean() < 0.26)] = START
+    symbols[is_start & (is_start.mean() < 0.26 and len(geometry.panels) == 1)] = START
     return dataclasses.replace(geometry, symbols=symbols, labels={"T": "end"})
 
 
@@ -158,7 +176,11 @@ def _with_moves(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
             moves = [move and (move[0], -move[1]) for move in moves]
     elif names and not pairs:  # such names say more than arrows would
         moves = [None] * len(names)
-    return dataclasses.replace(geometry, actions=names or range(mdp.n_actions), moves=moves)
+    return dataclasses.replace(
+        geometry,
+        actions=names or range(mdp.first_action, mdp.first_action + mdp.n_actions),
+        moves=moves,
+    )
 
 
 def _moves(cells: np.ndarray, mdp: FiniteMDP) -> list[Direction | None]:

@@ -14,7 +14,7 @@ from gym_rlsuite.geometry.description import WALL, Geometry
 from gym_rlsuite.geometry.gymnasium_envs import known_geometry, plane_over
 from gym_rlsuite.geometry.inference import infer
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.rows import RowIndex
+from gym_rlsuite.rows import RowIndex, is_numbered, unstacked
 
 _MOST_OBSERVATIONS = 10_000_000
 
@@ -68,7 +68,13 @@ class Placement:
         """The states whose values and actions stand for their cells, one for a cell at most."""
         states = np.flatnonzero(self.acts & self.is_placed & self._by_state(self.geometry.shown))
         cells = np.column_stack([self.panel[states], self.y[states], self.x[states]])
-        return states[np.unique(cells, axis=0, return_index=True)[1]]
+        _, first, cell = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        if (self.rows[states] != self.rows[states[first]][cell.ravel()]).any():
+            raise ValueError(
+                "The geometry puts several observations in one cell. Say which of them to draw "
+                "with shown=, or part them with panels= and panel="
+            )
+        return states[first]
 
     def points(self, states: Any) -> tuple[np.ndarray, np.ndarray]:
         """The centres of the states' cells, in the axes' coordinates."""
@@ -94,7 +100,11 @@ class Placement:
         """The geometry, with its arrays by these states."""
         cells, shown = np.column_stack([self.x, self.y]), self._by_state(self.geometry.shown)
         return dataclasses.replace(
-            self.geometry, cells=cells, panel=self.panel, shown=shown, parts={}
+            self.geometry,
+            cells=cells,
+            panel=self.panel,
+            shown=shown,
+            parts={name: self._by_state(each) for name, each in self.geometry.parts.items()},
         )
 
     def by_action(self, panel: int) -> "Placement":
@@ -115,7 +125,14 @@ class Placement:
         return pairs
 
     def _by_state(self, given: Any) -> np.ndarray:
+        if callable(given):
+            each: Any = self.observations.tolist()
+            if self.mdp is not None:
+                each = [unstacked(self.mdp.observation_space, seen) for seen in self.observations]
+            return np.array([given(seen) for seen in each])
         array = np.asarray(given)
+        if array.ndim and len(array) <= self._entries.max():
+            raise ValueError(f"The geometry has {len(array):,} entries, too few for the states")
         return array[self._entries] if array.ndim else np.broadcast_to(array, len(self.rows))
 
     def _cells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -129,12 +146,7 @@ class Placement:
                 )
             panel, y, x = np.unravel_index(self.rows, shape)
             return x, y, panel
-        if callable(geometry.cells):
-            cells = np.array([geometry.cells(each) for each in self.observations.tolist()])
-        elif len(given := np.asarray(geometry.cells)) > self._entries.max():
-            cells = given[self._entries]
-        else:
-            raise ValueError(f"cells has {len(given):,} entries, too few for the env's states")
+        cells = self._by_state(geometry.cells)
         if geometry.y is None and cells.ndim == 1:
             cells = np.column_stack([cells, 0 * cells])
         if cells.shape[1:] != (2,) or (cells % 1).any():
@@ -154,12 +166,12 @@ def place(env: gym.Env, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
         observations = _all_of(space) if mdp is None else mdp.observations
     entries = np.arange(len(observations))
     if geometry is None:
-        geometry = infer(space, observations, mdp, shape)
+        geometry = infer(space, observations if mdp is None else mdp.numbers, mdp, shape)
     elif mdp is not None:
         entries = _entries(env, mdp, geometry)
-    n_actions = int(getattr(env.action_space, "n", 0))
+    n_actions, first = (int(getattr(env.action_space, name, 0)) for name in ("n", "start"))
     if not len(geometry.actions):
-        geometry = dataclasses.replace(geometry, actions=range(n_actions), moves=())
+        geometry = dataclasses.replace(geometry, actions=range(first, first + n_actions), moves=())
     if not len(geometry.actions) == len(geometry.moves) == n_actions:
         raise ValueError(f"The geometry must name {n_actions} actions, not {geometry.actions}")
     return Placement(geometry, observations, mdp, entries)
@@ -169,18 +181,16 @@ def _entries(env: gym.Env, mdp: FiniteMDP, geometry: Geometry) -> np.ndarray:
     """A geometry's arrays follow the states of the env's own `mdp`, or else its rows."""
     own = getattr(env.unwrapped, "mdp", None)
     if not isinstance(own, FiniteMDP):
-        if not callable(geometry.cells) and isinstance(
-            env.observation_space, spaces.Box | spaces.Dict
-        ):
+        if not callable(geometry.cells) and not is_numbered(env.observation_space):
             raise ValueError(
                 "These observations have no order of their own, so the geometry needs a function "
                 "from an observation to its cell, such as cells=lambda obs: (obs[0], obs[1])"
             )
         return mdp.rows
-    if np.array_equal(own.observations, mdp.observations):
+    if np.array_equal(own.numbers, mdp.numbers):
         return np.arange(mdp.n_states)
-    states = {each.tobytes(): state for state, each in enumerate(own.observations)}
-    return np.array([states[each.tobytes()] for each in mdp.observations])
+    states = {each.tobytes(): state for state, each in enumerate(own.numbers)}
+    return np.array([states[each.tobytes()] for each in mdp.numbers])
 
 
 def _all_of(space: spaces.Space) -> np.ndarray:

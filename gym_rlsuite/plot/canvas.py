@@ -1,6 +1,7 @@
 """The panels of one picture: their ground, ticks, colours, arrows and texts."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,14 +10,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import to_rgba
-from matplotlib.patheffects import withStroke
 
 from gym_rlsuite import checks
 from gym_rlsuite.geometry import Geometry, Placement
-from gym_rlsuite.plot.labels import CellText, set_ticks
-from gym_rlsuite.plot.style import FAINT_INK, INK, legend_below, new_figure
+from gym_rlsuite.plot.labels import MINUS, CellText, set_ticks
+from gym_rlsuite.plot.style import FAINT_INK, HALO, INK, legend_below, new_figure
 
-GROUND = {"wall": "#aab1bf", "start": "#cfe6f8", "goal": "#a9e2c8", "hazard": "#3b4252"}
+GROUND = {"wall": "#aab1bf", "start": "#cfe6f8", "goal": "#1d8a5b", "hazard": "#3b4252"}
+_PALE = {"goal": "#a9e2c8", "hazard": "#f6c1b8"}  # for those in which the agent still acts
 _FREE, _UNUSED, _SEAM = "#ffffff", "#eceef2", "#d3d7df"
 _LARGEST_BOARD, _LARGEST_CELL = (9.6, 5.6), 1.05  # inches
 _MOST_PANELS, _MOST_TEXTS = 25, 2000
@@ -80,7 +81,7 @@ class Canvas:
         """From `points`, by `shifts` in cells as seen, so that up is negative."""
         u, v = (shifts * self.step * [1, -1 if self.geometry.y_up else 1]).T
         exact: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x"}
-        head = {"headwidth": 4, "headlength": 4, "headaxislength": 3.6, "color": INK, "zorder": 3}
+        head = {"headwidth": 4, "headlength": 3.6, "headaxislength": 3.3, "color": INK, "zorder": 3}
         ax.quiver(*points, u, v, width=width * self.step[0], **exact | head | look)
 
     def colour_bar(self, scale: ScalarMappable, label: str = "", **options: Any) -> Any:
@@ -153,6 +154,8 @@ class Canvas:
         ground = np.where(is_used[..., None], to_rgba(_FREE), to_rgba(_UNUSED))
         for kind, is_kind in kinds.items():
             ground[is_kind] = to_rgba(GROUND[kind])
+        for kind, colour in _PALE.items():
+            ground[kinds[kind] & is_used] = to_rgba(colour)
         self._show(ax, ground, zorder=0.1)
         (left, top), (right, bottom) = self._corners()
         if max(geometry.shape) <= 40:
@@ -161,22 +164,24 @@ class Canvas:
             ax.hlines(self.ys[1:] - self.step[1] / 2, left, right, **seam)
         for wall in geometry.walls:
             ax.plot(*np.transpose(wall), color=INK, linewidth=1.8, scalex=False, scaley=False)
-        self._draw_marks(ax, is_used, kinds["hazard"])
+        self._draw_marks(ax, is_used, (kinds["hazard"] | kinds["goal"]) & ~is_used)
         ax.grid(False)
         ax.spines[:].set(visible=True, color=GROUND["wall"])
         set_ticks(ax.xaxis, geometry.x)
         set_ticks(ax.yaxis, geometry.y)
 
-    def _draw_marks(self, ax: Axes, is_used: np.ndarray, is_hazard: np.ndarray) -> None:
+    def _draw_marks(self, ax: Axes, is_used: np.ndarray, is_dark: np.ndarray) -> None:
         """In the corner of a cell that may get a number or an arrow, and else in its middle."""
         up = 1 if self.geometry.y_up else -1
         for x, y, text in self.geometry.marks()[:_MOST_TEXTS] if not self.is_fine else ():
-            at, look = np.array([self.xs[x], self.ys[y]], float), {"letters": max(len(text), 2)}
-            ink = "white" if is_hazard[y, x] else INK
+            at = np.array([self.xs[x], self.ys[y]], float)
+            look: dict[str, Any] = {"letters": len(text) + 1}
+            ink = "white" if is_dark[y, x] else INK
             if is_used[y, x]:
                 at += self.step * [-0.46, 0.46 * up]
-                halo = [withStroke(linewidth=2, foreground=INK if is_hazard[y, x] else "white")]
-                look = {"letters": 7, "ha": "left", "va": "top", "path_effects": halo}  # type: ignore[dict-item]
+                look = {"letters": max(6.5, 2.6 * len(text)), "ha": "left", "va": "top"}
+                look["path_effects"] = HALO
+            text = re.sub(r"-(?=\d)", MINUS, text)
             ax.add_artist(CellText(*at, text, self.step, color=ink, weight="bold", **look))
 
     def _set_titles(self, title: str) -> None:

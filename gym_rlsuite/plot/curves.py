@@ -1,6 +1,7 @@
 """`plot.curve`, and `plot.lines`, which draws every chart of returns."""
 
 import contextlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -58,8 +59,8 @@ def curve(
 
     :param x: "step" or "episode".
     :param y: "return", "length" or "success".
-    :param window: the rows of `model.history` to average for a point. By default there are about
-        80 points.
+    :param window: the rows of `model.history` to average for a point. By default there are at most
+        about 80 points.
     """
     if hasattr(source, "draw_curve"):
         if (x, y, window) != ("step", "return", None):
@@ -76,7 +77,7 @@ def curve(
         xlabel=f"{x.capitalize()}s",
         ylabel=f"{_COLUMNS[y]} in training",
         optimum=optima.pop() if len(optima) == 1 else None,
-        band="95% interval of the mean",
+        band="95% interval of the local mean",
     )
 
 
@@ -108,7 +109,9 @@ def lines(
         gap = max(
             len(line.x) // _MARKERS, min(len(curves), len(line.x) // 2) * (len(line.x) > 12), 1
         )
-        turn = {"markevery": (index * gap // len(curves), gap), "markersize": 4.5}
+        turn: dict[str, Any] = {"markevery": (index * gap // len(curves), gap), "markersize": 4.5}
+        if len(curves) == 1 and len(line.x) > 25:
+            turn = {"marker": ""}
         look = line_style(index) | turn | dict(line.style or {})
         (handles[line.label],) = ax.plot(line.x, line.y, label=line.label, **look)
         if line.low is not None:
@@ -167,7 +170,8 @@ def _line_of(label: str, model: Any, x: str, y: str, window: int | None) -> Line
         cause = "has finished no training episode" if not len(values) else f"has recorded no {y}"
         raise ValueError(f"{label} {cause}, so it has no curve")
     along = history["step"].to_numpy() if x == "step" else _episode_numbers(history)
-    size = -(-len(values) // _POINTS) if window is None else checks.integer("window", window, 1)
+    usual = max(len(values) // _POINTS, math.isqrt(len(values)) * (len(values) > 30), 1)
+    size = usual if window is None else checks.integer("window", window, 1)
     if size == 1:
         return Line(label, along, values)
     parts = np.array_split(np.arange(len(values)), max(len(values) // size, 1))

@@ -15,9 +15,11 @@ import gymnasium as gym
 import numpy as np
 
 from gym_rlsuite import checks, exact
-from gym_rlsuite.plot.sources import Source, as_env
+from gym_rlsuite.exact.envs import as_env
+from gym_rlsuite.plot.sources import Source
 from gym_rlsuite.rendering.gif import write_gif
 from gym_rlsuite.rollout import Chooser, greedy
+from gym_rlsuite.rows import as_numbers, unstacked
 
 
 class Animation:
@@ -54,13 +56,13 @@ def animation(
     from gym_rlsuite.rendering.stage import Stage, has_picture  # pygame loads only when needed
 
     env, most = as_env(env), checks.integer("max_frames", max_frames, 1)
-    name = env.spec.id if env.spec else type(env.unwrapped).__name__
+    name = env.spec.id if env.spec else getattr(env.unwrapped, "name", type(env.unwrapped).__name__)
     if has_picture(env) and shape is None:
         drawn, choose = copy_of(env), chooser_of(env, policy, seed, lambda: Source(env, policy))
     else:
         drawn, choose = _on_its_board(env, policy, seed, shape)
     with contextlib.closing(Stage(drawn, seed)) as stage:
-        stage.viewer.caption, gif = name, io.BytesIO()
+        stage.viewer.caption, gif = str(name), io.BytesIO()
         played = (stage.episode(choose) for _ in range(checks.integer("episodes", episodes, 1)))
         write_gif(stage.frames(itertools.chain.from_iterable(played), most), gif, stage.gif_fps)
     return Animation(gif.getvalue(), f"a policy playing {name}")
@@ -99,16 +101,13 @@ def chooser_of(env: gym.Env, policy: Any, seed: int, read: Callable[[], Source])
     source = read()
     if source.mdp is None and isinstance(space, gym.spaces.Box):
         raise ValueError("No table can play a continuous env: pass a model or a function")
-    states = {_key(each): state for state, each in enumerate(source.placement.observations)}
-    return lambda observation, _: drawn(source.played[states[_key(observation)]])
+    every = (unstacked(space, each) for each in source.placement.observations)
+    states = {_key(space, each): state for state, each in enumerate(every)}
+    return lambda observation, _: drawn(source.played[states[_key(space, observation)]])
 
 
-def _key(observation: Any) -> tuple[float, ...]:
-    if isinstance(observation, dict):
-        observation = [observation[name] for name in sorted(observation)]
-    if isinstance(observation, list | tuple):
-        return tuple(itertools.chain.from_iterable(map(_key, observation)))
-    return tuple(np.ravel(observation).astype(np.float32).tolist())
+def _key(space: gym.Space, observation: Any) -> tuple[float, ...]:
+    return tuple(as_numbers(space, observation).tolist())
 
 
 def _on_its_board(env: gym.Env, policy: Any, seed: int, shape: Any) -> tuple[gym.Env, Chooser]:
@@ -119,5 +118,7 @@ def _on_its_board(env: gym.Env, policy: Any, seed: int, shape: Any) -> tuple[gym
     table.geometry, table.metadata = source.placement.restated(), table.metadata | {"render_fps": 4}
     return (
         gym.wrappers.TimeLimit(table, limit) if limit else table,
-        lambda *_: generator.choice(mdp.n_actions, p=source.played[table.state[0]]),
+        lambda *_: (
+            mdp.first_action + generator.choice(mdp.n_actions, p=source.played[table.state[0]])
+        ),
     )

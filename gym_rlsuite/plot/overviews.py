@@ -4,10 +4,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gym_rlsuite.plot.canvas import panels_of
-from gym_rlsuite.plot.policies import policy
-from gym_rlsuite.plot.sources import as_env, placement_of
-from gym_rlsuite.plot.style import new_figure, styled
+from gym_rlsuite.exact.envs import as_env
+from gym_rlsuite.plot.canvas import FINE, panels_of
+from gym_rlsuite.plot.policies import needs_chart, policy
+from gym_rlsuite.plot.sources import placement_of
+from gym_rlsuite.plot.style import styled, subplots
 from gym_rlsuite.plot.value_maps import values
 
 
@@ -17,18 +18,17 @@ def overview(env: Any, source: Any, *, shape: tuple[int, int] | None = None) -> 
     placement = placement_of(env := as_env(env), shape)
     geometry, panels = placement.geometry, panels_of(placement, placement.shown)[:4]
     (height, width), count = geometry.shape, len(panels)
-    across = 1.4 if geometry.y is None else count * width / height
+    across = 1.3 if max(height, width) > FINE or geometry.y is None else width / height
+    axes: Any
     if len(geometry.actions) == 1:
         return values(env, source, shape=shape).figure  # type: ignore[return-value]
-    if across > 1.6:
-        fig = new_figure(9.6, 2 * min(8 / across, 3.2) + 2)
+    if geometry.y is None and not needs_chart(geometry):
+        fig, axes = subplots(2, 1, (7.4, 5.6), height_ratios=[3, 1])
+    elif count * across > 1.7 or count > 1:
+        row = min(8.4 / (count * across), 3.4)
+        fig, axes = subplots(2, count, (row * count * across + 1.7, 2 * row + 2.1))
     else:
-        fig = new_figure(2 * max(3.7 * across, 2.4) + 2.2, 4.8)
-    fig.set_layout_engine("constrained")
-    if count == 1:
-        axes: Any = fig.subplots(*(2, 1) if across > 1.6 else (1, 2))
-    else:
-        axes = fig.subplots(2, count)
+        fig, axes = subplots(1, 2, (2 * max(3.7 * across, 2.4) + 2.2, 4.8))
     values(env, source, axes[0], shape=shape, panel=panels)
     policy(env, source, axes[1], shape=shape, panel=panels)
     return fig

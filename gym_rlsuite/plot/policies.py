@@ -1,8 +1,10 @@
 """`plot.policy`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
@@ -32,6 +34,7 @@ _TINTS = (
 _TIED = "#d3d7df"
 _LONGEST_ROW = 30  # of a chain that is drawn as cells
 _UNLIKELY = 0.005
+_NONE = "✕"
 
 
 @styled()
@@ -58,12 +61,12 @@ def policy(
     """
     read = Source(env, source, shape, kind, gamma, deterministic)
     geometry, shown = read.placement.geometry, read.placement.shown
-    title = "Greedy policy" if read.is_greedy else "Policy"
-    title = "Optimal policy" if isinstance(source, exact.Solution) else title
-    title = f"{title} {geometry.shown_as}".strip() + labels.discount(read.gamma) * (
-        read.kind == "values"
-    )
-    if geometry.y is None and not (geometry.has_arrows and geometry.shape[1] <= _LONGEST_ROW):
+    is_solution = isinstance(source, exact.Solution)
+    title = "Optimal policy" if is_solution else "Greedy policy" if read.is_greedy else "Policy"
+    title = f"{title} {geometry.shown_as}".strip()
+    if read.kind == "values" or (is_solution and read.gamma < 1):
+        title += labels.discount(read.gamma)
+    if needs_chart(geometry):
         return _draw_chart(read, ax, title)
     canvas = Canvas(read.placement, ax, title, panel, panels_of(read.placement, shown))
     if not read.n_actions:
@@ -75,50 +78,62 @@ def policy(
     return canvas.first
 
 
+def needs_chart(geometry: Geometry) -> bool:
+    """Whether this is a chain whose policy cannot be drawn in a row of cells."""
+    has_few_actions = geometry.has_arrows or len(geometry.actions) <= len(_TINTS)
+    return geometry.y is None and not (has_few_actions and 1 < geometry.shape[1] <= _LONGEST_ROW)
+
+
 def initials(geometry: Geometry) -> dict[int, str]:
     """A short sign for each action that has no arrow."""
     names = {a: name for a, name in enumerate(geometry.action_names) if geometry.moves[a] is None}
     signs = {action: name if len(name) < 3 else name[0].upper() for action, name in names.items()}
-    return signs if len(set(signs.values())) == len(signs) else {a: str(a) for a in names}
+    signs = signs if len(set(signs.values())) == len(signs) else {a: str(a) for a in names}
+    return signs | {action: "●" for action, move in enumerate(geometry.moves) if move == (0, 0)}
+
+
+def sign_keys(geometry: Geometry, actions: Iterable[int]) -> dict[str, Artist]:
+    """Legend entries that say what those actions' signs stand for."""
+    signs, names = initials(geometry), geometry.action_names
+    label = f"{geometry.action_label.lower()} " * geometry.has_numeric_actions
+    return {f"{signs[action]}  {label}{names[action]}": _blank() for action in actions}
+
+
+def _blank() -> Artist:
+    return Line2D([], [], linestyle="")
 
 
 def _draw_arrows(canvas: Canvas, read: Source) -> None:
+    """One arrow runs through the cell's centre, and several fan out from it."""
     geometry, signs = canvas.geometry, initials(canvas.geometry)
     moves = np.array([move or (0, 0) for move in geometry.moves])
     units = moves / np.maximum(np.hypot(*moves.T), 1)[:, None]
-    stays = [action for action, move in enumerate(geometry.moves) if move == (0, 0)]
-    width, handles = 0.05 if max(geometry.shape) <= 20 else 0.075, {}
+    in_data = canvas.step * [1, -1 if geometry.y_up else 1]
+    has_shares = not read.is_greedy and geometry.symbols.size * len(canvas.axes) <= 50
+    is_crowded = has_shares and not np.isin(read.weights[read.placement.shown], (0, 1)).all()
+    width = 0.03 if is_crowded else 0.045 if max(geometry.shape) <= 20 else 0.07
+    written = set()
     for ax, states in canvas.panels(read.placement.shown):
-        weights = read.weights[states]
-        is_taken, points = weights > _UNLIKELY, np.array(read.placement.points(states), float)
+        weights, points = read.weights[states], np.column_stack(read.placement.points(states))
+        is_taken = weights > _UNLIKELY
         at, action = np.nonzero(is_taken & moves.any(axis=1))
-        is_alone = is_taken.sum(axis=1)[at] == 1
-        # One arrow runs through the cell's centre, and several fan out from it.
-        lengths = np.where(is_alone, 0.62, 0.44 * weights[at, action] / weights[at].max(axis=1))
-        shifts = units[action] * lengths[:, None]
-        back = shifts * is_alone[:, None] / 2 * canvas.step * [1, -1 if geometry.y_up else 1]
-        canvas.arrows(ax, points[:, at] - back.T, shifts, width)
+        is_alone, share = is_taken.sum(axis=1)[at] == 1, weights[at, action]
+        fanned = (0.24 if is_crowded else 0.42) * share / weights[at].max(axis=1)
+        shifts = units[action] * np.where(is_alone, 0.62, fanned)[:, None]
+        canvas.arrows(ax, (points[at] - shifts * is_alone[:, None] / 2 * in_data).T, shifts, width)
+        if is_crowded:
+            places = (points[at] + units[action] * 0.365 * in_data)[~is_alone]
+            shares = [f"{each:.0%}" for each in share[~is_alone]]
+            canvas.write(ax, places.T, shares, COLOURS[0], letters=12)
         texts = np.array([" ".join(signs[a] for a in signs if row[a]) for row in is_taken], object)
-        texts[is_taken[:, stays].any(axis=1)] += "●"
-        texts[~is_taken.any(axis=1)] = "✕"
+        texts[~is_taken.any(axis=1)] = _NONE
         has_text = texts != ""
-        canvas.write(ax, points[:, has_text], texts[has_text], COLOURS[1], letters=3, weight="bold")
-        if not read.is_greedy and geometry.shape[0] * geometry.shape[1] <= 50:
-            places = (
-                points[:, at]
-                + (units[action] * 0.3 + abs(units[action, ::-1]) * 0.17).T * canvas.step[:, None]
-            )
-            shares = [f"{share:.0%}" for share in weights[at, action][~is_alone]]
-            canvas.write(ax, places[:, ~is_alone], shares, COLOURS[0], letters=10)
-        keys = {
-            "✕": "masked action" if read.kind != "q-values" else "no action",
-            "●": geometry.action_names[stays[0]] if stays else "",
-        }
-        keys |= {sign: geometry.action_names[action] for action, sign in signs.items()}
-        for sign, name in keys.items():
-            if sign != name and any(sign in text for text in set(texts)):
-                handles[f"{sign}  {name}"] = Line2D([], [], linestyle="")
-    canvas.legend(handles)
+        canvas.write(
+            ax, points[has_text].T, texts[has_text].tolist(), COLOURS[1], letters=3, weight="bold"
+        )
+        written |= set(" ".join(texts).split())
+    keys = sign_keys(geometry, [action for action, sign in signs.items() if sign in written])
+    canvas.legend(keys | ({f"{_NONE}  no allowed action": _blank()} if _NONE in written else {}))
 
 
 def _draw_colours(canvas: Canvas, read: Source) -> None:
@@ -142,7 +157,7 @@ def _draw_colours(canvas: Canvas, read: Source) -> None:
         is_taken, likeliest = weights > _UNLIKELY, weights.argmax(axis=1)
         is_mixed = is_taken.sum(axis=1) > 1
         canvas.paint(ax, states, np.where(is_mixed, count, likeliest).astype(float), scale)
-        has_ties |= canvas.is_fine and is_mixed.any()
+        has_ties |= is_mixed.any()
         if canvas.is_fine:
             continue
         _draw_stripes(canvas, ax, states[is_mixed], weights[is_mixed], colours)
@@ -150,10 +165,18 @@ def _draw_colours(canvas: Canvas, read: Source) -> None:
         inks = labels.inks_on(colours[likeliest[~is_mixed]])
         texts = [name.replace("-", labels.MINUS) for name in names[likeliest[~is_mixed]]]
         canvas.write(ax, points, texts, inks, letters=max(map(len, names)))
-    handles = {} if is_scale else {n: Patch(color=c) for n, c in zip(names, colours, strict=True)}
+    keys = [f"{geometry.action_label} " * geometry.has_numeric_actions + name for name in names]
+    handles: dict[str, Artist] = (
+        {} if is_scale else {n: Patch(color=c) for n, c in zip(keys, colours, strict=True)}
+    )
     if is_scale:
         canvas.colour_bar(key, geometry.action_label, ticks=MaxNLocator(11, integer=True))
-    canvas.legend(handles | ({"several": Patch(color=_TIED)} if has_ties else {}))
+    if has_ties:
+        what = "tied" if read.is_greedy else "by probability"
+        handles |= (
+            {what: Patch(color=_TIED)} if canvas.is_fine else {f"split cell: {what}": _blank()}
+        )
+    canvas.legend(handles)
 
 
 def _draw_stripes(

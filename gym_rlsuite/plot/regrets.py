@@ -8,19 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 
 from gym_rlsuite import exact
+from gym_rlsuite.exact.envs import as_env
 from gym_rlsuite.geometry import Placement
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas, panels_of
-from gym_rlsuite.plot.policies import initials
-from gym_rlsuite.plot.sources import Source, as_env, placement_of
-from gym_rlsuite.plot.style import COLOURS, INK, styled
+from gym_rlsuite.plot.policies import initials, sign_keys
+from gym_rlsuite.plot.sources import Source, placement_of
+from gym_rlsuite.plot.style import COLOURS, HALO, INK, styled
 
 _HEAT = ListedColormap(colormaps["YlOrRd"](np.linspace(0, 0.72)))  # dark arrows show on all of it
 _TAKEN, _BEST = INK, COLOURS[0]
-_HALO = [withStroke(linewidth=2.2, foreground="white")]
 
 
 @styled()
@@ -55,12 +54,14 @@ def regret(
         read = Source(env, source, shape, kind, gamma)
         read.model_for("Regret")
         placement = read.placement
+        gamma = read.gamma if isinstance(source, exact.Solution) else gamma
         found = exact.diagnose(read.env, read.policy, gamma=gamma, deterministic=deterministic)
     # Several states may have one row, whose blame must count once.
     states = np.unique(placement.rows, return_index=True)[1]
     states = states[np.argsort(-found.blame[placement.rows[states]], kind="stable")]
     states = states[found.blame[placement.rows[states]] > 0]
-    blame = found.blame[placement.rows]
+    blame, first = found.blame[placement.rows], placement.mdp.first_action if placement.mdp else 0
+    found = found._replace(action=found.action - first, best_action=found.best_action - first)
     title = f"{title}: regret" if title else "Regret"
     title += f" {found.regret:,.4g}".replace("inf", "∞") + labels.discount(found.gamma) * (
         found.gamma < 1
@@ -119,7 +120,7 @@ def _mark(canvas: Canvas, found: exact.Diagnosis, worst: np.ndarray) -> None:
                         reach / 11,
                         color=colour,
                         clip_on=False,
-                        path_effects=_HALO,
+                        path_effects=HALO,
                     )
                     continue
                 used.add(int(action))
@@ -132,7 +133,7 @@ def _mark(canvas: Canvas, found: exact.Diagnosis, worst: np.ndarray) -> None:
                     ],
                 )
                 look = {"ha": "center", "va": "center_baseline", "size": 9, "weight": "bold"}
-                ax.annotate(signs.get(action, "●"), at, color=colour, path_effects=_HALO, **look)
+                ax.annotate(signs[action], at, color=colour, path_effects=HALO, **look)
             if geometry.has_arrows:
                 badge = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": "none"}
                 size = 8 if max(geometry.shape) <= 20 else 6
@@ -152,10 +153,7 @@ def _mark(canvas: Canvas, found: exact.Diagnosis, worst: np.ndarray) -> None:
         handles = {
             name: Line2D([], [], color=c, marker=marker, ls=line) for name, c in keys.items()
         }
-        for action in sorted(used):
-            if (sign := signs.get(action, "●")) != (name := geometry.action_names[action]):
-                handles[f"{sign}  {name}"] = Line2D([], [], linestyle="")
-        canvas.legend(handles)
+        canvas.legend(handles | sign_keys(geometry, sorted(used)))
 
 
 def _draw_bars(

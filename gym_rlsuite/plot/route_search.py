@@ -16,10 +16,15 @@ class Stop(NamedTuple):
     outcome: int  # that led to it
 
 
-def likeliest_route(mdp: FiniteMDP, policy: np.ndarray) -> list[Stop]:
-    """Dijkstra's search on -log(probability). It is empty if the policy by row never succeeds."""
+def likeliest_route(mdp: FiniteMDP, policy: np.ndarray, start: int | None = None) -> list[Stop]:
+    """Dijkstra's search on -log(probability). It is empty if the policy never succeeds.
+
+    `policy` holds each row's action, counted from 0.
+    """
     starts = np.flatnonzero(mdp.start).tolist()
     waiting = [(-math.log(mdp.start[each]), 0, Stop(each, NO_OUTCOME), -1) for each in starts]
+    if start is not None:
+        waiting = [(0.0, 0, Stop(start, NO_OUTCOME), -1)]
     heapq.heapify(waiting)
     settled: dict[int, tuple[Stop, int]] = {}
     while waiting:
@@ -45,17 +50,17 @@ def _ways_on(mdp: FiniteMDP, state: int, action: int) -> Iterator[tuple[float, S
             yield mdp.probability.item(outcome), Stop(mdp.next_state.item(outcome), outcome)
 
 
-def likeliest_steps(mdp: FiniteMDP, policy: np.ndarray) -> list[Stop]:
+def likeliest_steps(mdp: FiniteMDP, policy: np.ndarray, start: int | None = None) -> list[Stop]:
     """The likeliest outcome at each step, until the episode ends or a state comes again."""
-    start = int(mdp.start.argmax())
-    route, seen = [Stop(start, NO_OUTCOME)], set()
+    restart = int(mdp.start.argmax())
+    route, seen = [Stop(restart if start is None else start, NO_OUTCOME)], set()
     while (state := route[-1].state) not in seen:
         seen.add(state)
         pair = state * mdp.n_actions + policy[mdp.rows[state]]
         first, last = mdp.offsets[pair : pair + 2]
         outcome = int(first + mdp.probability[first:last].argmax())
         following = mdp.next_state.item(outcome)
-        route.append(Stop(start if following == RESTART else following, outcome))
+        route.append(Stop(restart if following == RESTART else following, outcome))
         if mdp.terminated[outcome]:
             break
     return route

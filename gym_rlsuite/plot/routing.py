@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from gym_rlsuite.exact.envs import as_env
 from gym_rlsuite.geometry import Placement
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas
 from gym_rlsuite.plot.episodes import chooser_of, copy_of
 from gym_rlsuite.plot.route_search import likeliest_route, likeliest_steps
-from gym_rlsuite.plot.sources import Source, as_env, placement_of
+from gym_rlsuite.plot.sources import Source, placement_of
 from gym_rlsuite.plot.style import COLOURS, styled
 from gym_rlsuite.plot.value_maps import value_scale
-from gym_rlsuite.rows import RowIndex
+from gym_rlsuite.rows import RowIndex, as_numbers
 
 _LONGEST = 2000  # steps of an episode that is played
 _ALL_PANELS = [-1]
@@ -28,6 +29,7 @@ def route(
     source: Any,
     ax: Axes | None = None,
     *,
+    start: Any = None,
     values: bool = False,
     seed: int = 0,
     shape: tuple[int, int] | None = None,
@@ -36,24 +38,30 @@ def route(
 ) -> Axes:
     """The policy's likeliest way to the goal, or where it goes instead if it never gets there.
 
+    It begins at the observation `start`, if that is given.
     An env with no exact model plays one episode from `seed`, on a copy. With `values`, the cells
     are coloured by the source's values. `source` and the other arguments are as in `policy`.
     """
     read = Source(env, source, shape, kind, gamma)
     if (mdp := read.mdp) is None:
+        if start is not None:
+            read.model_for("A route from a chosen start")
         points = _played(read, seed)
         title = f"One episode: {_steps(len(points[0]) - 1)}"
     else:
         actions = read.by_row(read.played.argmax(axis=1))
-        if stops := likeliest_route(mdp, actions):
+        first = None if start is None else _state_of(read, start)
+        if stops := likeliest_route(mdp, actions, first):
             title = f"Likeliest route to the goal: {_steps(len(stops) - 1)}"
         else:
-            stops = likeliest_steps(mdp, actions)
+            stops = likeliest_steps(mdp, actions, first)
             title = "Never reaches a goal" if mdp.success.any() else "Likeliest steps"
             has_ended = mdp.terminated[stops[-1].outcome]
             title += f": {'ends' if has_ended else 'repeats'} after {_steps(len(stops) - 1)}"
         if not np.isin(read.played[[stop.state for stop in stops[:-1]]], (0, 1)).all():
             title += ", by its likeliest actions"
+        if name := read.placement.geometry.panels[read.placement.panel[stops[0].state]]:
+            title += f" ({name})"
         points = _points(read.placement, [stop.state for stop in stops])
     return _draw(
         read.placement, ax, title, [(points, 2.2)], COLOURS[1], read.values if values else None
@@ -68,6 +76,15 @@ def routes(
     placement, counts = placement_of(as_env(env)), Counter(map(tuple, states))
     paths = [(_points(placement, each), 1 + 1.5 * n / len(states)) for each, n in counts.items()]
     return _draw(placement, ax, "", paths, color or COLOURS[1])
+
+
+def _state_of(read: Source, observation: Any) -> int:
+    assert read.mdp is not None
+    numbers = read.mdp.numbers.reshape(read.mdp.n_states, -1)
+    is_it = (numbers == as_numbers(read.env.observation_space, observation)).all(axis=1)
+    if not (is_it := is_it & read.placement.acts).any():
+        raise ValueError(f"No episode takes a step from the observation {observation}")
+    return int(is_it.argmax())
 
 
 def _steps(count: int) -> str:

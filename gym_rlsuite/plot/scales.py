@@ -78,7 +78,8 @@ def _stretch(ax: Axes, bottom: float, top: float, detail: float) -> None:
     gap = depth / (_TICKS - 1)
     heights = -gap * np.arange(_TICKS)
     ticks = [
-        _roundest(inverse(max(h - gap / 3, -1.04 * depth)), inverse(h + gap / 3)) for h in heights
+        _roundest(inverse(max(h - gap / 2.6, -1.04 * depth)), inverse(h + gap / 2.6))
+        for h in heights
     ]
     ax.set_yticks(ticks, [f"{tick + 0:,.10g}".replace("-", MINUS) for tick in ticks])
     ax.yaxis.set_minor_locator(NullLocator())

@@ -10,25 +10,14 @@ import numpy as np
 
 from gym_rlsuite import checks, exact
 from gym_rlsuite.exact.bellman import action_values, table_of
+from gym_rlsuite.exact.envs import as_env
 from gym_rlsuite.exact.policies import adapter_of, choices_of
 from gym_rlsuite.geometry import NoGeometry, Placement, place
+from gym_rlsuite.rows import batched
 
 KINDS = ("q-values", "probabilities", "actions", "values")
 _BATCH = 4096
 _TIE = 1e-9  # of the best value: what rounding and the solver's tolerance can leave between equals
-
-
-def as_env(env: Any) -> gym.Env:
-    """From an env, its id, a `FiniteMDP` or a `DummyVecEnv`."""
-    if isinstance(env, str):
-        return gym.make(env)
-    if isinstance(env, exact.FiniteMDP):
-        return exact.FiniteEnv(env)
-    if isinstance(env, gym.Env):
-        return env
-    if hasattr(env, "envs") and not hasattr(env, "venv"):
-        return env.envs[0]
-    raise ValueError(f"The first argument must be an env or its id, not a {type(env).__name__}")
 
 
 def placement_of(env: gym.Env, shape: Any = None) -> Placement:
@@ -69,6 +58,7 @@ class Source:
         self.gamma = checks.number(
             "gamma", getattr(given, "gamma", 1.0) if gamma is None else gamma, 0, 1
         )
+        self.first_action = int(getattr(self.env.action_space, "start", 0))
         self.allowed = np.ones((len(self.placement.rows), self.n_actions), bool)
         if self.mdp is not None and self.mdp.action_mask is not None:
             self.allowed = self.mdp.action_mask
@@ -126,14 +116,20 @@ class Source:
             return self.given
         if isinstance(self.given, exact.Solution):
             return self.given.policy
-        by_state = self.table if self.kind in KINDS[1:3] else self._best().argmax(axis=1)
+        by_state = (
+            self.table
+            if self.kind in KINDS[1:3]
+            else self._best().argmax(axis=1) + self.first_action
+        )
         if by_state.ndim == 2:  # where no choice is ever made, the table may hold anything
             return self.by_row(np.where(self.placement.acts[:, None], by_state, 1 / self.n_actions))
-        return self.by_row(np.where(self.placement.acts, by_state, 0))
+        return self.by_row(np.where(self.placement.acts, by_state, self.first_action))
 
     def by_row(self, by_state: np.ndarray) -> np.ndarray:
         table = np.zeros((self.placement.n_rows, *by_state.shape[1:]), by_state.dtype)
-        table[self.placement.rows] = by_state
+        rows, acts = self.placement.rows, self.placement.acts
+        table[rows] = by_state
+        table[rows[acts]] = by_state[acts]  # an ending may look like a state that has a choice
         return table
 
     @cached_property
@@ -153,10 +149,7 @@ class Source:
         else:
             answers = self._asked("action_probabilities", False)
         if self.n_actions and answers.ndim == 1:
-            first = getattr(self.env.action_space, "start", 0) * (
-                self.kind in ("model", "function")
-            )
-            return np.eye(self.n_actions)[answers.astype(int) - first]
+            return np.eye(self.n_actions)[answers.astype(int) - self.first_action]
         return answers
 
     @property
@@ -215,7 +208,9 @@ class Source:
             )
             kinds = ["probabilities"] * bool(is_policy) + ["q-values"]
         else:
-            kinds = ["actions"] * bool(np.isin(used, range(self.n_actions)).all()) + ["values"]
+            kinds = ["actions"] * bool(
+                np.isin(used, self.first_action + np.arange(self.n_actions)).all()
+            ) + ["values"]
         if kind is not None:
             if kind not in kinds:
                 raise ValueError(f"This array cannot hold {kind}, only {' or '.join(kinds)}")
@@ -239,8 +234,9 @@ class Source:
         return method and self._batched(lambda batch: method(batch, *options))
 
     def _batched(self, ask: Callable[[np.ndarray], Any]) -> Any:
-        observations = self.placement.observations.copy()
+        observations = self.placement.observations
         parts = [
-            ask(each) for each in np.split(observations, range(_BATCH, len(observations), _BATCH))
+            ask(batched(self.env.observation_space, each))
+            for each in np.split(observations, range(_BATCH, len(observations), _BATCH))
         ]
         return None if parts[0] is None else np.concatenate(parts)

@@ -6,9 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import offset_copy
@@ -17,6 +20,9 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6
 """Okabe and Ito's, mostly, which stay apart under colour blindness."""
 INK, FAINT_INK = "#1f2430", "#667085"
 OPTIMUM_LINE: dict[str, Any] = {"color": INK, "linestyle": (0, (4, 3)), "linewidth": 1.1}
+VALUE_COLOURS = ListedColormap(mpl.colormaps["YlGnBu_r"](np.linspace(0.24, 0.96, 256)))
+"""Light enough for a route to show on it, and for no value to be taken for a hole."""
+HALO = [withStroke(linewidth=2.4, foreground="white")]
 _DASHES = ("solid", (0, (4, 1.6)), (0, (1, 1.2)), (0, (5, 1.4, 1, 1.4)))
 _MARKERS = "osD^PvX*h"
 _IS_OFFSCREEN = contextvars.ContextVar("is_offscreen", default=False)
@@ -106,7 +112,7 @@ def legend_below(ax: Axes, handles: Mapping[str, Artist], gap: float = 36) -> No
     """In as many columns as fit, `gap` points under the axes."""
     fig: Any = ax.get_figure()
     labels = [label if len(label) <= 56 else f"{label[:46]}…{label[-9:]}" for label in handles]
-    letters = ax.get_position(original=True).width * fig.bbox.width / fig.dpi * 14
+    letters = ax.get_position(original=True).width * fig.bbox.width / fig.dpi * 15.5
     columns = max(int(letters // (max(map(len, labels), default=0) + 7)), 1)
     rows = -(-len(labels) // columns)
     ax.legend(

@@ -8,12 +8,12 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import Normalize
 
-from gym_rlsuite import checks
+from gym_rlsuite import checks, exact
 from gym_rlsuite.geometry import COMPASS, DIRECTIONS
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas, panels_named, panels_of
 from gym_rlsuite.plot.sources import Source
-from gym_rlsuite.plot.style import COLOURS, legend_below, line_style, styled
+from gym_rlsuite.plot.style import COLOURS, HALO, VALUE_COLOURS, legend_below, line_style, styled
 
 _MOST_NUMBERS = 12  # on a chart
 
@@ -49,6 +49,8 @@ def values(
     title = f"{'Action values' if actions or is_bandit else 'Values'} {geometry.shown_as}".strip()
     if read.kind not in ("model", "q-values", "values"):
         title += " of the policy" + labels.discount(read.gamma)
+    elif isinstance(source, exact.Solution):
+        title = f"Optimal {title.lower()}" + labels.discount(read.gamma) * (read.gamma < 1)
     if actions and (read.kind == "values" or read.q_values is None):
         raise ValueError("actions=True needs action values, and this source has only state values")
     if is_bandit or (actions and geometry.symbols.size == 1):
@@ -69,7 +71,7 @@ def value_scale(numbers: np.ndarray) -> ScalarMappable:
     finite = numbers[np.isfinite(numbers)]
     low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
     pad = (abs(high) / 10 or 1.0) * np.isclose(low, high, 1e-9, 0)
-    return ScalarMappable(Normalize(low - pad, high + pad), "viridis")
+    return ScalarMappable(Normalize(low - pad, high + pad), VALUE_COLOURS)
 
 
 def _inks(scale: ScalarMappable, numbers: np.ndarray) -> list[str]:
@@ -95,7 +97,7 @@ def _draw_triangles(canvas: Canvas, read: Source, digits: int | None) -> None:
     every, best = value_scale(read.q_values[shown]), value_scale(read.values[shown])
     # A fall from the cliff would leave all other actions one colour.
     low = max(every.get_clim()[0], 2 * best.get_clim()[0] - best.get_clim()[1])
-    scale = ScalarMappable(Normalize(low, every.get_clim()[1]), "viridis")
+    scale = ScalarMappable(Normalize(low, every.get_clim()[1]), VALUE_COLOURS)
     sides = np.array(geometry.moves) * [1, -1 if geometry.y_up else 1]
     for ax, states in canvas.panels(shown):
         at, action = np.nonzero(read.allowed[states])
@@ -137,10 +139,15 @@ def _draw_chain(read: Source, ax: Axes | None, title: str, digits: int | None) -
     x, y = read.placement.points(shown)[0], read.values[shown]
     ax = labels.chart(ax, title, read.placement.geometry.x, "Value")
     is_joined = read.placement.geometry.x.is_scale or read.placement.geometry.has_arrows
-    ax.plot(x, y, "o"[: len(x) <= 50] + "-" * is_joined or ".")
+    gaps = np.flatnonzero(np.diff(read.placement.x[shown]) > 1) + 1  # states that have no value
+    style = "o"[: len(x) <= 50] + "-" * is_joined
+    broken = (np.insert(each.astype(float), gaps, np.nan) for each in (x, y))
+    ax.plot(*broken, style if len(x) <= 50 or (style and not len(gaps)) else f".{style}")
     if len(x) <= _MOST_NUMBERS:
         for *point, text in zip(x, y, labels.number_texts(y, digits), strict=True):
-            ax.annotate(text, point, (0, 7), textcoords="offset points", ha="center")  # type: ignore[arg-type]
+            ax.annotate(
+                text, point, (0, 7), textcoords="offset points", ha="center", path_effects=HALO
+            )  # type: ignore[arg-type]
         ax.margins(0.07, 0.14)
     if (is_endless := np.isneginf(y)).any():
         floor: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": COLOURS[1]}
@@ -164,7 +171,9 @@ def _draw_chain_actions(read: Source, ax: Axes | None, title: str, digits: int |
     ax, axis = labels.chart(ax, title, geometry.x, ""), labels.action_axis(geometry)
     image = np.full((read.n_actions, geometry.shape[1]), np.nan)
     image[:, read.placement.x[shown]] = q_values.filled(np.nan).T
-    mesh = ax.pcolormesh(geometry.centres[0], axis.centres, image, rasterized=True)
+    mesh = ax.pcolormesh(
+        geometry.centres[0], axis.centres, image, cmap=VALUE_COLOURS, rasterized=True
+    )
     labels.set_ticks(ax.yaxis, axis)
     ax.grid(False)
     ax.figure.colorbar(mesh, ax=ax).outline.set_visible(False)

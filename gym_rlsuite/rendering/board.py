@@ -7,7 +7,7 @@ import numpy as np
 import pygame
 
 from gym_rlsuite.dynamics import NO_OUTCOME
-from gym_rlsuite.geometry import place
+from gym_rlsuite.geometry import ARROWS, place
 from gym_rlsuite.rendering import legend, paint, rulers
 from gym_rlsuite.rendering.controls import Direction
 from gym_rlsuite.rendering.viewer import Viewer
@@ -17,17 +17,9 @@ _LARGEST_BOARD, _LARGEST_CELL = (760, 600), 56
 _SMALLEST_PICTURE, _MARGIN = (640, 120), 16
 _DETAILED_CELL = 8
 """Below this many pixels a cell is just a colour."""
-_ARROWS: dict[Direction | None, tuple[str, paint.Colour]] = {
-    (0, -1): ("↑", (110, 220, 130)),
-    (1, -1): ("↗", (80, 220, 215)),
-    (1, 0): ("→", (105, 175, 255)),
-    (1, 1): ("↘", (165, 145, 255)),
-    (0, 1): ("↓", (235, 135, 235)),
-    (-1, 1): ("↙", (255, 130, 150)),
-    (-1, 0): ("←", (255, 170, 110)),
-    (-1, -1): ("↖", (215, 225, 110)),
-    (0, 0): ("•", (190, 196, 208)),
-}
+_TINTS = [(110, 220, 130), (105, 175, 255), (235, 135, 235), (255, 170, 110), (80, 220, 215)]
+_TINTS += [(165, 145, 255), (255, 130, 150), (215, 225, 110), (190, 196, 208)]
+_ARROWS = {move: (ARROWS[move], tint) for move, tint in zip(ARROWS, _TINTS, strict=True)}
 
 
 class Move(NamedTuple):
@@ -53,16 +45,19 @@ class BoardViewer(Viewer):
         super().__init__(env)
         self._read_geometry()
         geometry, (rows, columns) = self.geometry, self.geometry.shape
-        self.key_map = self.key_map or geometry.key_map
+        self.key_map = self.key_map or {
+            way: int(env.action_space.start + a) for way, a in geometry.key_map.items()
+        }
+        if not geometry.has_arrows:
+            self.key_help = "Left and right choose an action   Space takes it"
+        self._cursor: int | None = None
         fitting = min(_LARGEST_CELL, _LARGEST_BOARD[0] / columns, _LARGEST_BOARD[1] / rows)
         self.cell_size = float(fitting // 1 or fitting)
         self.cell = pygame.Vector2(self.cell_size, self.cell_size if geometry.y else _LARGEST_CELL)
         self.mark_size = max(self.cell_size, 16 if geometry.y else 32)
         board = np.ceil([columns * self.cell.x, rows * self.cell.y]).astype(int)
         # Room for the ticks, and under them for a strip of the actions that no arrow can show.
-        self._has_strip = (
-            self.mdp is not None and not geometry.has_arrows and len(geometry.actions) > 1
-        )
+        self._has_strip = not geometry.has_arrows and len(geometry.actions) > 1
         left = rulers.WIDTH * bool(geometry.y and geometry.y.name)
         below = rulers.HEIGHT * (bool(geometry.x.name) + self._has_strip)
         needed = board // 2 * 2 + 2 * _MARGIN + [left, below]
@@ -113,6 +108,19 @@ class BoardViewer(Viewer):
         self._notice_changes()
         return super().frame()
 
+    def action_for(self, direction: Direction) -> Any:
+        """Actions that have no arrow are chosen along their strip."""
+        if self.geometry.has_arrows:
+            return super().action_for(direction)
+        allowed = np.flatnonzero(self.env.action_masks())
+        place = int(np.searchsorted(allowed, self._cursor or 0).clip(max=len(allowed) - 1))
+        self._cursor = allowed.item((place + direction[0]) % len(allowed))
+        return self._cursor + self.env.action_space.start if direction == (0, 0) else None
+
+    @property
+    def has_keys(self) -> bool:
+        return True
+
     def text(self) -> str:
         """The cells with the agent as `@`, above the status line."""
         self._notice_changes()
@@ -126,7 +134,7 @@ class BoardViewer(Viewer):
         geometry, status = self.geometry, super().status()
         if geometry.y is None and geometry.shape[1] > 1 and self.placement.is_placed[self.state]:
             status[geometry.x.name] = str(geometry.x.ticks[self.placement.x[self.state]])
-        if self._has_strip and (outcome := self.env.state[1]) != NO_OUTCOME:
+        if self._has_strip and self.mdp and (outcome := self.env.state[1]) != NO_OUTCOME:
             status["Reward"] = f"{self.mdp.reward[outcome]:.4g}"
         return status | ({geometry.panels[self._panel]: ""} if len(geometry.panels) > 1 else {})
 
@@ -157,9 +165,9 @@ class BoardViewer(Viewer):
 
     def draw_agent(self, surface: pygame.Surface) -> None:
         if self._has_strip:
-            outcome = self.env.state.item(1)
+            outcome = NO_OUTCOME if self.mdp is None else self.env.state.item(1)
             action = None if outcome == NO_OUTCOME else self.mdp.pair_of(outcome)[1]
-            rulers.draw_actions(surface, self.geometry, action)
+            rulers.draw_actions(surface, self.geometry, action, self._cursor)
         if not self.placement.is_placed[self.state]:
             return
         x, y = self.cells_of(self.state)
@@ -219,7 +227,7 @@ class BoardViewer(Viewer):
         """An arrow or a name in each cell, or just a colour where there is no room for more."""
         geometry, title = self.geometry, self._title(self.geometry.action_label)
         x, y, rows = self._in_panel(self.placement.shown)
-        actions = self.overlays["policy"][rows].astype(int)
+        actions = self.overlays["policy"][rows].astype(int) - self.env.action_space.start
         pairs = zip(geometry.moves, geometry.action_names, strict=True)
         marks = [_ARROWS.get(move, (name[:6], paint.INK)) for move, name in pairs]
         if geometry.has_arrows:
@@ -242,7 +250,8 @@ class BoardViewer(Viewer):
         return key
 
     def _draw_board(self, surface: pygame.Surface, colours: np.ndarray) -> None:
-        upright = np.ascontiguousarray(colours[:: -1 if self.geometry.y_up else 1])
+        stride = colours.shape[1] // (2 * self.board.width) + 1  # pygame scales nothing very wide
+        upright = np.ascontiguousarray(colours[:: -1 if self.geometry.y_up else 1, ::stride])
         surface.blit(
             pygame.transform.scale(paint.surface_over(upright), self.board.size), self.board
         )

@@ -31,8 +31,10 @@ def draw_axes(
         paint.stamp(surface, name, (board.left - WIDTH + _GAP, board.centery))
 
 
-def draw_actions(surface: pygame.Surface, geometry: Geometry, taken: int | None) -> None:
-    """A box for each action along the bottom, with the one just taken lit."""
+def draw_actions(
+    surface: pygame.Surface, geometry: Geometry, taken: int | None, cursor: int | None
+) -> None:
+    """A box for each action along the bottom, with the one just taken lit and a person's ringed."""
     names, label = geometry.action_names, _text(geometry.action_label)
     step = min((surface.width - label.width - 6 * _GAP) / len(names), 80)
     left = (surface.width - step * len(names) + label.width + _GAP) / 2
@@ -50,6 +52,8 @@ def draw_actions(surface: pygame.Surface, geometry: Geometry, taken: int | None)
         box = boxes[taken].inflate(max(name.width + _GAP - step, 0), 0)
         pygame.draw.rect(surface, paint.AGENT, box, border_radius=4)
         paint.stamp(surface, name, box.center)
+    if cursor is not None:
+        pygame.draw.rect(surface, paint.INK, boxes[cursor].inflate(4, 4), 2, border_radius=4)
 
 
 def _spaced(ticks: Sequence[object], room: float) -> dict[int, pygame.Surface]:

@@ -20,7 +20,6 @@ from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.gif import write_gif
 from gym_rlsuite.rendering.viewer import Viewer
 from gym_rlsuite.rollout import Chooser, Moment, rollout
-from gym_rlsuite.stock import replaced_method
 
 MOST_FRAMES = 300
 _REST_SECONDS = 0.7
@@ -37,7 +36,7 @@ class Stage:
     def __init__(self, env: gym.Env, seed: int | None, *, has_window: bool = False) -> None:
         """`env` becomes the stage's own. It must be able to draw itself: see `has_picture`."""
         self.env = env
-        if not isinstance(env.unwrapped, KernelEnv) or replaced_method(env.unwrapped, ["render"]):
+        if not isinstance(env.unwrapped, KernelEnv) or env.unwrapped.draws_itself:
             env.unwrapped.render_mode = "rgb_array"
             self.env = _Counted(env)
         else:

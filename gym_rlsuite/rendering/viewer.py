@@ -41,7 +41,8 @@ class Viewer:
         self.caption: str = env.spec.id if env.spec else type(env).__name__
         self.closed = False
         if not self.key_map and (geometry := geometry_of(env)):
-            self.key_map = geometry.key_map
+            first = getattr(env.action_space, "start", 0)
+            self.key_map = {way: int(first + index) for way, index in geometry.key_map.items()}
         self.overlays: dict[str, np.ndarray] = {}
         self.trail: deque[np.ndarray] = deque(maxlen=_LONGEST_TRAIL)
         self._overlay: str | None = None
@@ -120,11 +121,18 @@ class Viewer:
         self._read_keys()
         while not self.closed:
             direction = steering.current() if self.is_real_time else steering.next_typed()
-            if direction is None or direction not in self.key_map:
-                self._idle()
-            else:
-                return self.key_map[direction]
+            if direction is not None and (action := self.action_for(direction)) is not None:
+                return action
+            self._idle()
         return None
+
+    def action_for(self, direction: Direction) -> Any:
+        """The action of a key, or None if it has none."""
+        return self.key_map.get(direction)
+
+    @property
+    def has_keys(self) -> bool:
+        return bool(self.key_map)
 
     def close(self) -> None:
         self.closed = True
@@ -136,8 +144,9 @@ class Viewer:
             return array
         if array.shape != (mdp.n_rows,):
             raise ValueError(f"{name} must have shape ({mdp.n_rows},), not {array.shape}")
-        if name == "policy" and not np.isin(array[mdp.rows], range(mdp.n_actions)).all():
-            raise ValueError(f"policy must hold actions from 0 to {mdp.n_actions - 1}")
+        actions = range(mdp.first_action, mdp.first_action + mdp.n_actions)
+        if name == "policy" and not np.isin(array[mdp.rows], actions).all():
+            raise ValueError(f"policy must hold actions from {actions[0]} to {actions[-1]}")
         return array
 
     def _follow_env(self) -> None:

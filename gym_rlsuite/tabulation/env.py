@@ -1,10 +1,12 @@
 """The env that `tabulate` returns."""
 
+import warnings
 from typing import Any
 
 import gymnasium as gym
 
 from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.geometry import geometry_of, place
 from gym_rlsuite.tabulation.puppet import Puppet
 from gym_rlsuite.tabulation.table import Table
 
@@ -20,6 +22,10 @@ class TabulatedEnv(FiniteEnv):
         self.metadata = self.metadata | base.metadata | {"render_modes": list(modes)}
         super().__init__(table.mdp, base.render_mode if self._own_modes else None)
         self.name, self.has_goal = type(base).__name__, table.reports_success
+        try:
+            self.geometry = geometry_of(source) and place(source, table.mdp).restated()
+        except ValueError as error:  # which must not stand in the way of exact answers
+            warnings.warn(f"The table of {self.name} has no geometry. {error}", stacklevel=2)
         self._truncations, self._puppet = table.truncations, puppet
         if self._truncations is not None:
             self.why_stepwise = f"{self.name} truncates episodes by their state"
@@ -28,6 +34,10 @@ class TabulatedEnv(FiniteEnv):
         observation, reward, ended, _, info = super().step(action)
         truncated = self._truncations is not None and bool(self._truncations[self.state[1]])
         return observation, reward, ended and not truncated, truncated, info
+
+    @property
+    def draws_itself(self) -> bool:
+        return "rgb_array" in self._own_modes
 
     def render(self) -> Any:
         if self.render_mode not in self._own_modes:

@@ -42,7 +42,7 @@ def set_overlays(viewer: Viewer, model: Any) -> None:
     except ValueError:  # the states have no cells, or the model sees them through a wrapper
         return
     visits = model.visits.sum(axis=1) if hasattr(model, "visits") else None
-    viewer.set_overlays(read.by_row(values), read.by_row(actions), visits)
+    viewer.set_overlays(read.by_row(values), read.by_row(actions) + read.first_action, visits)
 
 
 def along(stage: Stage, route: list[Stop]) -> Iterator[Moment]:

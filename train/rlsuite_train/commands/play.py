@@ -92,7 +92,7 @@ def _keyboard(env: str, env_args: dict, seed: int | None) -> tuple["Stage", "Cho
     from rlsuite_train.playback import open_stage
 
     stage = open_stage(env, env_args, seed, has_window=True)
-    if not stage.viewer.key_map:
+    if not stage.viewer.has_keys:
         raise ValueError(f"{env} has no keys to drive it with. See `rlsuite envs` for ids that do")
     return stage, lambda *_: stage.viewer.keyboard_action()
 

@@ -60,7 +60,8 @@ def _draw_route(name: str, arguments: dict, env: Any, solution: Any, out: Path |
 
     placement = placement_of(env)
     assert placement.mdp is not None
-    geometry, route = placement.geometry, plot.likeliest_route(placement.mdp, solution.policy)
+    geometry, actions = placement.geometry, solution.policy - placement.mdp.first_action
+    route = plot.likeliest_route(placement.mdp, actions)
     # The route is replayed by putting the env in each state, which takes a twin.
     can_replay = route and geometry.has_arrows and not inspect_env(env).unknown
     if not (route and geometry.has_arrows):

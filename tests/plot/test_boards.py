@@ -1,0 +1,259 @@
+import io
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from drawn import arrows, legend, texts
+from PIL import Image
+
+from gym_rlsuite import ENV_IDS, exact, plot
+from gym_rlsuite.geometry import place
+from rlsuite_agents import LinearActorCritic, LinearSARSA, PERDoubleDQN, QLearning
+
+CLIFF = "CliffWalking-classic-v0"
+UP, RIGHT, DOWN, LEFT = range(4)
+
+
+@pytest.mark.parametrize("env", [CLIFF, "CliffWalking-v1"])
+def test_a_cell_holds_minus_its_steps_to_the_goal_and_the_cliff_no_number(env):
+    ax = plot.values(env, exact.solve(env))
+    found = texts(ax)
+    assert [found[at] for at in [(0, 3), (0, 0), (11, 2), (5, 3), (11, 3)]] == [
+        *("-13", "-14", "-1", "C", "G")
+    ]
+    image = ax.images[-1].get_array()
+    assert (image[0, 0], image[2, 11], image.count()) == (-14, -1, 37)
+    assert ax.yaxis_inverted()
+
+
+def test_all_tied_arrows_are_drawn_and_none_where_no_step_is_taken():
+    found = arrows(plot.policy(CLIFF, exact.solve(CLIFF).q_values))
+    assert (found[0, 3], found[4, 2], found[4, 0]) == ({"up"}, {"right"}, {"right", "down"})
+    assert len(found) == 37
+
+
+@pytest.mark.parametrize(("action", "way"), enumerate(["left", "down", "right", "up"]))
+def test_frozen_lake_has_its_own_order_of_actions(action, way):
+    found = arrows(plot.policy("FrozenLake-v1", np.full(16, action)))
+    assert list(found.values()) == [{way}] * 11
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options"),
+    [
+        ("Maze-v0", {}),
+        ("Taxi-v4", {}),
+        ("Gridworld-v0", {"king_moves": True, "map": ["S..", "...", "..G"]}),
+        ("FrozenLake-v1", {"is_slippery": False}),
+    ],
+)
+def test_an_arrow_points_to_where_its_action_leads(env_id, options):
+    env = gym.make(env_id, **options)
+    placed = place(env, mdp := exact.model_of(env).mdp)
+    assert len(mdp.next_state) == mdp.n_states * mdp.n_actions
+    following = mdp.next_state.reshape(mdp.n_states, -1)[placed.shown]
+    across, down = (at[following] - at[placed.shown, None] for at in (placed.x, placed.y))
+    down *= -1 if placed.geometry.y_up else 1
+    for action, move in enumerate(placed.geometry.moves):
+        shifts = set(zip(across[:, action].tolist(), down[:, action].tolist(), strict=True))
+        assert (move or (0, 0)) in shifts
+        assert all(dx in (0, move[0]) and dy in (0, move[1]) for dx, dy in shifts - {(0, 0)})
+
+
+def test_up_is_up_the_page_where_y_rises():
+    ax = plot.policy("Maze-v0", lambda _: 1)
+    assert not ax.yaxis_inverted()
+    assert set().union(*arrows(ax).values()) == {"up"}
+
+
+def test_each_action_value_is_on_the_side_that_the_action_leads_to():
+    found = texts(plot.values(CLIFF, exact.solve(CLIFF), actions=True))
+    around = {(np.sign(x), np.sign(y - 3)): t for (x, y), t in found.items() if x < 0.4 and y > 2.6}
+    assert around == {(0, -1): "-13", (1, 0): "-113", (0, 1): "-14", (-1, 0): "-14"}
+
+
+def test_the_answer_key_of_the_four_by_three_grid():
+    found = texts(plot.values("Gridworld-4x3-v0", exact.solve("Gridworld-4x3-v0", 0.9), digits=3))
+    assert [found[x, 0] for x in range(4)] == ["0.645", "0.744", "0.848", "1.000"]
+    assert (1, 1) not in found
+
+
+def test_cells_that_the_wind_keeps_out_of_reach_get_no_value():
+    found = texts(plot.values("Gridworld-windy-v0", np.full(70, 7.5)))
+    assert found[0, 3] == "7.50"
+    assert (6, 6) not in found
+
+
+def test_a_masked_action_is_not_drawn_however_high_its_value():
+    q_table = np.zeros((500, 6))
+    q_table[:, 1] = 9  # up, which the top row forbids
+    found = arrows(plot.policy("Taxi-v4", q_table, panel="R → G"))
+    assert (found[2, 2], found[1, 0]) == ({"up"}, {"down", "left"})  # a wall is to the right
+    ax = plot.policy("Taxi-v4", np.full(500, 1), panel="R → G")
+    assert ((1, 0) in arrows(ax), texts(ax)[1, 0]) == (False, "✕")
+
+
+def test_taxi_picks_up_where_the_panel_says_that_the_passenger_is():
+    ax = plot.policy("Taxi-v4", exact.solve("Taxi-v4"))
+    panels = {each.get_title("left"): texts(each) for each in ax.figure.axes}
+    assert len(panels) == 16
+    assert (panels["B → R"][3, 4], panels["In taxi → G"][4, 0]) == ("P", "D")
+    assert legend(ax) == ["P  pick up", "D  drop off"]
+
+
+def test_blackjack_has_the_books_two_panels_within_the_axes_that_it_is_given():
+    fig, (left, right) = plot.subplots(1, 2)
+    assert plot.policy("Blackjack-v1", exact.solve("Blackjack-v1"), right) is right
+    soft, hard = texts(right), texts(fig.axes[2])
+    ace, two, four, nine = 0, 1, 3, 8
+    assert [soft[dealer, 18] for dealer in (ace, two, nine)] == ["hit", "stick", "hit"]
+    assert [hard[dealer, 12] for dealer in (two, four)] == ["hit", "stick"]
+    assert "Usable ace" in right.get_title("left")
+    assert not left.images
+
+
+def test_car_rental_moves_cars_from_the_full_lot_to_the_empty_one():
+    ax = plot.policy("CarRental-v0", exact.solve("CarRental-v0", 0.9))
+    assert (texts(ax)[0, 20], texts(ax)[20, 0], ax.get_ylabel()) == (
+        "5",
+        "-4",
+        "Cars at the first lot",
+    )
+
+
+def test_the_gambler_sees_every_tied_stake():
+    points = plot.policy("Gambler-v0", exact.solve("Gambler-v0")).collections[0].get_offsets()
+    assert [points[points[:, 0] == capital, 1].tolist() for capital in (50, 51)] == [[50], [1, 49]]
+
+
+def test_a_chain_is_a_line_and_a_bandit_has_a_bar_for_each_arm():
+    x, y = plot.values("RandomWalk-v0", np.zeros(7, int)).lines[0].get_data()
+    np.testing.assert_allclose([x, y], [range(1, 6), np.arange(1, 6) / 6])
+    bandit = gym.make("Bandit-v0")
+    heights = [bar.get_height() for bar in plot.values(bandit, exact.solve(bandit)).patches]
+    np.testing.assert_allclose(heights, bandit.unwrapped.arm_means)
+
+
+def test_states_that_look_alike_show_the_same_probabilities():
+    found = texts(plot.policy("ShortCorridor-v0", [[0.41, 0.59]]))
+    assert [text for _, text in sorted(found.items()) if "%" in text] == ["41%", "59%"] * 3
+
+
+def test_values_give_their_greedy_policy_and_a_policy_its_values():
+    assert arrows(plot.policy(CLIFF, exact.solve(CLIFF).values))[4, 0] == {"right", "down"}
+    found = texts(plot.values("Gridworld-4x4-v0", np.full((16, 4), 0.25)))
+    assert [found[x, 0] for x in (1, 2, 3)] == ["-14", "-20", "-22"]
+    assert texts(plot.values(CLIFF, np.full(48, UP)))[0, 0] == "-∞"
+    with pytest.warns(UserWarning, match="read as actions"):
+        plot.policy(CLIFF, np.zeros(48))
+
+
+def along_the_top():
+    actions = np.full((4, 12), RIGHT)
+    actions[1:, 0], actions[:, 11] = UP, DOWN
+    return actions
+
+
+def test_a_detour_is_blamed_on_its_two_wrong_turns():
+    ax = plot.regret(CLIFF, along_the_top())
+    blame = ax.images[-1].get_array()
+    assert (blame[1, 0], blame[2, 0], blame.count(), ax.get_title("left")) == (2, 2, 2, "Regret 4")
+    assert arrows(ax) == {(0, 1): {"up", "right"}, (0, 2): {"up", "right"}}
+
+
+def test_a_route_passes_through_its_cells_or_says_that_it_never_arrives():
+    ax = plot.route(CLIFF, along_the_top())
+    path = ax.lines[0].get_xydata().tolist()
+    assert (path[:5], path[-1], len(path)) == (
+        [[0, 3], [0, 2], [0, 1], [0, 0], [1, 0]],
+        [11, 3],
+        18,
+    )
+    assert "2 steps" in plot.route(CLIFF, along_the_top(), start=23).get_title("left")
+    assert "Never" in plot.route(CLIFF, np.full(48, UP)).get_title("left")
+
+
+def test_a_models_ties_are_those_of_its_table_and_a_network_shows_what_it_does():
+    model = QLearning("TabularPolicy", CLIFF)
+    model.q_table[36] = [3, 1, 3, 2]
+    assert (arrows(plot.policy(CLIFF, model))[0, 3], texts(plot.values(CLIFF, model))[0, 3]) == (
+        *({"up", "down"}, "3"),
+    )
+    network = PERDoubleDQN("MlpPolicy", CLIFF, seed=0)
+    action = network.predict(14, deterministic=True)[0]
+    assert arrows(plot.policy(CLIFF, network))[2, 1] == {["up", "right", "down", "left"][action]}
+
+
+def test_a_continuous_plane_has_position_across_and_velocity_up():
+    model = LinearSARSA("LinearPolicy", "MountainCar-v0")
+    model.weights[:] = np.random.default_rng(0).normal(size=model.weights.shape)
+    ax = plot.values("MountainCar-v0", model)
+    expected = model.state_values(np.float32([[-1.2 + 1.8 * 0.805, -0.07 + 0.14 * 0.105]]))
+    assert ax.images[-1].get_array()[10, 80] == expected[0]
+    assert (ax.get_xlabel(), ax.yaxis_inverted()) == ("Position", False)
+    np.testing.assert_allclose(ax.images[-1].get_extent(), [-1.2, 0.6, 0.07, -0.07], 1e-6)
+    swing = plot.route("MountainCar-v0", lambda seen: 2 * int(seen[1] > 0))
+    assert swing.lines[0].get_xdata()[-1] >= 0.5
+
+
+def test_an_actors_preferences_are_not_passed_off_as_values():
+    model = LinearActorCritic("LinearPolicy", "MountainCar-v0")
+    model.weights[:] = 1
+    assert not plot.values("MountainCar-v0", model).images[-1].get_array().any()
+    with pytest.raises(ValueError, match="only state values"):
+        plot.values("MountainCar-v0", model, actions=True)
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: plot.values(CLIFF, np.zeros((4, 48))), r"\(48, 4\)"),
+        (lambda: plot.values(np.zeros(48), CLIFF), "first argument"),
+        (lambda: plot.values("CartPole-v1", lambda _: 0), "two bounded"),
+        (lambda: plot.regret("MountainCar-v0", lambda _: 0), "No exact model"),
+        (lambda: plot.policy(CLIFF, np.zeros(48, int), shape=(4, 11)), "run from 0 to 47"),
+        (lambda: plot.policy(CLIFF, np.full(48, 7), kind="actions"), "cannot hold actions"),
+        (lambda: plot.policy("Taxi-v4", np.zeros(500, int), panel="R to G"), "R → G"),
+        (lambda: plot.values("FrozenLake-v1", QLearning("TabularPolicy", CLIFF)), "built for"),
+        (lambda: plot.route(CLIFF, along_the_top(), start=40), "No episode"),
+    ],
+)
+def test_bad_input_names_its_cause(draw, message):
+    with pytest.raises(ValueError, match=message):
+        draw()
+
+
+@pytest.mark.parametrize("env_id", [i for i in ENV_IDS if "Racetrack" not in i or "L-mild" in i])
+def test_every_env_of_ours_with_finite_actions_has_its_policy_drawn(env_id):
+    env = gym.make(env_id)
+    if env_id in ("Banana-v0", "Maze-continuous-v0"):
+        assert plot.has_board(env) == (env_id != "Banana-v0")
+        return
+    n_rows = place(env, exact.model_of(env).mdp if exact.has_model(env) else None).n_rows
+    ax = plot.policy(env, np.random.default_rng(0).normal(size=(n_rows, env.action_space.n)))
+    assert arrows(ax) or texts(ax) or ax.patches or len(ax.collections[0].get_offsets())
+
+
+def test_an_animation_has_a_frame_a_step_and_leaves_the_env_alone(tmp_path):
+    env = gym.make(CLIFF)
+    env.reset(seed=0)
+    env.step(UP)
+    played = plot.animation(env, along_the_top())
+    played.save(tmp_path / "walk.gif")
+    assert Image.open(tmp_path / "walk.gif").n_frames == 18
+    assert "data:image/gif;base64,R0lGOD" in played._repr_html_()
+    assert env.step(UP)[0] == 12
+    lake = plot.animation("FrozenLake-v1", lambda _: [0.25] * 4, max_frames=2)
+    assert Image.open(io.BytesIO(lake.gif)).format == "GIF"
+
+
+def test_exact_answers_are_tables_in_a_notebook():
+    solution = exact.solve(CLIFF)
+    assert "-14<br>→↓" in solution._repr_html_()
+    assert "-14" in pickle.loads(pickle.dumps(solution))._repr_html_()
+    named = exact.FiniteMDP.from_transitions({"<home>": {"nap": [(1, "<home>", 2, True)]}})
+    assert "&lt;home&gt;" in exact.solve(named)._repr_html_()
+    assert "Q(nap)" in exact.solve(named)._repr_html_()
+    assert ">-17<" in exact.evaluate(CLIFF, along_the_top().ravel())._repr_html_()
+    assert ">24<" in exact.diagnose(CLIFF, along_the_top().ravel())._repr_html_()
