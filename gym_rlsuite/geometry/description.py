@@ -84,7 +84,7 @@ class Geometry:
     labels: Mapping[str, str] = field(default_factory=dict)
     """By symbol, the text for its cells, if not the symbol itself."""
     jumps: Mapping[tuple[int, int], tuple[int, int]] = field(default_factory=dict)
-    """Arrows for a viewer to draw, from one cell (x, y) to another."""
+    """From one cell (x, y) to another. A jump from the cell marked A marks its landing as A prime."""
     walls: Sequence[ArrayLike] = ()
     """Walls between cells: lines through points (x, y), in the axes' coordinates."""
     parts: Mapping[str, ArrayLike] = field(default_factory=dict)
@@ -162,5 +162,9 @@ class Geometry:
     def marks(self) -> list[tuple[int, int, str]]:
         """The x, y and text of each marked cell."""
         found = np.argwhere(~np.isin(self.symbols, [WALL, FREE])).tolist()
-        marks = ((x, y, str(self.symbols[y, x])) for y, x in found)
-        return [(x, y, text) for x, y, symbol in marks if (text := self.labels.get(symbol, symbol))]
+        symbols = {(x, y): str(self.symbols[y, x]) for y, x in found}
+        landings = {
+            end: f"{symbols[at]}\N{PRIME}" for at, end in self.jumps.items() if at in symbols
+        }
+        texts = landings | {at: self.labels.get(symbol, symbol) for at, symbol in symbols.items()}
+        return [(x, y, text) for (x, y), text in texts.items() if text]

@@ -189,10 +189,12 @@ class Canvas:
             ax: self.geometry.panels[number] for number, ax in self.axes.items() if number >= 0
         }
         if len(self.axes) == 1:
-            self.first.set_title(": ".join(filter(None, [title, names.get(self.first)])), wrap=True)
+            self.first.set_title(
+                ": ".join(filter(None, [title, names.get(self.first)])), loc="center", wrap=True
+            )
             return
         for place, (ax, name) in enumerate(names.items()):
-            ax.set_title(name, size=11 if len(names) <= 4 else 9.5, pad=4)
+            ax.set_title(name, size=11 if len(names) <= 4 else 9.5, pad=4, loc="center")
             if len(names) > 4:
                 ax.tick_params(labelleft=False, labelbottom=False)
             if len(names) > 4 or place:
@@ -204,7 +206,7 @@ class Canvas:
         if self._owns_figure:
             self.fig.suptitle(title, size=12.5)
         else:
-            self.first.set_title(f"{title}\n{names[self.first]}", size=11, pad=4)
+            self.first.set_title(f"{title}\n{names[self.first]}", size=11, pad=4, loc="center")
 
 
 def panels_of(placement: Placement, states: np.ndarray) -> list[int]:

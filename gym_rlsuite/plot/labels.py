@@ -82,7 +82,7 @@ def set_ticks(side: Any, axis: Axis | None) -> None:
 def chart(ax: Axes | None, title: str, x: Axis | None, ylabel: str) -> Axes:
     """Axes for a plot of numbers against states, actions or steps."""
     ax = ax or new_figure(7.4, 4.2).add_subplot()
-    ax.set_title(title, wrap=True)
+    ax.set_title(title, loc="center", wrap=True)  # where the user's own set_title replaces it
     ax.set_ylabel(ylabel)
     if x is not None:
         set_ticks(ax.xaxis, x)

@@ -44,6 +44,7 @@ def policy(
     ax: Any = None,
     *,
     deterministic: bool = True,
+    title: str | None = None,
     shape: tuple[int, int] | None = None,
     panel: Any = None,
     kind: str | None = None,
@@ -57,15 +58,11 @@ def policy(
         function. A vector of values gives its greedy policy at `gamma`.
     :param deterministic: as in `predict`. False draws a model's probabilities.
 
-    `shape`, `panel` and `kind` are as in `values`.
+    `title`, `shape`, `panel` and `kind` are as in `values`.
     """
     read = Source(env, source, shape, kind, gamma, deterministic)
     geometry, shown = read.placement.geometry, read.placement.shown
-    is_solution = isinstance(source, exact.Solution)
-    title = "Optimal policy" if is_solution else "Greedy policy" if read.is_greedy else "Policy"
-    title = f"{title} {geometry.shown_as}".strip()
-    if read.kind == "values" or (is_solution and read.gamma < 1):
-        title += labels.discount(read.gamma)
+    title = _title(read) if title is None else title
     if needs_chart(geometry):
         return _draw_chart(read, ax, title)
     canvas = Canvas(read.placement, ax, title, panel, panels_of(read.placement, shown))
@@ -76,6 +73,16 @@ def policy(
     else:
         _draw_colours(canvas, read)
     return canvas.first
+
+
+def _title(read: Source) -> str:
+    is_solution = isinstance(read.given, exact.Solution)
+    name = "Optimal policy" if is_solution else "Greedy policy" if read.is_greedy else "Policy"
+    has_discount = read.kind == "values" or (is_solution and read.gamma < 1)
+    return (
+        f"{name} {read.placement.geometry.shown_as}".strip()
+        + labels.discount(read.gamma) * has_discount
+    )
 
 
 def needs_chart(geometry: Geometry) -> bool:

@@ -26,6 +26,7 @@ def values(
     *,
     actions: bool = False,
     digits: int | None = None,
+    title: str | None = None,
     shape: tuple[int, int] | None = None,
     panel: Any = None,
     kind: str | None = None,
@@ -37,6 +38,7 @@ def values(
         integer actions or probabilities) gives its exact values at `gamma`.
     :param actions: draw every action's value; on a board, as a triangle on each side of a cell.
     :param digits: the decimals of the numbers.
+    :param title: in place of the usual one. Panels keep their names under it.
     :param shape: (rows, columns), for an env whose observations count the cells row by row.
     :param panel: the title or number of the panel to draw, or a list of them.
     :param kind: what an array holds, if it could be read two ways: "q-values", "probabilities",
@@ -46,11 +48,7 @@ def values(
     geometry, shown = read.placement.geometry, read.placement.shown
     digits = None if digits is None else checks.integer("digits", digits, 0, 12)
     is_bandit = geometry.symbols.size == 1 and read.kind != "values" and read.q_values is not None
-    title = f"{'Action values' if actions or is_bandit else 'Values'} {geometry.shown_as}".strip()
-    if read.kind not in ("model", "q-values", "values"):
-        title += " of the policy" + labels.discount(read.gamma)
-    elif isinstance(source, exact.Solution):
-        title = f"Optimal {title.lower()}" + labels.discount(read.gamma) * (read.gamma < 1)
+    title = _title(read, actions or is_bandit) if title is None else title
     if actions and (read.kind == "values" or read.q_values is None):
         raise ValueError("actions=True needs action values, and this source has only state values")
     if is_bandit or (actions and geometry.symbols.size == 1):
@@ -65,6 +63,17 @@ def values(
     else:
         _draw_cells(canvas, read.values, digits)
     return canvas.first
+
+
+def _title(read: Source, of_actions: bool) -> str:
+    name = (
+        f"{'action values' if of_actions else 'values'} {read.placement.geometry.shown_as}".strip()
+    )
+    if isinstance(read.given, exact.Solution):
+        return f"Optimal {name}" + labels.discount(read.gamma) * (read.gamma < 1)
+    if read.kind in ("model", "q-values", "values"):
+        return name.capitalize()
+    return f"{name.capitalize()} of the policy{labels.discount(read.gamma)}"
 
 
 def value_scale(numbers: np.ndarray) -> ScalarMappable:

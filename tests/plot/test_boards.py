@@ -33,7 +33,7 @@ def test_all_tied_arrows_are_drawn_and_none_where_no_step_is_taken():
     assert len(found) == 37
 
 
-@pytest.mark.parametrize(("action", "way"), enumerate(["left", "down", "right", "up"]))
+@pytest.mark.parametrize(("action", "way"), list(enumerate(["left", "down", "right", "up"])))
 def test_frozen_lake_has_its_own_order_of_actions(action, way):
     found = arrows(plot.policy("FrozenLake-v1", np.full(16, action)))
     assert list(found.values()) == [{way}] * 11
@@ -96,7 +96,7 @@ def test_a_masked_action_is_not_drawn_however_high_its_value():
 
 def test_taxi_picks_up_where_the_panel_says_that_the_passenger_is():
     ax = plot.policy("Taxi-v4", exact.solve("Taxi-v4"))
-    panels = {each.get_title("left"): texts(each) for each in ax.figure.axes}
+    panels = {each.get_title(): texts(each) for each in ax.figure.axes}
     assert len(panels) == 16
     assert (panels["B → R"][3, 4], panels["In taxi → G"][4, 0]) == ("P", "D")
     assert legend(ax) == ["P  pick up", "D  drop off"]
@@ -109,7 +109,7 @@ def test_blackjack_has_the_books_two_panels_within_the_axes_that_it_is_given():
     ace, two, four, nine = 0, 1, 3, 8
     assert [soft[dealer, 18] for dealer in (ace, two, nine)] == ["hit", "stick", "hit"]
     assert [hard[dealer, 12] for dealer in (two, four)] == ["hit", "stick"]
-    assert "Usable ace" in right.get_title("left")
+    assert "Usable ace" in right.get_title()
     assert not left.images
 
 
@@ -158,7 +158,7 @@ def along_the_top():
 def test_a_detour_is_blamed_on_its_two_wrong_turns():
     ax = plot.regret(CLIFF, along_the_top())
     blame = ax.images[-1].get_array()
-    assert (blame[1, 0], blame[2, 0], blame.count(), ax.get_title("left")) == (2, 2, 2, "Regret 4")
+    assert (blame[1, 0], blame[2, 0], blame.count(), ax.get_title()) == (2, 2, 2, "Regret 4")
     assert arrows(ax) == {(0, 1): {"up", "right"}, (0, 2): {"up", "right"}}
 
 
@@ -170,8 +170,8 @@ def test_a_route_passes_through_its_cells_or_says_that_it_never_arrives():
         [11, 3],
         18,
     )
-    assert "2 steps" in plot.route(CLIFF, along_the_top(), start=23).get_title("left")
-    assert "Never" in plot.route(CLIFF, np.full(48, UP)).get_title("left")
+    assert "2 steps" in plot.route(CLIFF, along_the_top(), start=23).get_title()
+    assert "Never" in plot.route(CLIFF, np.full(48, UP)).get_title()
 
 
 def test_a_models_ties_are_those_of_its_table_and_a_network_shows_what_it_does():

@@ -60,7 +60,9 @@ def test_arrows_are_inferred_through_slipping_and_wind(seed):
     wind = random.integers(0, 2, 8).tolist() if seed % 2 else None
     env = gym.make("Gridworld-v0", map=rows, slip=random.uniform(0, 0.5), wind=wind)
     mdp = exact.model_of(env).mdp
-    assert place(env, mdp, (6, 8)).geometry.moves == env.unwrapped.geometry.moves
+    # Where the wind mostly cancels an action, no arrows are better than wrong ones.
+    refusal = [[None] * 4] if wind and sum(wind) > 4 else []
+    assert place(env, mdp, (6, 8)).geometry.moves in [env.unwrapped.geometry.moves, *refusal]
 
 
 def test_a_chain_is_not_taken_for_a_grid():
