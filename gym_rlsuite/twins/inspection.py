@@ -133,7 +133,8 @@ def _add(env: gym.Env, found: Inspection) -> str | None:
     wrappers = wrappers_of(env)
     base: Any = wrappers[-1].env if wrappers else env
     for wrapper in wrappers if isinstance(base, KernelEnv) else ():
-        for name in vars(wrapper).keys() & base.fixed_arguments:
+        # A Monitor has `rewards` of its own.
+        for name in (vars(wrapper).keys() - {"rewards"}) & {*base.fixed_arguments}:
             if _full_name(type(wrapper)) in _TIME_LIMITS | _MONITORS:  # which cannot refuse it
                 raise AttributeError(base.why_fixed(name))
     if isinstance(twin := find_twin(base), str):

@@ -6,9 +6,11 @@ import torch
 from sb3_contrib import QRDQN, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_checker import check_env
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 from gym_rlsuite import ENV_IDS
+from gym_rlsuite.twins import inspect_env
 
 SMALL = {"policy_kwargs": {"net_arch": [8]}, "seed": 0, "device": "cpu"}
 ON_POLICY = SMALL | {"n_steps": 16, "batch_size": 16}
@@ -28,6 +30,11 @@ def assert_trains(model, steps=32):
 )
 def test_sb3s_checker_finds_nothing(env_id, kwargs):
     check_env(gym.make(env_id, **kwargs))
+
+
+@pytest.mark.parametrize("env_id", ENV_IDS)
+def test_a_monitors_attributes_are_not_taken_for_the_envs_arguments(env_id):
+    assert inspect_env(Monitor(gym.make(env_id))).why_not_compiled is None
 
 
 @pytest.mark.parametrize("env_id", ENV_IDS)
