@@ -116,7 +116,7 @@ class Reinforce(TabularOrLinear):
         self,
         policy: str | type[ValuePolicy],
         env: GymEnv | str | None,
-        learning_rate: float | Schedule = 0.05,
+        learning_rate: float | Schedule = 0.01,
         *,
         gamma: float = 0.99,
         baseline: bool = True,
