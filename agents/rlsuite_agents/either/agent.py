@@ -50,13 +50,15 @@ class TabularOrLinear(LinearAgent):
 
     def _setup_model(self) -> None:
         if not self._has_table():
-            self.learning_rate = LINEAR_RATE if self.learning_rate is None else self.learning_rate
             super()._setup_model()
             return
         if self.features is not None:
             raise ValueError('features need "LinearPolicy", not "TabularPolicy"')
         self.policy_kwargs = listed_observations(self) | dict(self.policy_kwargs or {})
         ValueAgent._setup_model(self)
+
+    def _usual_rate(self) -> float:
+        return LINEAR_RATE
 
     def _policy_arguments(self) -> dict[str, Any]:
         return (ValueAgent if self._has_table() else LinearAgent)._policy_arguments(self)
@@ -81,5 +83,5 @@ class TabularOrLinear(LinearAgent):
             learn_masks(self.policy, self.env)
 
     def _values(self, history: History) -> Any:
-        values: Any = super()._values(history)
+        values: Any = ValueAgent._values(self, history)
         return values._replace(visit_scale=self.visit_scale) if self._counts_visits() else values

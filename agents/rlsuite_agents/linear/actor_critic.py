@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
+from gym_rlsuite import checks
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.learner import BAD_OBSERVATION, DIVERGED, Learner
 from rlsuite_agents.linear.agent import LinearAgent
@@ -86,7 +87,7 @@ class LinearActorCritic(LinearAgent):
         self,
         policy: str | type[LinearPolicy],
         env: GymEnv | str | None,
-        learning_rate: float | Schedule = 0.05,
+        learning_rate: float | Schedule | None = None,
         *,
         critic_learning_rate: float = 0.2,
         trace_decay: float = 0.0,
@@ -106,7 +107,8 @@ class LinearActorCritic(LinearAgent):
         """
         :param policy: "LinearPolicy", or a subclass of it.
         :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
-        :param learning_rate: the actor's step size: a constant or a schedule.
+        :param learning_rate: the actor's step size: a constant or a schedule. None is
+            0.05 * (1 - trace_decay).
         :param critic_learning_rate: the critic's step size.
         :param trace_decay: the actor's lambda.
         :param critic_trace_decay: the critic's lambda.
@@ -129,6 +131,10 @@ class LinearActorCritic(LinearAgent):
     def _setup_model(self) -> None:
         super()._setup_model()
         self.policy.add_array("critic", (len(self.weights), 1))
+
+    def _usual_rate(self) -> float:
+        # Traces add up, and one large error could then make the softmax certain for good.
+        return 0.05 * max(1 - checks.number("trace_decay", self.trace_decay, 0, 1), 0.01)
 
     def state_values(self, observations: Any) -> np.ndarray:
         """The critic's value of each observation."""

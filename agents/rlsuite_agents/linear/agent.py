@@ -11,11 +11,14 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.settings import FINAL_EPS
-from rlsuite_agents.linear.features import Bounded, as_features
+from rlsuite_agents.linear.counted import Counted
+from rlsuite_agents.linear.features import Bounded, OneHot, as_features
 from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
 from rlsuite_agents.tabular.sarsa import SarsaRule
 from rlsuite_agents.td.agent import ValueAgent
+from rlsuite_agents.td.history import History
+from rlsuite_agents.td.values import Values
 
 
 class LinearAgent(ValueAgent):
@@ -36,15 +39,28 @@ class LinearAgent(ValueAgent):
         if self._relies_on_stale_bounds():
             unbounded = {"low": -math.inf, "high": math.inf}
             self.features = dataclasses.replace(self._resolved_features(), **unbounded)
+        if self.learning_rate is None:
+            self.learning_rate = self._usual_rate()  # type: ignore[assignment]
         super()._setup_model()
+
+    def _usual_rate(self) -> float | None:
+        """For a model that is made with no `learning_rate`. None counts visits."""
+        return None if isinstance(self._resolved_features(), OneHot) else 0.2
+
+    def _values(self, history: History) -> Values:
+        values = super()._values(history)
+        if not self._counts_visits():
+            return values
+        visits = self._memory.array("visits", self.weights.shape, np.int64)
+        return Counted(values, values.weights, visits)
 
     def _policy_arguments(self) -> dict[str, Any]:
         return super()._policy_arguments() | {"features": self.features}
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        if self.learning_rate is None:
-            raise ValueError("A linear agent counts no visits: give learning_rate a number")
+        if self.learning_rate is None and self._usual_rate() is not None:
+            raise ValueError("These features count no visits: give learning_rate a number")
         if self._relies_on_stale_bounds():
             raise ValueError(
                 "VecNormalize rescales observations but not the bounds that these features took "
@@ -80,7 +96,7 @@ class LinearTD(LinearAgent):
         self,
         policy: str | type[LinearPolicy],
         env: GymEnv | str | None,
-        learning_rate: float | Schedule = 0.2,
+        learning_rate: float | Schedule | None = None,
         *,
         features: Any = None,
         gamma: float = 0.99,
@@ -109,7 +125,7 @@ class LinearTD(LinearAgent):
         :param policy: "LinearPolicy", or a subclass of it.
         :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
         :param learning_rate: a constant or a schedule. The active features share it, so 1 corrects
-            an error whole.
+            an error whole. None falls with visits on one-hot features, and is 0.2 on others.
         :param features: `Tiles`, `Bins`, `Fourier` or `OneHot`; one of their names; a dict with a
             "kind" and its arguments; or a function from an observation to a vector. The default is
             tiles on a `Box` and one-hot on a discrete space.
