@@ -203,3 +203,17 @@ def test_many_variables_are_tiled_one_by_one_by_default():
 def test_a_discrete_observation_outside_the_space_is_refused():
     with pytest.raises(ValueError, match="outside"):
         LinearSARSA("LinearPolicy", small_track()).predict([0, 0, 0, 99])
+
+
+def test_by_default_one_hot_features_learn_as_a_table_does():
+    linear = LinearQLearning("LinearPolicy", "FrozenLake-v1", seed=0, fused=False).learn(3000)
+    table = QLearning("TabularPolicy", "FrozenLake-v1", seed=0, fused=False).learn(3000)
+    assert table.q_table.any()
+    np.testing.assert_array_equal(linear.action_values(np.arange(16)), table.q_table)
+
+
+def test_an_actor_with_long_traces_is_not_frozen_by_the_cliff():
+    env, traces = gym.make("CliffWalking-classic-v0"), {"trace_decay": 0.9}
+    for seed in (2, 3):  # at a step size of 0.05 these walk off the cliff for ever
+        model = LinearActorCritic("LinearPolicy", env, seed=seed, **traces).learn(200_000)
+        assert exact.evaluate(env, model).regret <= 4

@@ -172,3 +172,12 @@ def test_the_recorder_sees_what_a_monitor_sees(algo):
     monitor = Monitor(experiment.make_env())
     experiment.make_model(monitor).learn(300, recorder)
     assert recorder.table()["length"].tolist() == monitor.get_episode_lengths() != []
+
+
+def test_a_large_lake_starts_optimistic_and_discounts_by_its_time_limit():
+    def settings(n_states, limit):
+        return presets.preset_for("sarsa", "FrozenLake-v1", n_states, limit).settings
+
+    assert settings(64, 1000) == {}
+    assert (settings(400, 100)["initial_q"], settings(400, 100)["learning_rate"]) == (1, "lin_0.1")
+    assert [settings(400, each)["gamma"] for each in (100, 200, None)] == [0.95, 0.99, 0.999]
