@@ -6,6 +6,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
+from gym_rlsuite import exact
 from rlsuite_agents import (
     Bins,
     Fourier,
@@ -13,6 +14,7 @@ from rlsuite_agents import (
     LinearQLearning,
     LinearSARSA,
     NotFiniteError,
+    QLearning,
     Tiles,
 )
 
