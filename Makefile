@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 KERNEL_TESTS := tests/agents/test_rules.py tests/agents/test_credit.py tests/agents/test_linear.py \
-	tests/deep/test_buffer.py tests/deep/test_updates.py tests/envs/test_twins.py \
+	tests/deep/test_buffer.py tests/deep/test_mlp.py tests/deep/test_updates.py tests/envs/test_twins.py \
 	tests/envs/test_banana.py tests/envs/test_maze.py tests/envs/test_vector.py \
 	tests/exact/test_hard_models.py tests/grids/test_racetrack.py
 

@@ -37,10 +37,14 @@ def _is_stock(cls: type, name: str, method: Any) -> bool:
     owner = next((base for base in cls.__mro__ if name in vars(base)), None)
     if owner is None or method is None:  # a wrapper's `__getattr__` passes it on, or a placeholder
         return True
+    # Torch wraps an optimizer's inherited `step` on whichever class is used first.
+    homes = owner.__mro__ if is_library(owner.__module__) and hasattr(method, "__wrapped__") else ()
     # `functools.wraps` copies a function's names to its wrapper, but not its globals.
     while inspect.isfunction(method) and is_library(method.__globals__.get("__name__")):
         if not hasattr(method, "__wrapped__"):
             written_in = method.__module__, method.__qualname__.rpartition(".")[0]
-            return written_in == (owner.__module__, owner.__qualname__)
+            return any(
+                written_in == (each.__module__, each.__qualname__) for each in (owner, *homes)
+            )
         method = method.__wrapped__
     return False

@@ -1,5 +1,6 @@
 """Any SB3 model as a `gym_rlsuite.exact.Policy`: all that we assume of their insides."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ class SB3Policy:
     ) -> np.ndarray:
         model, network = self.model, self.network
         is_maskable = type(getattr(network, "action_dist", None)).__name__.startswith("Maskable")
+        is_maskable |= "action_masks" in inspect.signature(model.predict).parameters
         masks = {"action_masks": action_masks} if is_maskable else {}
         parts = model, network, getattr(network, "q_net", network)
         is_stock = not any(replaced_method(each, ["predict", "_predict"]) for each in parts)
@@ -40,7 +42,9 @@ class SB3Policy:
             model.predict(observations, deterministic=True, **masks)[0],
             model.action_space,
         )
-        return (1 - epsilon) * np.eye(space.n)[actions - space.start] + epsilon / space.n
+        allowed = np.ones((1, space.n)) if masks.get("action_masks") is None else action_masks
+        evenly = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1)
+        return (1 - epsilon) * np.eye(space.n)[actions - space.start] + epsilon * evenly
 
     def state_values(self, observations: np.ndarray) -> np.ndarray:
         """The critic's value of each observation, or else that of its best action."""

@@ -67,6 +67,7 @@ def is_kernel(function: Any) -> bool:
 class _Version(NamedTuple):
     machine_code: Callable[..., Any]
     dependencies: Dependencies
+    address: int
 
 
 class Compiled(Generic[Params, Result]):
@@ -95,6 +96,10 @@ class Compiled(Generic[Params, Result]):
             return functools.partial(self._call_current, kind)
         return version.machine_code
 
+    def address(self, *args: Any) -> int:
+        """Of the machine code for arguments like these, in Numba's calling convention."""
+        return self._current(_kind(args), args).address
+
     def _call_current(self, kind: Any, *args: Any) -> Result:
         return self._current(kind, args).machine_code(*args)
 
@@ -122,7 +127,9 @@ class Compiled(Generic[Params, Result]):
         except RuntimeError:  # no folder for the cache is writable
             dispatcher = numba.njit(named, **options)
         with _compiling(facts, dependencies, checks_bounds):
-            return _Version(dispatcher.compile(signature), dependencies)
+            machine_code, result = dispatcher.compile(signature), dispatcher.overloads[signature]
+        address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+        return _Version(machine_code, dependencies, address)
 
 
 def compiled(function: Callable[Params, Result]) -> Compiled[Params, Result]:

@@ -114,6 +114,8 @@ def test_models_in_threads_give_what_they_give_alone():
     assert torch.equal(torch.cuda.get_rng_state(), before)
 
 
-def test_auto_takes_the_cpu_only_where_the_dense_back_end_applies():
+def test_auto_takes_the_cpu_only_for_a_small_dense_network():
     assert small(device="auto").device.type == "cpu"
-    assert small(algorithm=Rainbow, device="auto").device.type == "cuda"
+    assert small(algorithm=Rainbow, device="auto").device.type == "cpu"
+    assert small(backend="torch", device="auto").device.type == "cuda"
+    assert small(policy_kwargs={"net_arch": [2000, 2000]}, device="auto").device.type == "cuda"

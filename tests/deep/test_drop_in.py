@@ -55,6 +55,7 @@ def test_an_overridden_method_is_called_when_sb3_calls_it(algorithm, name):
         (lambda: make_vec_env("CartPole-v1", 3), {"n_steps": 3, "gradient_steps": -1}),
         (lambda: "FrozenLake-v1", {"train_freq": (2, "episode"), "backend": "torch"}),
         (lambda: VecNormalize(make_vec_env("CartPole-v1", 2)), {}),
+        (lambda: Noise(spaces.Dict(a=spaces.Discrete(3))), {"policy": "MultiInputPolicy"}),
     ],
 )
 def test_sb3s_loop_gives_the_bits_of_ours(env, settings):

@@ -46,6 +46,8 @@ def short_banana(**arguments):
         (lambda: "CartPole-v1", {"train_freq": (2, "episode"), "gradient_steps": 5, "tau": 0.1}),
         (short_banana, {"dueling": True, "loss": "squared", "exploration_decay": 0.9}),
         (lambda: "FrozenLake-v1", {"prioritized_replay": False}),
+        (short_banana, {"algorithm": Rainbow, "n_atoms": 5}),
+        (lambda: make_vec_env("CartPole-v1", 2), {"algorithm": Rainbow}),
         (lambda: "Racetrack-L-harsh-v0", {"double_q": False}),
     ],
 )
@@ -321,7 +323,7 @@ def test_another_envs_buffer_is_refused(tmp_path):
         ({"policy_kwargs": {"netarch": [8]}}, "Did you mean 'net_arch'"),
         ({"policy_kwargs": {"net_arch": {"pi": [8]}}}, "list of up to"),
         ({"replay_buffer_class": ReplayBuffer, "prioritized_replay": True}, "leave out one"),
-        ({"backend": "dense", "policy_kwargs": {"activation_fn": torch.nn.Tanh}}, "ReLUs"),
+        ({"backend": "dense", "policy_kwargs": {"activation_fn": torch.nn.PReLU}}, "a PReLU"),
         ({"backend": "torch", "fused": True}, "fused=True, but the network runs in torch"),
         ({"algorithm": Rainbow, "v_min": 3, "v_max": 3}, "v_min must be below v_max"),
     ],

@@ -7,10 +7,13 @@ import torch
 from deep_models import Noise, numbers_of, small
 from gymnasium import spaces
 from stable_baselines3 import DQN
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
 
-from rlsuite_agents import Rainbow
+from rlsuite_agents import PERDoubleDQN, Rainbow
 from rlsuite_agents.deep.targets import duel, project
 
 BOTH = pytest.mark.parametrize("backend", ["dense", "torch"])
@@ -87,20 +90,60 @@ def test_rainbow_is_noisy_unless_deterministic():
     assert len(choices(True)) == 1 < len(choices(False))
 
 
+def ends_of(model):
+    assert torch.equal(model.q_net.support, model.q_net_target.support)
+    return model.q_net.support[[0, -1]].tolist()
+
+
 @pytest.mark.parametrize(
-    ("env", "settings", "ends"),
+    ("rewards", "settings", "ends"),
     [
-        ("CartPole-v1", {}, [-10, 100]),
-        ("MountainCar-v0", {"gamma": 0.98}, [-50, 10]),
-        ("CartPole-v1", {"v_min": 0}, [0, 100]),
-        ("CartPole-v1", {"v_max": -20}, [-30, -20]),
-        ("CartPole-v1", {"v_min": 1, "v_max": 2}, [1, 2]),
+        ([1, 2, -3], {}, [-10, 10]),
+        ([20, 20, 20], {}, [-10, 35 + 9]),  # the highest return, and a fifth of the range more
+        ([-40, 60, 20], {"v_min": 0}, [0, 70 + 14]),
+        ([-20, -20, 0], {}, [-30 - 8, 10]),
+        ([20, 20, 20], {"v_max": -20}, [-30, -20]),
+        ([20, 20, -20], {"v_min": 1, "v_max": 2}, [1, 2]),
     ],
 )
-def test_rainbows_support_covers_the_rewards_seen_unless_it_is_given(env, settings, ends):
-    model = small(env, Rainbow, **settings).learn(40)
-    for network in (model.q_net, model.q_net_target):
-        assert network.support[[0, -1]].tolist() == pytest.approx(ends)
+@pytest.mark.parametrize("buffer", [None, ReplayBuffer])
+def test_rainbows_range_covers_the_returns_unless_it_is_given(rewards, settings, ends, buffer):
+    settings |= {"gamma": 0.5, "n_steps": 1, "replay_buffer_class": buffer}
+    model = small(Noise(LINE), Rainbow, **settings)
+    for step, reward in enumerate([*rewards, 9]):  # an ending comes before the 9
+        info = {"TimeLimit.truncated": step == 0}
+        model.replay_buffer.add([0], [0], np.zeros(1), [reward], [step in (0, 2)], [info])
+    model.train(1, 1)
+    assert ends_of(model) == pytest.approx(ends)
+
+
+@pytest.mark.parametrize("backend", ["dense", "torch"])
+def test_rainbows_range_follows_a_prize_that_comes_late(backend):
+    def late_prize(total, observation, is_last_action):
+        return observation, (total > 50) * (20 + 80 * is_last_action)
+
+    env = Noise(spaces.Discrete(1), spaces.Discrete(2), length=1, spoil=late_prize)
+    settings = {"learning_rate": 0.02, "buffer_size": 40, "train_freq": 1, "epsilon": 0.5}
+    model = Rainbow("MlpPolicy", env, learning_starts=9, n_atoms=11, backend=backend, **settings)
+    assert ends_of(model.learn(50)) == [-10, 10]
+    model.learn(200, reset_num_timesteps=False)
+    assert model.q_net(torch.zeros(1))[0].tolist() == pytest.approx([20, 100], abs=6)
+
+
+def test_rainbows_range_goes_by_normalised_rewards():
+    env = Noise(LINE, spoil=lambda total, observation, reward: (observation, 1000 * reward))
+    model = small(VecNormalize(make_vec_env(lambda: env)), Rainbow, gamma=0.5).learn(40)
+    assert ends_of(model) == [-10, 10]
+
+
+def test_older_rainbow_weights_still_fit():
+    model = small(algorithm=Rainbow)
+    older = model.get_parameters()
+    for name in ("q_net", "q_net_target"):
+        older["policy"][f"{name}.is_support_set"] = torch.tensor(True)
+        older["policy"][f"{name}.support"] = torch.linspace(-10, 100, 51)
+    model.set_parameters(older)
+    assert ends_of(model.learn(40)) == [-10, 100]
 
 
 @BOTH
@@ -125,16 +168,25 @@ def random_settings(seed):
         spaces.Discrete(6, start=-2),
         spaces.MultiDiscrete([3, 4], start=[1, -5]),
         spaces.Box(0, 1, (2,), np.float64),
-    ][seed % 4]
+        spaces.Dict(
+            b=spaces.Discrete(3, start=1), a=spaces.Box(0, 1, (2, 2)), c=spaces.MultiBinary(2)
+        ),
+    ][seed % 5]
     policy = {"net_arch": random.integers(1, 40, random.integers(4)).tolist()}
     policy["optimizer_kwargs"] = {"betas": (0.8, 0.99), "eps": 1e-5}
     if seed % 3 == 0:
         policy["optimizer_class"] = torch.optim.AdamW
         policy["optimizer_kwargs"]["weight_decay"] = 0.5
-    if seed % 4 == 3:
+    if seed % 7 == 1:
+        policy |= {"activation_fn": torch.nn.Tanh, "layer_norm": True}
+    if seed % 5 == 3:
         policy["fourier_features"] = {"n_frequencies": 5, "scale": 20}
+    env = Noise(space, spaces.Discrete(int(random.integers(1, 7)), start=3))
+    rainbow = {"algorithm": Rainbow, "n_atoms": int(random.integers(2, 40)), "loss": "huber"}
     return {
-        "env": Noise(space, spaces.Discrete(int(random.integers(1, 7)), start=3)),
+        "env": VecNormalize(make_vec_env(lambda: env, 1)) if seed % 10 in (0, 3) else env,
+        "algorithm": PERDoubleDQN,
+        "policy": "MultiInputPolicy" if seed % 5 == 4 else "MlpPolicy",
         "policy_kwargs": policy,
         "batch_size": int(random.integers(1, 50)),
         "dueling": bool(random.integers(2)),
@@ -145,19 +197,19 @@ def random_settings(seed):
         "max_grad_norm": float(random.choice([0.05, np.inf])),
         "learning_rate": lambda remaining: 1e-2 * remaining,
         "seed": seed,
-    }
+    } | (rainbow if seed % 2 else {})
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(20))
 def test_dense_training_follows_torch_training(seed):
     dense, eager = (
         small(backend=each, **random_settings(seed)).learn(80) for each in ("dense", "torch")
     )
     assert dense._n_updates == 13
-    np.testing.assert_allclose(numbers_of(dense), numbers_of(eager), atol=2e-5, rtol=1e-4)
+    np.testing.assert_allclose(numbers_of(dense), numbers_of(eager), atol=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(10))
 def test_dense_gradients_are_autograds(seed):
     settings = {"max_grad_norm": np.inf, "learning_starts": 1000}
     dense, eager = (

@@ -61,8 +61,7 @@ def test_the_zoo_trains_every_learner_fused_and_plays_it(tmp_path):
 
     assert {name: text[-300:] for name, text in printed.items() if "Error: " in text} == {}
     for name, env in LEARNERS.items():
-        loop = "stepped loop, because the network runs" if name == "rainbow" else "fused loop"
-        assert f"Using the {loop}" in printed[name], name
+        assert "Using the fused loop" in printed[name], name
         assert "Eval num_timesteps=300" in printed[name], name
         assert model_of(name, env).num_timesteps == 600
         assert f"Loading logs/{name}" in printed[f"enjoy {name}"]

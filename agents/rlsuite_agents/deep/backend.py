@@ -14,6 +14,7 @@ from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.learner import BAD_LOSS
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
 from rlsuite_agents.deep.dense.runner import DenseRunner
+from rlsuite_agents.deep.masking import forbidden_by
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import Batch
 from rlsuite_agents.deep.routine import GREEDY, Routine
@@ -42,9 +43,10 @@ class Backend:
         self.acting_views = self.packing.views(network.acting_rows)
 
     def choose_actions(self, warms_up: bool) -> np.ndarray:
-        """For the observations in `acting_views`, counted from 0."""
+        """For the observations in `acting_views` and the routine's masks, counted from 0."""
         actions = self.routine.actions
         if self._explore(warms_up):
+            self.network.acting_forbidden[:] = self.routine.forbidden
             np.copyto(actions, self.network.greedy_actions(self.generator), where=actions == GREEDY)
         return actions
 
@@ -97,6 +99,9 @@ class Backend:
             raise ValueError(f"The buffer gave an action that is not in {buffer.action_space}")
         batch.rewards[:], batch.weights[:] = column("rewards"), column("weights", 1.0)
         batch.discounts[:] = (1 - column("dones")) * column("discounts", self.routine.replay.gamma)
+        masks = getattr(samples, "next_action_masks", None) if self.routine.uses_masks else None
+        shape = batch.forbidden.shape
+        batch.forbidden[:] = False if masks is None else forbidden_by(_on_host(masks), *shape)
         return samples
 
     def bound(self, entry: Any, *arguments: Any) -> Any:
@@ -130,12 +135,7 @@ def _on_host(values: Any) -> Any:
 
 @compiled
 def _explore(routine: Routine, warms_up: bool) -> bool:
-    """Whether any sub-environment is left for the network to decide."""
-    routine, is_needed = unpin(routine), False
-    for env in range(len(routine.actions)):
-        routine.actions[env] = routine.explore(warms_up)
-        is_needed |= routine.actions[env] == GREEDY
-    return is_needed
+    return unpin(routine).explore(warms_up)
 
 
 @compiled

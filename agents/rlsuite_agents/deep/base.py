@@ -59,6 +59,7 @@ class DeepAgent(LearningAgent, DQN):
 
     train_freq: TrainFreq  # type: ignore[assignment]
     prioritized_replay: bool | Literal["auto"]
+    action_masking: bool
     per_alpha: float
     per_beta: float
     batch_norm_stats: list[torch.Tensor]
@@ -89,6 +90,8 @@ class DeepAgent(LearningAgent, DQN):
     def _checked(self, name: str, value: Any) -> Any:
         if name.endswith("_eps"):  # SB3 scripts start above 1 to explore fully for a while
             return checks.number(name, value, 0)
+        if name == "action_masking":
+            return bool(checks.choice(name, value, [False, True]))
         if name == "learning_rate" and value is None:
             raise ValueError("learning_rate must be a number or a schedule, not None")
         if name == "replay_buffer_class" and not (value is None or callable(value)):
@@ -295,7 +298,7 @@ def _layers_of(policy: DQNPolicy) -> list[str]:
 
 
 def _check_stock_policy(policy_class: type, arguments: dict[str, Any], space: Any) -> None:
-    known = [*list(inspect.signature(DQNPolicy).parameters)[3:], "fourier_features"]
+    known = [*list(inspect.signature(DQNPolicy).parameters)[3:], "fourier_features", "layer_norm"]
     for name in arguments:
         checks.choice("key of policy_kwargs", name, known)
     if "features_extractor_class" in arguments:

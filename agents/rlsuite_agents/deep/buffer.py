@@ -16,6 +16,7 @@ from gym_rlsuite.jit import compiled
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import BAD_ACTION, BAD_OBSERVATION, BAD_REWARD
 from rlsuite_agents.core.settings import checked
+from rlsuite_agents.deep.masking import forbidden_by
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import (
     GOES_ON,
@@ -40,7 +41,7 @@ _STEP = np.dtype(
 
 
 class PrioritizedSamples(NamedTuple):
-    """SB3's `ReplayBufferSamples`, with importance weights and where each came from."""
+    """SB3's `ReplayBufferSamples`, with importance weights, where each came from, and masks."""
 
     observations: Any
     actions: torch.Tensor
@@ -50,6 +51,7 @@ class PrioritizedSamples(NamedTuple):
     discounts: torch.Tensor
     weights: torch.Tensor
     indices: np.ndarray
+    next_action_masks: torch.Tensor | None = None
 
 
 @storable_class
@@ -98,12 +100,14 @@ class PrioritizedReplayBuffer(BaseBuffer):
 
     def reset(self) -> None:
         """Forget every transition."""
-        n_rows = _rows_for(self.capacity, self.n_envs, 4 * self.packing.width)
+        mask_bytes = -(-int(self.action_space.n) // 8)
+        n_rows = _rows_for(self.capacity, self.n_envs, 4 * self.packing.width, mask_bytes)
         ledger = np.zeros(1, LEDGER)
         ledger["largest_priority"] = 1.0
         rows = np.zeros((n_rows, self.packing.width), np.float32)
         self.pool = Pool(rows, np.zeros(n_rows, np.int32), ledger)
         self.transitions = np.zeros(self.capacity, TRANSITION)
+        self.forbidden = np.zeros((self.capacity, mask_bytes), np.uint8)
         self.newest = np.full(self.n_envs, NONE, np.int64)
         self.tree = SumTree.create(self.capacity)
 
@@ -116,7 +120,9 @@ class PrioritizedReplayBuffer(BaseBuffer):
             int(self.n_steps),
             bool(self.handle_timeout_termination),
         )
-        return Replay(self.transitions, self.newest, self.pool, self.tree, *settings)
+        return Replay(
+            self.transitions, self.forbidden, self.newest, self.pool, self.tree, *settings
+        )
 
     @property
     def alpha(self) -> float:
@@ -207,7 +213,10 @@ class PrioritizedReplayBuffer(BaseBuffer):
         return self._laid_out(views, space.shape or (1,), space.dtype)
 
     def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
-        """One step of every sub-environment. After an ending, `next_obs` is the terminal one."""
+        """One step of every sub-environment. After an ending, `next_obs` is the terminal one.
+
+        An `info["action_mask"]` says which actions are allowed at `next_obs`.
+        """
         rows = np.zeros((2, self.n_envs, self.packing.width), np.float32)
         for part, observations in zip(rows, (obs, next_obs), strict=True):
             self.packing.write(self.packing.views(part), ..., observations)
@@ -215,8 +224,11 @@ class PrioritizedReplayBuffer(BaseBuffer):
         steps["action"], steps["reward"], steps["done"] = map(np.ravel, (action, reward, done))
         steps["action"] -= self.action_space.start
         steps["is_cut"] = [bool(info.get("TimeLimit.truncated")) for info in infos]
-        sizes = self.packing.n_numbers, int(self.action_space.n)
-        if fault := _add_all(self.replay, rows, steps, *sizes):
+        forbidden = np.zeros((self.n_envs, self.action_space.n), bool)
+        for row, info in zip(forbidden, infos, strict=False):
+            if info.get("action_mask") is not None:
+                row[:] = forbidden_by(info["action_mask"], 1, len(row))
+        if fault := _add_all(self.replay, rows, steps, forbidden, self.packing.n_numbers):
             raise ValueError(
                 {
                     BAD_ACTION: f"The action {action} is not in {self.action_space}",
@@ -246,7 +258,7 @@ class PrioritizedReplayBuffer(BaseBuffer):
         indices = self._checked_indices(batch_inds)
         if (indices < self.pool.ledger["dropped"]).any():
             raise ValueError("An index is of a transition that the buffer has dropped")
-        batch = Batch.create(len(indices), self.packing.width)
+        batch = Batch.create(len(indices), self.packing.width, int(self.action_space.n))
         batch.slots[:] = indices % self.capacity
         _gather(self.replay, checks.number("beta", self.beta, 0, 1), batch)
         if env is not None:
@@ -256,9 +268,9 @@ class PrioritizedReplayBuffer(BaseBuffer):
             self.to_torch(column[:, None]) for column in (*columns, batch.weights)
         )
         before, after = (self.packing.views(self.to_torch(rows, False)) for rows in batch[:2])
-        dones = (discounts == 0).float()
+        dones, masks = (discounts == 0).float(), self.to_torch(~batch.forbidden, False)
         return PrioritizedSamples(
-            before, actions, after, dones, rewards, discounts, weights, indices
+            before, actions, after, dones, rewards, discounts, weights, indices, masks
         )
 
     def _indices_of(self, slots: np.ndarray) -> np.ndarray:
@@ -295,11 +307,11 @@ def _flat(values: Any) -> np.ndarray:
     return np.ravel(values.detach().cpu() if isinstance(values, torch.Tensor) else values)
 
 
-def _rows_for(capacity: int, n_envs: int, row_bytes: int) -> int:
+def _rows_for(capacity: int, n_envs: int, row_bytes: int, mask_bytes: int) -> int:
     """A row per transition, and spare ones for episodes' last observations."""
     spare = min(capacity, max(capacity // 16, _SMALL_BYTES // max(row_bytes, 1)))
     n_rows = capacity + spare + n_envs + 1
-    needed = n_rows * (row_bytes + 4) + capacity * (TRANSITION.itemsize + _TREE_BYTES)
+    needed = n_rows * (row_bytes + 4) + capacity * (TRANSITION.itemsize + _TREE_BYTES + mask_bytes)
     available = psutil.virtual_memory().available
     if needed > available:
         raise ValueError(
@@ -312,20 +324,20 @@ def _rows_for(capacity: int, n_envs: int, row_bytes: int) -> int:
 
 @compiled
 def _add_all(
-    replay: Replay, rows: np.ndarray, steps: np.ndarray, n_numbers: int, n_actions: int
+    replay: Replay, rows: np.ndarray, steps: np.ndarray, forbidden: np.ndarray, n_numbers: int
 ) -> int:
     """Return 0, or a fault that has kept all of them out."""
     for env in range(len(steps)):
         if not (are_finite(rows[0, env, :n_numbers]) and are_finite(rows[1, env, :n_numbers])):
             return BAD_OBSERVATION
-        if not 0 <= steps[env]["action"] < n_actions:
+        if not 0 <= steps[env]["action"] < forbidden.shape[1]:
             return BAD_ACTION
         if not math.isfinite(steps[env]["reward"]):
             return BAD_REWARD
     for env in range(len(steps)):
-        step = steps[env]
+        step, before, after = steps[env], rows[0, env], rows[1, env]
         ends, is_cut = step["done"] and not step["is_cut"], step["done"] and step["is_cut"]
-        replay.add(env, rows[0, env], step["action"], step["reward"], rows[1, env], ends, is_cut)
+        replay.add(env, before, step["action"], step["reward"], after, forbidden[env], ends, is_cut)
     return 0
 
 

@@ -16,7 +16,7 @@ _ARGUMENTS = ("observation_space", "action_space", "n_envs", "alpha")
 _OURS = {
     *("observation_space", "action_space", "packing", "device", "capacity", "n_envs"),
     *("buffer_size", "handle_timeout_termination", "_alpha", "beta", "n_steps", "gamma"),
-    *("generator", "pool", "transitions", "newest", "tree"),
+    *("generator", "pool", "transitions", "forbidden", "newest", "tree"),
 }
 _MADE_AGAIN = ("device", "env", "goal_selection_strategy")
 
@@ -32,6 +32,7 @@ def save_buffer(buffer: Any, path: PathOrFile) -> None:
         "rows": pool.rows[: pool.ledger["touched_rows"][0]].view(np.uint32),
         "freed": pool.freed[: pool.ledger["freed_rows"][0]],
         "transitions": buffer.transitions[: len(priorities)],
+        "forbidden": buffer.forbidden[: len(priorities)],
         "priorities": priorities,
         "newest": buffer.newest,
         "attributes": {name: each for name, each in vars(buffer).items() if _is_added(name)},
@@ -97,6 +98,8 @@ def _fill(buffer: PrioritizedReplayBuffer, saved: dict[str, Any]) -> None:
         "priorities": np.zeros(max(n_used, 0)),
         "newest": buffer.newest,
     }
+    if "forbidden" in saved:  # older files have no masks, and so allow every action
+        places["forbidden"] = buffer.forbidden[:n_used]
     for name, place in places.items():
         if saved[name].shape != place.shape:
             raise LookupError(f"its {name} have the shape {saved[name].shape}, not {place.shape}")

@@ -1,6 +1,5 @@
 """`PERDoubleDQN`: its arguments, `predict`, and finding the fastest rung that it may train on."""
 
-import contextlib
 import math
 import operator
 import warnings
@@ -15,6 +14,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule, TrainFrequen
 from stable_baselines3.common.utils import get_parameters_by_name, update_learning_rate
 from stable_baselines3.dqn.policies import DQNPolicy
 
+from gym_rlsuite.jit.calls import Call
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import Learner
@@ -26,18 +26,19 @@ from rlsuite_agents.deep.choice import NetworkChoice, Wish
 from rlsuite_agents.deep.dense.learner import DenseLearner
 from rlsuite_agents.deep.dense.runner import DenseRunner
 from rlsuite_agents.deep.dense.scope import work_of
-from rlsuite_agents.deep.objectives import Objective, TDObjective
+from rlsuite_agents.deep.objectives import Objective, Plan, TDObjective
+from rlsuite_agents.deep.python_learner import PythonLearner
 from rlsuite_agents.deep.routine import Cadence, Routine
 from rlsuite_agents.deep.sb3_loop import POLICY_METHODS, SB3_METHODS, SB3Loop
-from rlsuite_agents.deep.threads import one_torch_thread
-from rlsuite_agents.deep.torch_learner import TorchLearner
+from rlsuite_agents.deep.threads import threads_for
 from rlsuite_agents.files.archive import PathOrFile
 from rlsuite_agents.loops import pacing
+from rlsuite_agents.loops.feeder import Feeder, unbatch
 from rlsuite_agents.loops.log_timer import LogTimer
 from rlsuite_agents.loops.state import Setup
 
 _WORK_PER_CHUNK = 3e8  # weights times samples: about 40 ms
-_WORK_FOR_THREADS = 4e6
+_WORK_FOR_A_GPU = 2e7
 _READ_CLASS = operator.attrgetter(*SB3_METHODS, "dump_logs")
 _READ_POLICY = operator.attrgetter(*POLICY_METHODS, "q_net._predict")
 _READ_BUFFER = operator.attrgetter(
@@ -96,6 +97,7 @@ class PERDoubleDQN(SB3Loop):
         per_beta: float = 0.4,
         loss: Literal["huber", "squared"] = "huber",
         dueling: bool = False,
+        action_masking: bool = True,
         epsilon: float | None = None,
         exploration_decay: float | None = None,
         learning_rate_decay: float | None = None,
@@ -125,10 +127,10 @@ class PERDoubleDQN(SB3Loop):
         :param max_grad_norm: the norm at which gradients are clipped.
         :param stats_window_size: the episodes that a logged mean is over.
         :param tensorboard_log: a folder for TensorBoard's logs.
-        :param policy_kwargs: SB3's arguments for the policy, and `fourier_features`.
+        :param policy_kwargs: SB3's arguments for the policy, `fourier_features` and `layer_norm`.
         :param verbose: 1 prints the logs, and which loop runs and why.
         :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
-        :param device: "auto" is the CPU for the dense back end, and else a GPU if there is one.
+        :param device: "auto" is the CPU for a small dense network, and else a GPU if there is one.
         :param _init_setup_model: False leaves the policy unmade, for `load`.
         :param double_q: the online network picks the next action, and the target network values it.
         :param prioritized_replay: draw transitions in proportion to |TD error| ** `per_alpha`.
@@ -137,6 +139,7 @@ class PERDoubleDQN(SB3Loop):
         :param per_beta: the exponent on importance weights. It rises from here to 1 over the run.
         :param loss: of each TD error. SB3's is Huber's.
         :param dueling: the last layer gives a state's value and each action's advantage.
+        :param action_masking: keep to the env's action masks, in acting and in targets.
         :param epsilon: a constant epsilon, in place of its start and its end.
         :param exploration_decay: a factor on epsilon after each episode, in place of
             `exploration_fraction`.
@@ -152,7 +155,8 @@ class PERDoubleDQN(SB3Loop):
         self._prepare()
         self.policy = self._make_policy()
         optimizers.prepare(self.policy.optimizer)
-        if self._picks_device and self._wish(self.batch_size).why_not_dense(on_cpu=True) is None:
+        stays = self._picks_device and work_of(self.policy, self.batch_size) <= _WORK_FOR_A_GPU
+        if stays and self._wish(self.batch_size).why_not_dense(on_cpu=True) is None:
             self.device = torch.device("cpu")
         if self.device.type != "cpu":
             self.policy.optimizer.state.clear()
@@ -177,20 +181,24 @@ class PERDoubleDQN(SB3Loop):
         return TDObjective(self.q_net, self.q_net_target, bool(self.double_q), self.loss)
 
     def _before_update(self) -> None:
-        pass
+        """Ahead of each burst of updates."""
+
+    def _compiled_before_update(self) -> list[Call]:
+        """The same, for the compiled learner."""
+        return []
 
     # The back end.
 
     def _wish(self, batch_size: int) -> Wish:
         sizes = batch_size, self.n_envs, self.max_grad_norm
-        options = self.backend, self.cuda_graphs, self._vec_normalize_env is not None
-        return Wish(self.policy, self._objective(), self.device, *sizes, *options)
+        plan = Plan(self.policy, self._objective(), self.device, *sizes)
+        return Wish(plan, self.backend, self.cuda_graphs, self.generators["agent"])
 
     def _network_for(self, batch_size: int) -> NetworkChoice:
         """Kept while it fits, since moving tensors and capturing graphs take time."""
         wish, choice = self._wish(batch_size), self._choice
         if choice is None or choice.wish != wish or choice.has_changed():
-            choice = NetworkChoice(wish, choice, self.generators["agent"])
+            choice = NetworkChoice(wish)
             vars(self)["_choice"] = choice
             self.run_state.revision += 1
         return choice
@@ -205,7 +213,7 @@ class PERDoubleDQN(SB3Loop):
         if self._backend is not None and self._choice is not None:
             backend, revision, look = self._backend
             is_same = revision == self.run_state.revision and look == self._look_at_buffer()
-            fits = batch_size in (None, self._choice.wish.batch_size)
+            fits = batch_size in (None, self._choice.wish.plan.batch_size)
             if is_same and fits and not self._choice.has_changed():
                 return backend
         return self._new_backend(batch_size or self.batch_size)
@@ -229,6 +237,8 @@ class PERDoubleDQN(SB3Loop):
         count, by_steps = float(self.train_freq.frequency), self.train_freq.unit.value == "step"
         rollout = (count, math.inf) if by_steps else (math.inf, count)
         target_rounds = max(self.target_update_interval // self.n_envs, 1)
+        forbidden = memory.array("forbidden", (self.n_envs, self.n_actions), bool)
+        forbidden &= self.action_masking
         return Routine(
             buffer.replay,
             self._schedules.clock,
@@ -236,7 +246,10 @@ class PERDoubleDQN(SB3Loop):
             Cadence(self.learning_starts, *rollout, self.gradient_steps, target_rounds),
             self._counts,
             memory.array("rows", (self.n_envs, buffer.packing.width), np.uint32).view(np.float32),
+            forbidden,
             self.run_state.next_actions(self.n_envs),
+            self.action_masking,
+            self._saw_masks,
             buffer.packing.n_numbers,
             self.n_actions,
             self.per_beta,
@@ -257,8 +270,7 @@ class PERDoubleDQN(SB3Loop):
 
     def _train_until(self, callback: BaseCallback, logs: LogTimer) -> bool:
         self._watches_rollouts, state = pacing.watches_rollouts(callback), self.run_state
-        is_small = work_of(self.policy, self.batch_size) < _WORK_FOR_THREADS
-        with one_torch_thread() if is_small else contextlib.nullcontext():
+        with threads_for(work_of(self.policy, self.batch_size)):
             goes_on = super()._train_until(callback, logs)
             self._publish()
             if goes_on and (state.pending is not None or not logs.is_over()):
@@ -275,32 +287,40 @@ class PERDoubleDQN(SB3Loop):
                 raise ValueError(f"fused=True, but {reason}")
             self._announce(f"loop of SB3's collect_rollouts, because {reason}")
             return None
-        backend, size = (
-            self._new_backend(self.batch_size),
-            math.prod(self.observation_space.shape or ()),
-        )
+        backend = self._new_backend(self.batch_size)
         routine, network = backend.routine, backend.network
         learner: Learner
-        if isinstance(network, DenseRunner):
-            learner = DenseLearner(
-                routine, network.trainer, routine.observations[0].copy(), self.tau
-            )
-            encode = lambda each: np.array(each, np.float32).reshape(size)  # noqa: E731
+        encode: Callable[[Any], Any]
+        if isinstance(network, DenseRunner) and not backend.normalizer:
+            learner = DenseLearner.of(routine, network, self._compiled_before_update(), self.tau)
+            encode, why_not_fused = backend.packing.row_of, None
         else:
-            learner = TorchLearner(backend, self.policy.optimizer, self.tau)
-            encode = lambda each: each  # noqa: E731
-        why_torch = self._choice and self._choice.why_torch
-        return self._setup_with(
+            learner = PythonLearner(backend, self.policy.optimizer, self.tau)
+            encode, why_not_fused = lambda each: each, "VecNormalize rescales each step and batch"
+        if why_torch := self._choice and self._choice.why_torch:
+            why_not_fused = f"the network runs in torch, on {self.device}: {why_torch}"
+        setup = self._setup_with(
             learner=learner,
             encode=encode,
             replace_action=lambda env, action: None,  # it stores the run's own array
-            uses_masks=False,  # as in SB3's DQN
+            uses_masks=self.action_masking,
             longest_chunk=self._longest_chunk(),
-            why_not_fused=why_torch and f"the network runs in torch, on {self.device}: {why_torch}",
+            why_not_fused=why_not_fused,
             has_changed=self._watch(routine),
             grounds=self._grounds,
             publish=self._publish,
         )
+        self._start_under_masks(setup)
+        return setup
+
+    def _start_under_masks(self, setup: Setup) -> None:
+        """SB3's loop leaves no action chosen, and ours would go by the masks of the last reset."""
+        state = self.run_state
+        if state.needs_start and state.pending is None and (masks := self._masks_now()) is not None:
+            feeder = Feeder(setup, state)
+            for env, observation in enumerate(unbatch(state.observation)):
+                feeder.start_episode(env, observation, masks[env])
+            state.needs_start, state.grounds = False, None
 
     def _longest_chunk(self) -> float:
         rounds, unit = self.train_freq
@@ -411,15 +431,32 @@ class PERDoubleDQN(SB3Loop):
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        """The best action if `deterministic`; otherwise it explores as in training."""
+        """The best allowed action if `deterministic`; otherwise it explores as in training."""
+        if action_masks is None and observation is self._last_obs:
+            action_masks = self._masks_now()
+        if action_masks is None and self.action_masking and self._saw_masks.item():
+            warnings.warn(
+                "This model learned under action masks, so its values of forbidden actions mean "
+                "nothing. Pass predict(..., action_masks=...), or train with action_masking=False",
+                stacklevel=2,
+            )
         if deterministic:
-            return self.policy.predict(observation, state, episode_start, True)
-        actions = self._dense_choice(observation)
-        actions = self._own_choice(observation) if actions is None else actions
-        others = self._random_actions(np.shape(actions))
+            actions, state = self.policy.predict(observation, state, episode_start, True)
+            return self._allowed(actions, action_masks, lambda: self._values(observation)), state
+        actions = self._own_choice(observation, action_masks)
+        others = self._random_actions(np.shape(actions), action_masks)
         explores = self.generators["predict"].random(np.shape(actions)) < self.exploration_rate
         return np.where(explores, others, actions)[()], state
+
+    def _values(self, observation: Any, *noise: torch.Tensor) -> np.ndarray:
+        """(observations, actions)"""
+        self.policy.set_training_mode(False)
+        with torch.no_grad():
+            return (
+                self.policy.q_net(self.policy.obs_to_tensor(observation)[0], *noise).cpu().numpy()
+            )
 
     def _dense_choice(self, observation: Any) -> np.ndarray | None:
         """For the very batch that training acts on, where that need not wait for torch."""
@@ -433,8 +470,12 @@ class PERDoubleDQN(SB3Loop):
             return None
         backend = self._current_backend()
         backend.packing.write(backend.acting_views, ..., observation)
+        backend.network.acting_forbidden[:] = False
         return backend.network.greedy_actions(backend.generator) + self.action_space.start
 
-    def _own_choice(self, observation: Any) -> np.ndarray:
+    def _own_choice(self, observation: Any, masks: Any) -> np.ndarray:
         """What the network chooses in training, epsilon aside."""
-        return self.policy.predict(observation, deterministic=False)[0]
+        actions = self._dense_choice(observation)
+        if actions is None:
+            actions = self.policy.predict(observation, deterministic=False)[0]
+        return self._allowed(actions, masks, lambda: self._values(observation))

@@ -1,11 +1,10 @@
-"""Two torch modules that SB3 lacks: random Fourier features, and noisy linear layers."""
+"""Random Fourier features, as one of SB3's features extractors."""
 
 import math
 
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from torch import nn
 from torch.nn import functional
 
 from gym_rlsuite import checks
@@ -36,24 +35,3 @@ class RandomFourierFeatures(BaseFeaturesExtractor):
         flat = observations.flatten(1)
         phases = functional.linear(flat, self.frequencies)
         return torch.cat([flat, phases.sin(), phases.cos()], dim=1)
-
-
-class NoisyLinear(nn.Linear):
-    """A layer with factorised Gaussian noise of learned size (Fortunato et al. 2018).
-
-    It keeps no noise of its own, so a prediction cannot disturb training.
-    """
-
-    def __init__(self, in_features: int, out_features: int, noise_std: float) -> None:
-        super().__init__(in_features, out_features)
-        std = noise_std / math.sqrt(in_features)
-        self.weight_std = nn.Parameter(torch.empty(out_features, in_features).fill_(std))
-        self.bias_std = nn.Parameter(torch.empty(out_features).fill_(std))
-        self.noise_size = in_features + out_features
-
-    def forward(self, input: torch.Tensor, noise: torch.Tensor | None = None) -> torch.Tensor:
-        if noise is None:
-            return super().forward(input)
-        incoming, outgoing = noise.split([self.in_features, self.out_features])
-        weight = torch.addcmul(self.weight, self.weight_std, outgoing.outer(incoming))
-        return functional.linear(input, weight, torch.addcmul(self.bias, self.bias_std, outgoing))

@@ -9,15 +9,17 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.dqn.policies import QNetwork
 from torch import nn
 
-from rlsuite_agents.deep.layers import NoisyLinear
 from rlsuite_agents.deep.targets import duel
+from rlsuite_agents.mlp.noisy import NoisyLinear
 
 
 class DeepQNetwork(QNetwork):
-    """Without `dueling` its weights are those of SB3's `QNetwork`, name for name."""
+    """Without the two options its weights are those of SB3's `QNetwork`, name for name."""
 
-    def __init__(self, *args: Any, dueling: bool = False, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, dueling: bool = False, layer_norm: bool = False, **kwargs: Any):
         super().__init__(*args, **kwargs)
+        for index, width in enumerate(self.net_arch if layer_norm else []):
+            self.q_net.insert(3 * index + 1, nn.LayerNorm(width))
         self.dueling = dueling
         self.n_heads = int(self.action_space.n) + dueling
         if dueling:
@@ -41,17 +43,19 @@ class RainbowNetwork(DeepQNetwork):
     """A distribution of returns over `support` for each action. No noise gives the mean net."""
 
     support: torch.Tensor
-    is_support_set: torch.Tensor
 
     def __init__(self, *args: Any, n_atoms: int, noise_std: float, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.register_buffer("support", torch.linspace(-1, 1, n_atoms))
-        self.register_buffer("is_support_set", torch.tensor(False))
+        self.register_buffer("support", torch.linspace(-10, 10, n_atoms))
         for index, layer in enumerate(self.q_net):
             if isinstance(layer, nn.Linear):
                 size = self.n_heads * n_atoms if layer is self.q_net[-1] else layer.out_features
                 self.q_net[index] = NoisyLinear(layer.in_features, size, noise_std)
         self.noise_sizes = [each.noise_size for each in self.q_net if isinstance(each, NoisyLinear)]
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        state_dict.pop(f"{prefix}is_support_set", None)  # older files have it
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def draw_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
         """`count` rows, each the noise for one pass."""

@@ -4,10 +4,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
+from stable_baselines3.dqn.policies import DQNPolicy
 from torch.nn import functional
 
 from rlsuite_agents.deep.networks import RainbowNetwork
-from rlsuite_agents.deep.targets import of_actions, project, td_target
+from rlsuite_agents.deep.targets import best_allowed, of_actions, project, td_target
+
+PASSES = 3
+"""Through a network in one update: online, target, and online again for double Q."""
 
 LOSSES: dict[str, Any] = {"huber": functional.smooth_l1_loss, "squared": functional.mse_loss}
 
@@ -20,6 +24,7 @@ class Steps(NamedTuple):
     actions: torch.Tensor
     rewards: torch.Tensor
     discounts: torch.Tensor
+    forbidden: torch.Tensor
 
 
 class Objective(Protocol):
@@ -36,6 +41,17 @@ class Objective(Protocol):
 
     def losses(self, steps: Steps, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Each transition's loss, and the error that its priority comes from."""
+
+
+class Plan(NamedTuple):
+    """All that a back end holds fixed."""
+
+    policy: DQNPolicy
+    objective: Objective
+    device: torch.device
+    batch_size: int
+    n_envs: int
+    max_grad_norm: float
 
 
 class TDObjective(NamedTuple):
@@ -56,7 +72,7 @@ class TDObjective(NamedTuple):
         with torch.no_grad():
             next_values = self.target(steps.next_observations)
             choosing = self.online(steps.next_observations) if self.double_q else next_values
-            next_value = of_actions(next_values, choosing.argmax(dim=1))
+            next_value = of_actions(next_values, best_allowed(choosing, steps.forbidden))
             targets = td_target(steps.rewards, steps.discounts, next_value)
         values = of_actions(self.online(steps.observations), steps.actions)
         return LOSSES[self.loss](values, targets, reduction="none"), values.detach() - targets
@@ -81,7 +97,8 @@ class CategoricalObjective(NamedTuple):
             probabilities = self.target.logits(after, noise[1]).softmax(dim=2)
             choosing = self.online(after, noise[2]) if self.double_q else probabilities @ support
             returns = td_target(steps.rewards[:, None], steps.discounts[:, None], support)
-            targets = project(returns, of_actions(probabilities, choosing.argmax(dim=1)), support)
+            chosen = of_actions(probabilities, best_allowed(choosing, steps.forbidden))
+            targets = project(returns, chosen, support)
         logits = of_actions(self.online.logits(steps.observations, noise[0]), steps.actions)
         losses = functional.kl_div(logits.log_softmax(dim=1), targets, reduction="none").sum(dim=1)
         return losses, losses.detach()

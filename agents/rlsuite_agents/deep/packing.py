@@ -49,6 +49,12 @@ class Packing:
         else:
             views[index] = _shaped(observations, views[index])
 
+    def row_of(self, observation: Any) -> np.ndarray:
+        """Of one observation that has no images."""
+        if self.is_dict:
+            observation = np.concatenate([observation[each.key] for each in self.parts], axis=None)
+        return np.array(observation, np.float32).reshape(self.width)
+
     def normalize(self, rows: np.ndarray, normalize_obs: Any) -> None:
         """Apply a `VecNormalize`'s statistics in place."""
         views = self.views(rows)

@@ -19,6 +19,7 @@ class DeepMlpPolicy(sb3.DQNPolicy):
 
     :param fourier_features: the arguments of a `RandomFourierFeatures` to put before the layers,
         such as `{"n_frequencies": 16, "scale": 20}`.
+    :param layer_norm: normalise each hidden layer, before its activation.
     :param network_class: given by the agent, as are the `network_kwargs` for it.
     """
 
@@ -26,11 +27,14 @@ class DeepMlpPolicy(sb3.DQNPolicy):
         self,
         *args: Any,
         fourier_features: dict[str, Any] | None = None,
+        layer_norm: bool = False,
         network_class: type[DeepQNetwork] = DeepQNetwork,
         network_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         self.network_class, self.network_kwargs = network_class, network_kwargs or {}
+        if checks.choice("layer_norm", layer_norm, [False, True]):
+            self.network_kwargs = self.network_kwargs | {"layer_norm": True}
         if fourier_features is not None:
             if "features_extractor_class" in kwargs:
                 raise ValueError("fourier_features is itself a features extractor: give only one")

@@ -7,12 +7,14 @@ import torch
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 
+from gym_rlsuite.jit.calls import Call, bind
 from rlsuite_agents.deep.dqn import PERDoubleDQN
 from rlsuite_agents.deep.networks import RainbowNetwork
 from rlsuite_agents.deep.objectives import CategoricalObjective, Objective
+from rlsuite_agents.deep.support import ReturnFollower, Support, follow_returns
+from rlsuite_agents.mlp.network import array_of
 
 _LEAST_RANGE = 10.0
-_LONGEST_HORIZON = 1000
 
 
 class Rainbow(PERDoubleDQN):
@@ -66,10 +68,11 @@ class Rainbow(PERDoubleDQN):
         per_beta: float = 0.4,
         loss: Literal["huber"] = "huber",
         dueling: bool = True,
+        action_masking: bool = True,
         epsilon: float | None = None,
         exploration_decay: float | None = None,
         learning_rate_decay: float | None = None,
-        backend: Literal["auto", "torch"] = "auto",
+        backend: Literal["auto", "dense", "torch"] = "auto",
         cuda_graphs: bool | Literal["auto"] = "auto",
         fused: bool | Literal["auto"] = "auto",
     ) -> None:
@@ -95,16 +98,16 @@ class Rainbow(PERDoubleDQN):
         :param max_grad_norm: the norm at which gradients are clipped.
         :param stats_window_size: the episodes that a logged mean is over.
         :param tensorboard_log: a folder for TensorBoard's logs.
-        :param policy_kwargs: SB3's arguments for the policy, and `fourier_features`.
+        :param policy_kwargs: SB3's arguments for the policy, `fourier_features` and `layer_norm`.
         :param verbose: 1 prints the logs, and which loop runs and why.
         :param seed: of all that is random. Without one, a seed is drawn and kept in `seed`.
-        :param device: "auto" is the CPU for the dense back end, and else a GPU if there is one.
+        :param device: "auto" is the CPU for a small dense network, and else a GPU if there is one.
         :param _init_setup_model: False leaves the policy unmade, for `load`.
         :param n_atoms: how many returns, evenly spaced from `v_min` to `v_max`, a distribution is
             over.
-        :param v_min: the lowest discounted return. None sets it at the first update, from the
-            rewards seen until then.
-        :param v_max: the highest, likewise.
+        :param v_min: the lowest discounted return. None starts at -10, and moves out to cover the
+            returns in the buffer.
+        :param v_max: the highest, likewise from 10.
         :param noise_std: the noise's first size.
         :param double_q: the online network picks the next action, and the target network values it.
         :param prioritized_replay: draw transitions in proportion to |TD error| ** `per_alpha`.
@@ -113,11 +116,12 @@ class Rainbow(PERDoubleDQN):
         :param per_beta: the exponent on importance weights. It rises from here to 1 over the run.
         :param loss: unused: the loss is the KL divergence.
         :param dueling: the last layer gives a state's value and each action's advantage.
+        :param action_masking: keep to the env's action masks, in acting and in targets.
         :param epsilon: a constant epsilon, in place of its start and its end.
         :param exploration_decay: a factor on epsilon after each episode, in place of
             `exploration_fraction`.
         :param learning_rate_decay: a factor on the step size after each episode.
-        :param backend: Rainbow always runs in torch.
+        :param backend: "auto" takes "dense", which is compiled, wherever it applies.
         :param cuda_graphs: on a GPU, replay each update and action as one captured graph. "auto"
             does so unless the network has layers or hooks of your own.
         :param fused: "auto" compiles env and agent into one loop where that gives the same result.
@@ -133,7 +137,7 @@ class Rainbow(PERDoubleDQN):
 
     def _setup_model(self) -> None:
         super()._setup_model()
-        self._lay_support(np.zeros(1))
+        self._lay_support()
 
     def _network_arguments(self) -> dict[str, Any]:
         settings = {"dueling": self.dueling, "n_atoms": self.n_atoms, "noise_std": self.noise_std}
@@ -145,32 +149,37 @@ class Rainbow(PERDoubleDQN):
     def _on_new_setting(self, name: str) -> None:
         super()._on_new_setting(name)
         if name in ("v_min", "v_max"):
-            self._lay_support(self._rewards_seen())
+            self._lay_support()
 
-    def _before_update(self) -> None:
-        # Weights that came through `set_parameters` bring their own support.
-        if self._n_updates == 0 and not self.q_net.is_support_set:
-            self._lay_support(self._rewards_seen())
-            self.q_net.is_support_set.fill_(True)
-
-    def _rewards_seen(self) -> np.ndarray:
-        return self.replay_buffer.rewards[: max(self.replay_buffer.size(), 1)]
-
-    def _lay_support(self, rewards: np.ndarray) -> None:
-        """Cover each single reward, and the mean reward earned for ever."""
-        lasting = float(rewards.mean()) / max(1 - self.gamma, 1 / _LONGEST_HORIZON)
-        low = min(-_LEAST_RANGE, float(rewards.min()), lasting)
-        high = max(_LEAST_RANGE, float(rewards.max()), lasting)
+    def _lay_support(self) -> None:
+        """An end that is not given stays where it is, unless the other has come too near."""
+        low, high = self.q_net.support[[0, -1]].tolist()
         high = high if self.v_max is None else self.v_max
         low = min(low, high - _LEAST_RANGE) if self.v_min is None else self.v_min
         high = max(high, low + _LEAST_RANGE) if self.v_max is None else high
-        for network in (self.q_net, self.q_net_target):
-            network.support.copy_(torch.linspace(low, high, self.n_atoms))
+        for support in self._supports():
+            support.copy_(torch.linspace(low, high, self.n_atoms))
 
-    def _own_choice(self, observation: Any) -> np.ndarray:
-        self.policy.set_training_mode(False)
-        batch, is_batch = self.policy.obs_to_tensor(observation)
+    def _supports(self) -> tuple[torch.Tensor, torch.Tensor]:
+        return self.q_net.support, self.q_net_target.support
+
+    def _following(self) -> tuple[bool, bool, float]:
+        return self.v_min is None, self.v_max is None, float(self.gamma)
+
+    def _before_update(self) -> None:
+        if self.v_min is None or self.v_max is None:
+            source = self.replay_buffer, self._normalizer(), self._n_updates == 0
+            follow_returns(self._supports(), self._following(), *source)
+
+    def _compiled_before_update(self) -> list[Call]:
+        atoms, target_atoms = map(array_of, self._supports())
+        support = Support(atoms, target_atoms, *self._following())
+        follower = ReturnFollower.of(support, self.replay_buffer, self._counts)
+        return [bind(ReturnFollower.follow, follower)]
+
+    def _own_choice(self, observation: Any, masks: Any) -> np.ndarray:
         [noise] = torch.from_numpy(self.q_net.draw_noise(self.generators["predict"], 1))
-        with torch.no_grad():
-            actions = self.q_net(batch, noise.to(self.device)).argmax(dim=1).cpu().numpy()
-        return (actions if is_batch else actions[0]) + self.q_net.action_space.start
+        values = self._values(observation, noise.to(self.device))
+        actions = values.argmax(axis=1) + self.action_space.start
+        is_batch = self.policy.is_vectorized_observation(observation)
+        return self._allowed(actions if is_batch else actions[0], masks, lambda: values)

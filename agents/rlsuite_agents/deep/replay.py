@@ -7,6 +7,7 @@ import numpy as np
 
 from gym_rlsuite.jit import kernel, kernel_methods
 from gym_rlsuite.streams import Stream
+from rlsuite_agents.deep.masking import pack, unpack
 from rlsuite_agents.deep.sum_tree import SumTree
 from rlsuite_agents.deep.targets import importance_weight, priority_of
 
@@ -43,14 +44,16 @@ class Batch(NamedTuple):
     rewards: np.ndarray
     discounts: np.ndarray
     weights: np.ndarray
+    forbidden: np.ndarray  # the actions, at the next observations
     slots: np.ndarray
     masses: np.ndarray
 
     @classmethod
-    def create(cls, size: int, width: int) -> "Batch":
+    def create(cls, size: int, width: int, n_actions: int) -> "Batch":
         rows = [np.zeros((size, width), np.float32) for _ in range(2)]
-        dtypes = (np.int64, np.float32, np.float32, np.float32, np.int64, np.float64)
-        return cls(*rows, *(np.zeros(size, dtype) for dtype in dtypes))
+        columns = [np.zeros(size, dtype) for dtype in (np.int64, *[np.float32] * 3)]
+        forbidden = np.zeros((size, n_actions), bool)
+        return cls._make([*rows, *columns, forbidden, np.zeros(size, np.int64), np.zeros(size)])
 
 
 @kernel_methods
@@ -85,6 +88,7 @@ class Replay(NamedTuple):
     """Transitions of all sub-environments, in order of arrival, linked along each episode."""
 
     transitions: np.ndarray
+    forbidden: np.ndarray  # by slot: a bit for each action, at the next observation
     newest: np.ndarray  # by sub-environment: the slot that its episode goes on from, or NONE
     pool: Pool
     tree: SumTree
@@ -103,6 +107,7 @@ class Replay(NamedTuple):
         action: int,
         reward: float,
         next_observation: np.ndarray,
+        forbidden: np.ndarray,
         terminated: bool,
         truncated: bool,
     ) -> None:
@@ -118,6 +123,7 @@ class Replay(NamedTuple):
             new["row"] = pool.keep(observation)
         new["next_row"], new["following"] = pool.keep(next_observation), NONE
         new["action"], new["reward"] = action, reward
+        pack(forbidden, self.forbidden[slot])
         new["ending"] = TRUNCATED if truncated else GOES_ON
         if terminated or (truncated and not self.bootstraps_time_limits):
             new["ending"] = TERMINATED
@@ -161,12 +167,14 @@ class Replay(NamedTuple):
         for _ in range(self.n_steps - 1):
             if last["following"] == NONE:
                 break
-            last = self.transitions[last["following"]]
+            slot = last["following"]
+            last = self.transitions[slot]
             rewards, discount = rewards + discount * last["reward"], discount * self.gamma
         batch.actions[k], batch.rewards[k] = first["action"], rewards
         batch.discounts[k] = 0.0 if last["ending"] == TERMINATED else discount
         copy_row(self.pool.rows[first["row"]], batch.observations[k])
         copy_row(self.pool.rows[last["next_row"]], batch.next_observations[k])
+        unpack(self.forbidden[slot], batch.forbidden[k])
 
     def reprioritize(self, slots: np.ndarray, errors: np.ndarray) -> None:
         if self.alpha == 0:

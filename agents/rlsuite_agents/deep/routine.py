@@ -42,7 +42,10 @@ class Routine(NamedTuple):
     cadence: Cadence
     counts: np.ndarray
     observations: np.ndarray  # by sub-environment: the row that it acts on,
+    forbidden: np.ndarray  # the actions that it may not take there,
     actions: np.ndarray  # and the action that it took
+    uses_masks: bool
+    saw_masks: np.ndarray  # whether an action has ever been forbidden
     n_numbers: int  # in a row, before its images
     n_actions: int
     first_beta: float
@@ -55,13 +58,15 @@ class Routine(NamedTuple):
     def record(
         self, env: int, reward: float, row: np.ndarray, terminated: bool, truncated: bool
     ) -> int:
-        """Store a step. Return 0, or a fault."""
+        """Store a step, whose mask is already in `forbidden`. Return 0, or a fault."""
         if not math.isfinite(reward):
             return BAD_REWARD
         if not are_finite(row[: self.n_numbers]):
             return BAD_OBSERVATION
-        before = self.observations[env]
-        self.replay.add(env, before, self.actions[env], reward, row, terminated, truncated)
+        before, action = self.observations[env], self.actions[env]
+        self.replay.add(
+            env, before, action, reward, row, self.forbidden[env], terminated, truncated
+        )
         copy_row(row, before)
         self.clock.tick(terminated or truncated)
         self.counts[0]["rollout_episodes"] += terminated or truncated
@@ -87,17 +92,31 @@ class Routine(NamedTuple):
         is_untrained = self.counts[0]["updates"] == 0
         return is_untrained and self.replay.n_added() < self.cadence.learning_starts
 
-    def explore(self, warms_up: bool) -> int:
-        """A random action, or GREEDY."""
-        if warms_up or self.stream.uniform() < self.clock.exploration():
-            return self.stream.below(self.n_actions)
-        return GREEDY
+    def explore(self, warms_up: bool) -> bool:
+        """Give each sub-environment a random action, or GREEDY. Return whether any got GREEDY."""
+        is_any_greedy = False
+        for env in range(len(self.actions)):
+            forbidden, n_allowed, action = self.forbidden[env], self.n_actions, GREEDY
+            for each in range(self.n_actions):
+                n_allowed -= forbidden[each]
+            self.saw_masks[0] |= n_allowed < self.n_actions
+            if warms_up or self.stream.uniform() < self.clock.exploration():
+                skips = self.stream.below(n_allowed)
+                while skips >= 0:
+                    action += 1
+                    skips -= not forbidden[action]
+            self.actions[env] = action
+            is_any_greedy |= action == GREEDY
+        return is_any_greedy
 
     def beta(self) -> float:
         return self.first_beta + (1 - self.first_beta) * self.clock.progress()
 
     def draw_batch(self, batch: Batch) -> None:
         self.replay.draw(self.stream, self.beta(), batch)
+        for k in range(0 if self.uses_masks else len(batch.forbidden)):
+            for action in range(self.n_actions):
+                batch.forbidden[k, action] = False
 
     def take_learning_rate(self) -> float:
         """The rate for the updates that are about to be made."""

@@ -3,7 +3,10 @@
 Our versions of those methods do what the compiled routine does, to the same bits.
 """
 
+import inspect
 import math
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,9 @@ from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
 from rlsuite_agents.deep.backend import SAMPLING_METHODS, Backend
 from rlsuite_agents.deep.base import DeepAgent
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
+from rlsuite_agents.deep.masking import allowed_instead, forbidden_by
 from rlsuite_agents.loops.log_timer import LogTimer
+from rlsuite_agents.loops.masks import ActionMasks
 from rlsuite_agents.loops.state import Step
 
 SB3_METHODS = (
@@ -31,6 +36,8 @@ _LOCALS = ("buffer_actions", "new_obs", "rewards", "dones", "infos")
 class SB3Loop(DeepAgent):
     _published_updates: int = 0
     """The updates that the logger has been told of."""
+    _stepped_to: Any = None
+    """The observations of this loop's last step, whose masks have been read."""
 
     def _current_backend(self, batch_size: int | None = None) -> Backend:
         raise NotImplementedError
@@ -102,6 +109,7 @@ class SB3Loop(DeepAgent):
 
     def _count_round(self, step: Step) -> None:
         counts, ended = self._counts[0], np.flatnonzero(step.dones)
+        self._read_masks(step)
         counts["rollout_rounds"] += 1
         counts["rollout_episodes"] += len(ended)
         for env in ended:
@@ -145,6 +153,48 @@ class SB3Loop(DeepAgent):
             return int(buffer.replay.n_added())
         return self.num_timesteps if buffer.size() else 0
 
+    # Action masks.
+
+    @property
+    def _saw_masks(self) -> np.ndarray:
+        return self._memory.array("saw_masks", (1,), bool)
+
+    def _mask_reader(self) -> ActionMasks | None:
+        if not self.action_masking or self.env is None:
+            return None
+        return ActionMasks(self.env, self.n_actions, self.run_state.infos)
+
+    def _read_masks(self, step: Step) -> None:
+        """Into the step's `infos`, where the buffer looks for them."""
+        vars(self)["_stepped_to"], step.masks = step.new_obs, step.masks or self._mask_reader()
+        step.read_masks()
+        for info, (mask, _) in zip(step.infos, step.masks or (), strict=False):  # type: ignore[arg-type]
+            if mask is not None and not np.array_equal(mask, info.get("action_mask")):
+                info["action_mask"] = mask
+
+    def _masks_now(self) -> np.ndarray | None:
+        """For `_last_obs`, a row for each sub-environment. None if the env has no masks."""
+        state, reader, envs = self.run_state, self._mask_reader(), range(self.n_envs)
+        if reader is None:
+            return None
+        if state.needs_start and state.observation is not self._stepped_to:  # it has been reset
+            state.infos.clear()
+            for env in envs:
+                reader.at_start(env)
+        masks = [reader.now(env) for env in envs]
+        if not reader.are_used:
+            return None
+        return np.array([np.ones(self.n_actions, bool) if each is None else each for each in masks])
+
+    def _allowed(self, actions: Any, masks: Any, scores: Callable[[], np.ndarray]) -> Any:
+        """`actions`, with the allowed action of the highest score for each forbidden one."""
+        if masks is None:
+            return actions
+        counted = np.ravel(actions) - self.action_space.start
+        forbidden = forbidden_by(masks, len(counted), self.n_actions)
+        allowed = allowed_instead(counted, scores(), forbidden) + self.action_space.start
+        return allowed.reshape(np.shape(actions))[()]
+
     # The methods that SB3 calls, and that users override.
 
     def _sample_action(
@@ -153,30 +203,57 @@ class SB3Loop(DeepAgent):
         warms_up = (
             self._n_updates == 0 and max(self._n_collected(), self.num_timesteps) < learning_starts
         )
+        masks = self._masks_now()
+        if masks is not None and not masks.all():
+            self._saw_masks[0] = True
+            if not isinstance(buffer := self.replay_buffer, PrioritizedReplayBuffer):
+                warnings.warn(
+                    f"A {type(buffer).__name__} keeps no action masks, so targets may use the "
+                    "values of forbidden actions: use the default buffer, or action_masking=False",
+                    stacklevel=1,
+                )
         if not self._own_choice_of_actions():
             backend = self._current_backend()
             backend.packing.write(backend.acting_views, ..., self._last_obs)
+            backend.routine.forbidden[:] = False if masks is None else ~masks
             actions = backend.choose_actions(warms_up) + self.action_space.start
         elif warms_up:
-            actions = self._random_actions((n_envs,))
+            actions = self._random_actions((n_envs,), masks)
         else:
-            actions, _ = self.predict(self._last_obs, deterministic=False)
+            wants = (
+                masks is not None and "action_masks" in inspect.signature(self.predict).parameters
+            )
+            keywords: Any = {"action_masks": masks} if wants else {}
+            actions, _ = self.predict(self._last_obs, deterministic=False, **keywords)
         return actions, actions
 
-    def _random_actions(self, shape: tuple[int, ...]) -> np.ndarray:
-        space = self.action_space
+    def _random_actions(self, shape: tuple[int, ...], masks: Any) -> np.ndarray:
+        space, generator, count = self.action_space, self.generators["predict"], math.prod(shape)
         if replaced_method(space, ["sample"]):
-            return np.reshape([space.sample() for _ in range(math.prod(shape))], shape)
-        return self.generators["predict"].integers(space.n, size=shape) + space.start
+            actions = np.reshape([space.sample() for _ in range(count)], shape)
+        else:
+            actions = generator.integers(space.n, size=shape) + space.start
+        return self._allowed(actions, masks, lambda: generator.random((count, self.n_actions)))
 
-    def _store_transition(self, *args: Any, **kwargs: Any) -> None:
+    def _store_transition(
+        self,
+        replay_buffer: Any,
+        buffer_action: Any,
+        new_obs: Any,
+        reward: Any,
+        dones: Any,
+        infos: Any,
+    ) -> None:
+        results = buffer_action, new_obs, reward, dones, infos
+        if replaced_method(self, ["collect_rollouts"]) and new_obs is not self._stepped_to:
+            self._read_masks(Step(self._last_obs, *results))
         normalizer = self._vec_normalize_env
         if normalizer is None:
-            super()._store_transition(*args, **kwargs)
+            super()._store_transition(replay_buffer, *results)
             return
         vars(self)["_vec_normalize_env"] = self._normalizer()
         try:
-            super()._store_transition(*args, **kwargs)
+            super()._store_transition(replay_buffer, *results)
         finally:
             vars(self)["_vec_normalize_env"] = normalizer
 
@@ -239,6 +316,7 @@ class _StepKeeper(CallbackList):
             return self.goes_on
         results = map(self.locals.get, _LOCALS)
         step = state.pending = Step(state.observation, *results, agent._last_original_obs)  # type: ignore[arg-type,call-arg]
+        step.masks = agent._mask_reader()
         self.goes_on = super()._on_step()
         state.notice_env_use()
         is_over = agent.num_episodes >= self.logs.last_episode or (

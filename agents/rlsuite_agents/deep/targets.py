@@ -34,6 +34,10 @@ def of_actions(values: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
     return values.gather(1, index.expand(-1, 1, *values.shape[2:])).squeeze(1)
 
 
+def best_allowed(values: torch.Tensor, forbidden: torch.Tensor) -> torch.Tensor:
+    return values.masked_fill(forbidden, -torch.inf).argmax(dim=1)
+
+
 def duel(outputs: torch.Tensor) -> torch.Tensor:
     """Q = V + A - mean(A), where V comes last along the actions' axis (Wang et al. 2016)."""
     advantages, value = outputs.split([outputs.shape[1] - 1, 1], dim=1)

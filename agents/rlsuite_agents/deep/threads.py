@@ -2,20 +2,55 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Iterator
+from typing import ClassVar
 
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
 import torch
 from threadpoolctl import ThreadpoolController
 
+_WORK_FOR_THREADS = 4e6  # weights times samples
+
 
 @functools.cache
-def _openmp() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="openmp")
+def _pools(api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=api)
+
+
+class _BlasLimit:
+    """BLAS has one thread count for the process, so the last run to end puts the usual one back."""
+
+    lock, usual = threading.Lock(), contextlib.ExitStack()
+    n_runs: ClassVar[int] = 0
+
+    @classmethod
+    @contextlib.contextmanager
+    def at(cls, count: int) -> Iterator[None]:
+        with cls.lock:
+            cls.usual.enter_context(_pools("blas").limit(limits=count))
+            cls.n_runs += 1
+        try:
+            yield
+        finally:
+            with cls.lock:
+                cls.n_runs -= 1
+                if not cls.n_runs:
+                    cls.usual.close()
 
 
 @contextlib.contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Unlike `torch.set_num_threads`, this binds only the calling thread."""
-    torch.get_num_threads()  # a thread's first call sets its count, which would undo the limit
-    with _openmp().limit(limits=1):
+def threads_for(work: int) -> Iterator[None]:
+    """Torch and BLAS get one thread for little work, and else torch's count.
+
+    Unlike `torch.set_num_threads`, this binds torch only in the calling thread.
+    """
+    count = (
+        torch.get_num_threads()
+    )  # a thread's first call sets its count, which would undo a limit
+    with contextlib.ExitStack() as limits:
+        if work < _WORK_FOR_THREADS:
+            count = 1
+            limits.enter_context(_pools("openmp").limit(limits=1))
+        limits.enter_context(_BlasLimit.at(count))
         yield

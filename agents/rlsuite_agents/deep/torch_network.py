@@ -1,25 +1,24 @@
 """The torch back end: one update and one choice of actions, for any policy on any device."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import get_parameters_by_name
-from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
 from rlsuite_agents.deep.graphs import Staged
 from rlsuite_agents.deep.hooks import users_torch_code
-from rlsuite_agents.deep.layers import NoisyLinear, RandomFourierFeatures
+from rlsuite_agents.deep.layers import RandomFourierFeatures
 from rlsuite_agents.deep.networks import DeepQNetwork, RainbowNetwork
-from rlsuite_agents.deep.objectives import Objective, Steps
+from rlsuite_agents.deep.objectives import PASSES, Plan, Steps
 from rlsuite_agents.deep.optimizers import is_adam
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import Batch
+from rlsuite_agents.deep.targets import best_allowed
+from rlsuite_agents.mlp.noisy import NoisyLinear
 
-_PASSES = 3  # through a network in one update: online, target, and online again for double Q
 # Switching between training and evaluation costs a tenth of a small update, and these ignore it.
 _MODELESS = {
     *(DeepQNetwork, RainbowNetwork, NoisyLinear, RandomFourierFeatures, FlattenExtractor),
@@ -27,22 +26,11 @@ _MODELESS = {
 }
 
 
-class Plan(NamedTuple):
-    """All that a captured graph holds fixed."""
-
-    policy: DQNPolicy
-    objective: Objective
-    device: torch.device
-    batch_size: int
-    n_envs: int
-    max_grad_norm: float
-    cuda_graphs: bool
-
-
 class TorchNetwork:
-    """Fill `batch` and call `update`, or fill `acting_rows` and call `greedy_actions`."""
+    """Fill `batch` and call `update`, or fill the acting arrays and call `greedy_actions`."""
 
-    def __init__(self, plan: Plan, generator: np.random.Generator) -> None:
+    def __init__(self, plan: Plan, captures: bool, generator: np.random.Generator) -> None:
+        self.captures = captures
         self.plan, self.policy, self.objective = plan, plan.policy, plan.objective
         self.packing = Packing(plan.policy.observation_space)
         self.optimizer = plan.policy.optimizer
@@ -60,33 +48,39 @@ class TorchNetwork:
         is_plain = is_adam(self.optimizer) and len(self.optimizer.param_groups) == 1
         self.steps_on_device = is_plain and plan.device.type == "cuda"
 
-        batch = Batch.create(plan.batch_size, self.packing.width)
+        n_actions = int(plan.policy.action_space.n)  # type: ignore[attr-defined]
+        batch = Batch.create(plan.batch_size, self.packing.width, n_actions)
         noise = self.objective.draw_noise(generator, 0).shape[1]
-        inputs = [*batch[:6], np.zeros((_PASSES, noise), np.float32), np.zeros((), np.float32)]
+        inputs = [*batch[:7], np.zeros((PASSES, noise), np.float32), np.zeros((), np.float32)]
         output = np.zeros(plan.batch_size + 2, np.float32)
-        self.updating = Staged(self._update, inputs, output, plan.device, plan.cuda_graphs)
-        self.batch = Batch._make([*self.updating.inputs[:6], *batch[6:]])
+        self.updating = Staged(self._update, inputs, output, plan.device, captures)
+        self.batch = Batch._make([*self.updating.inputs[:7], *batch[7:]])
         self.errors = self.updating.output[2:]
 
-        inputs = [np.zeros((plan.n_envs, self.packing.width), np.float32), inputs[6][:1].copy()]
+        rows = np.zeros((plan.n_envs, self.packing.width), np.float32)
+        inputs = [rows, inputs[7][:1].copy(), np.zeros((plan.n_envs, n_actions), bool)]
         output = np.zeros(plan.n_envs, np.int64)
-        self.acting = Staged(self._act, inputs, output, plan.device, plan.cuda_graphs)
-        self.acting_rows = self.acting.inputs[0]
+        self.acting = Staged(self._act, inputs, output, plan.device, captures)
+        self.acting_rows, _, self.acting_forbidden = self.acting.inputs
 
     def greedy_actions(self, generator: np.random.Generator) -> np.ndarray:
         self.acting.inputs[1][:] = self.objective.draw_noise(generator, 1)
         self.acting()
         return self.acting.output
 
-    def _act(self, rows: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+    def _act(
+        self, rows: torch.Tensor, noise: torch.Tensor, forbidden: torch.Tensor
+    ) -> torch.Tensor:
         self._set_mode(is_training=False)
         with torch.no_grad():
-            return self.actor.action_values(self.packing.views(rows), noise).argmax(dim=1)
+            return best_allowed(
+                self.actor.action_values(self.packing.views(rows), noise), forbidden
+            )
 
     def update(self, generator: np.random.Generator) -> float:
         """One gradient step. It returns the loss; after a NaN, the weights are as before."""
-        noise, rate = self.updating.inputs[6:]
-        noise[:] = self.objective.draw_noise(generator, _PASSES)
+        noise, rate = self.updating.inputs[7:]
+        noise[:] = self.objective.draw_noise(generator, PASSES)
         rate[...] = float(self.optimizer.param_groups[0]["lr"])
         self.updating()
         loss, norm = self.updating.output[:2].tolist()
@@ -98,10 +92,10 @@ class TorchNetwork:
 
     def _update(self, *inputs: torch.Tensor) -> torch.Tensor:
         """The loss, the gradient's norm, and each transition's error."""
-        before, after, actions, rewards, discounts, weights, noise, rate = inputs
+        before, after, actions, rewards, discounts, weights, forbidden, noise, rate = inputs
         views = self.packing.views
         self._set_mode(is_training=True)
-        steps = Steps(views(before), views(after), actions, rewards, discounts)
+        steps = Steps(views(before), views(after), actions, rewards, discounts, forbidden)
         with torch.enable_grad():
             losses, errors = self.objective.losses(steps, noise)
             for each in self.online_weights:

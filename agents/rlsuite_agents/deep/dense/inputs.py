@@ -1,76 +1,86 @@
-"""Observations into a network's first units: as they are, with Fourier features, or one-hot."""
+"""Packed observations into a network's inputs: as they are or one-hot, and Fourier features."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from gym_rlsuite.jit import kernel
-from rlsuite_agents.deep.dense.matrices import LANES, loop_kernel, multiply
-from rlsuite_agents.deep.layers import RandomFourierFeatures
-from rlsuite_agents.deep.networks import DeepQNetwork
+from gym_rlsuite.jit import compiled, unpin
+from rlsuite_agents.mlp.numerics import HALF, ONE, ZERO, multiply, vector_kernel
 
 _TAYLOR = tuple(
     np.float32((-1) ** k * math.tau ** (2 * k + 1) / math.factorial(2 * k + 1))
     for k in reversed(range(6))
 )
-_TURNS_PER_RADIAN = np.float32(1 / math.tau)
+_TURNS_PER_RADIAN, _QUARTER = np.float32(1 / math.tau), np.float32(0.25)
+_PLAIN = 0
 
 
-class Inputs(NamedTuple):
-    """The units are plain numbers with their sines and cosines, if any, or else one-hot."""
-
-    n_plain: int
-    n_frequencies: int
-    frequencies: np.ndarray  # flat
-    hot: np.ndarray  # for each one-hot unit, an index into the observation and the value to match
+class Encoding(NamedTuple):
+    rows: np.ndarray
+    columns: np.ndarray  # each one's number of categories or _PLAIN, and its first category
+    inputs: np.ndarray
 
     @classmethod
-    def of(cls, network: DeepQNetwork) -> "Inputs":
-        space, extractor = network.observation_space, network.features_extractor
-        frequencies, hot = np.zeros((0, 0), np.float32), []
-        if isinstance(extractor, RandomFourierFeatures):
-            frequencies = extractor.frequencies.detach().numpy()
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-            for index, (start, size) in enumerate(zip(np.ravel(space.start), sizes, strict=True)):
-                hot += [(index, start + value) for value in range(size)]
-        n_plain = 0 if hot else math.prod(space.shape or ())
-        table = np.array(hot, np.int64).reshape(-1, 2)
-        return cls(n_plain, len(frequencies), frequencies.reshape(-1), table)
+    def of(cls, space: spaces.Space, rows: np.ndarray, inputs: np.ndarray) -> "Encoding":
+        columns: list[Any] = []
+        for part in space.values() if isinstance(space, spaces.Dict) else [space]:
+            if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
+                sizes = part.n if isinstance(part, spaces.Discrete) else part.nvec
+                columns += zip(np.ravel(sizes), np.ravel(part.start), strict=True)
+            else:
+                columns += [(_PLAIN, 0)] * math.prod(part.shape or ())
+        return cls(rows, np.array(columns, np.int64).reshape(-1, 2), inputs)
+
+    @compiled
+    def encode(self) -> None:
+        rows, columns, inputs = unpin(self)
+        unit = 0
+        for column in range(len(columns)):
+            size, first = columns[column, 0], columns[column, 1]
+            if size == _PLAIN:
+                for sample in range(len(rows)):
+                    inputs[unit, sample] = rows[sample, column]
+                unit += 1
+                continue
+            for category in range(unit, unit + size):
+                for sample in range(len(rows)):
+                    inputs[category, sample] = ZERO
+            for sample in range(len(rows)):
+                if first <= rows[sample, column] < first + size:
+                    inputs[unit + int(rows[sample, column]) - first, sample] = ONE
+            unit += size
 
 
-@loop_kernel
-def fill_tile(inputs: Inputs, rows: np.ndarray, tile: np.ndarray) -> None:
-    """From up to LANES observations."""
-    n_plain, n_waves = inputs.n_plain, inputs.n_frequencies
-    for lane in range(len(rows)):
-        for unit in range(n_plain):
-            tile[unit, lane] = rows[lane, unit]
-        for unit in range(len(inputs.hot)):
-            tile[unit, lane] = rows[lane, inputs.hot[unit, 0]] == inputs.hot[unit, 1]
-    if n_waves:
-        sines, cosines = tile[n_plain : n_plain + n_waves], tile[n_plain + n_waves :]
-        multiply(inputs.frequencies, n_plain, 1, tile[:n_plain], sines)
-        for wave in range(n_waves):
-            for lane in range(LANES):
-                turns = sines[wave, lane] * _TURNS_PER_RADIAN
-                turns -= np.rint(turns)
-                cosines[wave, lane] = _sine(np.float32(0.25) - abs(turns))
-                sines[wave, lane] = _sine(_mirrored(turns))
+class Waves(NamedTuple):
+    """What `RandomFourierFeatures` puts after the plain inputs."""
+
+    frequencies: np.ndarray
+    plain: np.ndarray
+    sines: np.ndarray
+    cosines: np.ndarray
+
+    @classmethod
+    def of(cls, frequencies: np.ndarray, inputs: np.ndarray) -> "Waves":
+        return cls(frequencies, *np.split(inputs, np.cumsum(frequencies.shape[::-1])))
+
+    @compiled
+    def encode(self) -> None:
+        frequencies, plain, phases, out = unpin(self)
+        multiply(frequencies, False, plain, False, phases)
+        sines, cosines = phases.reshape(-1), out.reshape(-1)
+        for index in range(len(sines)):
+            turns = sines[index] * _TURNS_PER_RADIAN
+            turns -= np.rint(turns)
+            cosines[index] = _sine(_QUARTER - abs(turns))
+            sines[index] = _sine(max(min(turns, HALF - turns), -HALF - turns))
 
 
-@kernel
-def _mirrored(turns: np.float32) -> np.float32:
-    """The angle within a quarter turn of 0 that has the same sine."""
-    return max(min(turns, np.float32(0.5) - turns), np.float32(-0.5) - turns)
-
-
-@kernel
+@vector_kernel
 def _sine(turns: np.float32) -> np.float32:
-    """To float32's precision within a quarter turn. Unlike `math.sin`, it vectorises."""
-    total = np.float32(0)
+    """To float32's precision within a quarter turn of 0. Unlike `math.sin`, it vectorises."""
+    series = ZERO
     for coefficient in _TAYLOR:
-        total = total * turns * turns + coefficient
-    return total * turns
+        series = series * turns * turns + coefficient
+    return series * turns

@@ -1,68 +1,156 @@
-"""The dense back end as Python calls it: one update, or one choice of actions, at a time."""
+"""The dense back end: updating, choosing actions and moving the target, as compiled calls."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from stable_baselines3.dqn.policies import DQNPolicy
 
-from gym_rlsuite.jit import compiled, pin, unpin
-from rlsuite_agents.deep.dense.adam import GRADIENT, Adam, polyak_update, views_of
-from rlsuite_agents.deep.dense.learner import Trainer, gradient_step, greedy_action
+from gym_rlsuite.jit.calls import Call, Calls, bind
+from rlsuite_agents.deep.dense.heads import Dueling, Expectation, Greedy, NoiseSource
+from rlsuite_agents.deep.dense.inputs import Encoding, Waves
+from rlsuite_agents.deep.dense.losses import LOSSES, CategoricalLoss, Passes, TDLoss
+from rlsuite_agents.deep.dense.scope import n_inputs_of
+from rlsuite_agents.deep.layers import RandomFourierFeatures
+from rlsuite_agents.deep.objectives import PASSES, CategoricalObjective, Plan
+from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.deep.replay import Batch
+from rlsuite_agents.mlp.network import Gradients, Network, Workspace, array_of, noise_size
+from rlsuite_agents.mlp.optimizers import PROGRESS, Descent, Polyak, steps_of
+
+
+class _Pass(NamedTuple):
+    """Through a Q-network, from inputs that are already encoded."""
+
+    forward: list[Call]
+    backward: list[Call]
+    outputs: np.ndarray  # (heads, atoms, samples)
+    deltas: np.ndarray
 
 
 class DenseRunner:
-    """Fill `batch` and call `update`, or fill `acting_rows` and call `greedy_actions`."""
+    """Fill `batch` and call `update`, or fill the acting arrays and call `greedy_actions`.
 
-    def __init__(self, policy: DQNPolicy, trainer: Trainer, n_envs: int) -> None:
-        self.trainer, self.optimizer = trainer, policy.optimizer
-        self.batch, self.errors = trainer.batch, trainer.errors
-        self.acting_rows = np.zeros((n_envs, self.batch.observations.shape[1]), np.float32)
-        self._actions = np.zeros(n_envs, np.int64)
-        self._weights = list(policy.q_net.parameters())
-        self._gradients = views_of(trainer.adam, GRADIENT, self._weights)
+    A compiled learner runs `descend`, `choose` and `move_target` itself.
+    """
+
+    def __init__(self, plan: Plan, generator: np.random.Generator) -> None:
+        self.plan, self.generator = plan, generator
+        policy: DQNPolicy = plan.policy
+        self.online: Any = policy.q_net
+        self.n_actions = int(self.online.action_space.n)
+        self.is_categorical = isinstance(plan.objective, CategoricalObjective)
+        width = Packing(policy.observation_space).width
+        self.batch = Batch.create(plan.batch_size, width, self.n_actions)
+        self.errors = np.zeros(plan.batch_size, np.float32)
+        self.acting_rows = np.zeros((plan.n_envs, width), np.float32)
+        self.acting_forbidden = np.zeros((plan.n_envs, self.n_actions), bool)
+        self.actions = np.zeros(plan.n_envs, np.int64)
+        self.progress, self.tau = np.zeros(1, PROGRESS), np.zeros(1)
+        self.gradients = Gradients(list(self.online.parameters()))
+
+        self.choose = Calls.of(self._choosing())
+        steps = Calls.of(steps_of(policy.optimizer, self.gradients, self.progress))
+        limit = self.gradients.flat, float(plan.max_grad_norm)
+        descent = Descent(Calls.of(self._finding_gradient()), *limit, steps, self.progress)
+        self.descend = Calls.of([bind(Descent.step, descent)])
+        online, target = (
+            [array_of(each).reshape(-1) for each in network.parameters()]
+            for network in (self.online, policy.q_net_target)
+        )
+        self.move_target = Calls.of(
+            bind(Polyak.update, Polyak(source, follower, self.tau))
+            for source, follower in zip(online, target, strict=True)
+        )
 
     def update(self, generator: np.random.Generator) -> float:
-        return self._gradient_step(self._pinned, float(self.optimizer.param_groups[0]["lr"]))
+        """One gradient step. It returns the loss; after a NaN, the weights are as before."""
+        self.progress["learning_rate"] = float(self.plan.policy.optimizer.param_groups[0]["lr"])
+        self.descend()
+        return self.progress["loss"].item()
 
     def greedy_actions(self, generator: np.random.Generator) -> np.ndarray:
-        self._choose(self._pinned, self.acting_rows, self._actions)
-        return self._actions
+        self.choose()
+        return self.actions
 
     def polyak_update(self, tau: float) -> None:
-        _polyak_update(self.trainer.adam, tau)
+        self.tau[0] = tau
+        self.move_target()
 
     def show_gradients(self) -> None:
         """Make `.grad` the last update's."""
-        for weights, gradient in zip(self._weights, self._gradients, strict=True):
-            if weights.grad is not gradient:
-                weights.grad = gradient
+        self.gradients.show()
 
-    @functools.cached_property
-    def _pinned(self) -> Trainer:
-        return pin(self.trainer)
+    def _choosing(self) -> list[Call]:
+        workspace = Workspace(len(self.actions))
+        draw, [noise] = self._noise(1)
+        acting = self._pass(self.online, workspace, noise)
+        greedy = self._greedy(acting, self.acting_forbidden, self.actions)
+        return [*draw, self._encode(self.acting_rows, workspace), *acting.forward, *greedy]
 
-    @functools.cached_property
-    def _gradient_step(self) -> Callable[[Any, float], float]:
-        return _gradient_step.specialise(self._pinned, 0.0)
+    def _finding_gradient(self) -> list[Call]:
+        batch, workspace = self.batch, Workspace(len(self.errors))
+        objective: Any = self.plan.objective
+        draw, noise = self._noise(PASSES)
+        learning = self._pass(self.online, workspace, noise[0], self.gradients)
+        valuing = self._pass(objective.target, workspace, noise[1])
+        next_actions = np.zeros(len(self.errors), np.int64)
+        if objective.double_q:  # the online network picks the next action
+            picking = self._pass(self.online, workspace, noise[2])
+            greedy = self._greedy(picking, batch.forbidden, next_actions)
+            looking_ahead = [*picking.forward, *greedy, *valuing.forward]
+        else:
+            greedy = self._greedy(valuing, batch.forbidden, next_actions)
+            looking_ahead = [*valuing.forward, *greedy]
+        arrays = valuing.outputs, learning.outputs, learning.deltas
+        loss = self._loss(Passes(batch, next_actions, *arrays, self.errors, self.progress))
+        return [
+            *draw,
+            self._encode(batch.next_observations, workspace),
+            *looking_ahead,
+            bind(type(loss).find_targets, loss),
+            self._encode(batch.observations, workspace),
+            *learning.forward,
+            bind(type(loss).find_deltas, loss),
+            *learning.backward,
+        ]
 
-    @functools.cached_property
-    def _choose(self) -> Callable[[Any, np.ndarray, np.ndarray], None]:
-        return _choose.specialise(self._pinned, self.acting_rows, self._actions)
+    def _loss(self, passes: Passes) -> TDLoss | CategoricalLoss:
+        if not self.is_categorical:
+            return TDLoss(passes, LOSSES[self.plan.objective.loss])  # type: ignore[attr-defined]
+        atoms = array_of(self.online.support)
+        targets = np.zeros((len(self.errors), len(atoms)), np.float32)
+        return CategoricalLoss(passes, atoms, targets, np.zeros_like(atoms))
 
+    def _noise(self, n_passes: int) -> tuple[list[Call], np.ndarray]:
+        noise = np.zeros((n_passes, noise_size(self.online.q_net)), np.float32)
+        if not noise.size:
+            return [], noise
+        return [bind(NoiseSource.draw, NoiseSource.of(self.generator, noise))], noise
 
-@compiled
-def _gradient_step(trainer: Trainer, learning_rate: float) -> float:
-    return gradient_step(unpin(trainer), learning_rate)
+    def _encode(self, rows: np.ndarray, workspace: Workspace) -> Call:
+        inputs = workspace.inputs(n_inputs_of(self.online)).values
+        return bind(Encoding.encode, Encoding.of(self.online.observation_space, rows, inputs))
 
+    def _pass(
+        self, q_net: Any, workspace: Workspace, noise: np.ndarray, gradients: Any = None
+    ) -> _Pass:
+        network = Network(q_net.q_net, n_inputs_of(q_net), workspace, gradients, noise)
+        forward, backward, extractor = network.forward, network.backward, q_net.features_extractor
+        if type(extractor) is RandomFourierFeatures:
+            waves = Waves.of(array_of(extractor.frequencies), network.inputs.values)
+            forward = [bind(Waves.encode, waves), *forward]
+        if q_net.dueling:
+            dueling = Dueling(*(each.reshape(q_net.n_heads, -1) for each in network.outputs))
+            forward = [*forward, bind(Dueling.forward, dueling)]
+            backward = [bind(Dueling.backward, dueling), *backward]
+        shape = q_net.n_heads, -1, workspace.n_samples
+        return _Pass(forward, backward, *(each.reshape(shape) for each in network.outputs))
 
-@compiled
-def _choose(trainer: Trainer, rows: np.ndarray, actions: np.ndarray) -> None:
-    for env in range(len(rows)):
-        actions[env] = greedy_action(unpin(trainer), rows[env : env + 1])
-
-
-@compiled
-def _polyak_update(adam: Adam, tau: float) -> None:
-    polyak_update(adam, tau)
+    def _greedy(self, done: _Pass, forbidden: np.ndarray, actions: np.ndarray) -> list[Call]:
+        outputs, calls = done.outputs[: self.n_actions], []
+        values = outputs.reshape(-1, len(actions))
+        if self.is_categorical:
+            values = np.zeros((self.n_actions, len(actions)), np.float32)
+            atoms, scratch = array_of(self.online.support), np.zeros((2, len(actions)), np.float32)
+            calls = [bind(Expectation.forward, Expectation(outputs, atoms, values, scratch))]
+        return [*calls, bind(Greedy.choose, Greedy(values, forbidden, actions))]

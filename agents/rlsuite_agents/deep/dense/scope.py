@@ -2,94 +2,98 @@
 
 from typing import Any
 
-import torch
+from gymnasium import spaces
 from stable_baselines3.common.preprocessing import get_flattened_obs_dim, is_image_space
-from stable_baselines3.common.torch_layers import FlattenExtractor
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
 from gym_rlsuite import jit
+from rlsuite_agents.deep.dense.heads import CAN_DRAW_NOISE
 from rlsuite_agents.deep.hooks import users_torch_code
 from rlsuite_agents.deep.layers import RandomFourierFeatures
-from rlsuite_agents.deep.networks import DeepQNetwork
-from rlsuite_agents.deep.optimizers import is_adam
+from rlsuite_agents.deep.networks import DeepQNetwork, RainbowNetwork
+from rlsuite_agents.deep.objectives import CategoricalObjective, Objective, TDObjective
+from rlsuite_agents.mlp import network as mlp
+from rlsuite_agents.mlp import optimizers
+from rlsuite_agents.mlp.noisy import NoisyLinear
 
-MOST_WORK = 20_000_000
-"""Weights times batch size. Past it, torch's threads or a GPU are the faster."""
+_NETWORKS = {TDObjective: DeepQNetwork, CategoricalObjective: RainbowNetwork}
 
 
 def work_of(policy: DQNPolicy, batch_size: int) -> int:
     return batch_size * sum(weights.numel() for weights in policy.q_net.parameters())
 
 
-def why_not_dense(policy: DQNPolicy, batch_size: int) -> str | None:
+def n_inputs_of(network: Any) -> int:
+    space, extractor = network.observation_space, network.features_extractor
+    n_waves = len(extractor.frequencies) if type(extractor) is RandomFourierFeatures else 0
+    return int(sum(map(get_flattened_obs_dim, _parts_of(space)))) + 2 * n_waves
+
+
+def why_not_dense(policy: DQNPolicy, objective: Objective) -> str | None:
     if not jit.IS_ENABLED:
         return "NUMBA_DISABLE_JIT is set"
-    online, target = policy.q_net, policy.q_net_target
-    reason = _why_not_plain(online, policy) or _why_not_plain(target, policy)
-    reason = reason or users_torch_code(policy) or _why_not_adam(policy)
-    if reason:
-        return reason
-    shapes = [
-        [each.shape for each in network.state_dict().values()] for network in (online, target)
-    ]
-    addresses = [each.data_ptr() for network in (online, target) for each in network.parameters()]
-    if shapes[0] != shapes[1] or not all(map(torch.equal, online.buffers(), target.buffers())):
+    online, target = networks = policy.q_net, policy.q_net_target
+    if objective.online is not online or objective.target is not target:
+        return "the model's networks are not its policy's"
+    for network in networks:
+        if network.__class__ is not _NETWORKS.get(type(objective)):
+            return f"the network is a {type(network).__name__}"
+        if reason := _why_not_these_features(network, policy) or _why_not_these_layers(network):
+            return reason
+    if _build_of(online) != _build_of(target):
         return "the target network is not built like the online one"
-    if len(set(addresses)) != 4 * len(list(online.q_net)[::2]):
-        return "some weights are shared"
-    if work_of(policy, batch_size) > MOST_WORK:
-        return f"weights times batch_size is over {MOST_WORK:,}"
-    return None
+    weights = list(online.parameters())
+    if not all(each.requires_grad for each in weights):
+        return "some weights are frozen"
+    return users_torch_code(policy) or optimizers.why_unsupported(policy.optimizer, weights)
 
 
-def _why_not_plain(network: Any, policy: DQNPolicy) -> str | None:
-    if network.__class__ is not DeepQNetwork:
-        return f"the network is a {type(network).__name__}"
-    extractor: Any = network.features_extractor
-    space = policy.observation_space
-    is_flat = type(extractor) is FlattenExtractor and type(extractor.flatten) is nn.Flatten
-    if not (is_flat or type(extractor) is RandomFourierFeatures):
-        return f"the features come from a {type(extractor).__name__}"
-    if is_image_space(space):
+def _parts_of(space: spaces.Space) -> list[spaces.Space]:
+    return list(space.values()) if isinstance(space, spaces.Dict) else [space]
+
+
+def _build_of(network: Any) -> Any:
+    shapes = [each.shape for each in network.state_dict().values()]
+    return shapes, bool(network.dueling), mlp.noise_size(network.q_net)
+
+
+def _why_not_these_features(network: Any, policy: DQNPolicy) -> str | None:
+    extractor, space = network.features_extractor, policy.observation_space
+    if (network.observation_space, network.action_space) != (space, policy.action_space):
+        return "the network's spaces are not the policy's"
+    if any(map(is_image_space, _parts_of(space))):
         return "the observations are images"
-    layers: list[Any] = list(network.q_net) if type(network.q_net) is nn.Sequential else []
-    if list(map(type, layers)) != [nn.Linear, nn.ReLU] * (len(layers) // 2) + [nn.Linear]:
-        return "the network is not made of linear layers and ReLUs"
-    width = get_flattened_obs_dim(space)
-    if not is_flat:
-        if extractor.frequencies.shape[1:] != (width,) or not _is_float32(extractor.frequencies):
-            return "the Fourier frequencies have been replaced"
-        width += 2 * len(extractor.frequencies)
-    for layer in layers[::2]:
-        if layer.bias is None or layer.weight.shape != (*layer.bias.shape, width):
-            return "a layer has no bias, or does not fit the one before"
-        width = len(layer.bias)
-    weights = [each for layer in layers[::2] for each in (layer.weight, layer.bias)]
-    if width != policy.action_space.n + bool(network.dueling) or width != network.n_heads:  # type: ignore[attr-defined]
+    kind = type(extractor)
+    if isinstance(space, spaces.Dict):
+        parts = extractor.extractors.items() if kind is CombinedExtractor else []
+        fits = [(key, type(each)) for key, each in parts] == [(key, nn.Flatten) for key in space]
+    elif kind is RandomFourierFeatures:
+        frequencies, width = extractor.frequencies, get_flattened_obs_dim(space)
+        fits = frequencies.shape[1:] == (width,) and mlp.is_plain(frequencies)
+    else:
+        fits = kind is FlattenExtractor and type(extractor.flatten) is nn.Flatten
+    return None if fits else f"the features come from a {kind.__name__}"
+
+
+def _why_not_these_layers(network: Any) -> str | None:
+    layers, is_rainbow = network.q_net, type(network) is RainbowNetwork
+    if type(layers) is not nn.Sequential:
+        return f"the layers are in a {type(layers).__name__}"
+    if is_rainbow and not CAN_DRAW_NOISE:
+        return "this build of NumPy does not export its samplers"
+    if is_rainbow and not (mlp.is_plain(network.support) and len(network.support) > 1):
+        return "the support has been replaced"
+    if network.n_heads != network.action_space.n + bool(network.dueling):
         return "the last layer does not fit the actions"
-    if not all(each.is_contiguous() for each in weights):
-        return "some weights are not contiguous"
+    n_outputs = network.n_heads * (len(network.support) if is_rainbow else 1)
+    if reason := mlp.why_unsupported(layers, n_inputs_of(network), n_outputs):
+        return reason
+    noise_sizes = [mlp.noise_size([each]) for each in layers if type(each) is NoisyLinear]
+    if noise_sizes != (network.noise_sizes if is_rainbow else []):
+        return "the noisy layers have been changed"
+    weights = [each for layer in layers for each in mlp.parameters_of(layer)]
     if list(map(id, weights)) != list(map(id, network.parameters())):
         return "the network has other weights than those of its layers"
-    is_frozen = network is policy.q_net and not all(each.requires_grad for each in weights)
-    if is_frozen or not all(map(_is_float32, weights)):
-        return "some weights are frozen, not float32 or not on the CPU"
-    return None
-
-
-def _is_float32(tensor: torch.Tensor) -> bool:
-    return tensor.dtype == torch.float32 and tensor.is_cpu
-
-
-def _why_not_adam(policy: DQNPolicy) -> str | None:
-    optimizer = policy.optimizer
-    group, *others = optimizer.param_groups
-    is_coupled = group.get("weight_decay") and not group.get("decoupled_weight_decay")
-    if not is_adam(optimizer) or others or is_coupled or group["maximize"]:
-        return "the optimizer is not plain Adam or AdamW"
-    if list(map(id, group["params"])) != list(map(id, policy.q_net.parameters())):
-        return "the optimizer has other weights than the network"
-    if len({float(state["step"]) for state in optimizer.state.values() if state}) > 1:
-        return "the optimizer has moved some weights more often than others"
     return None

@@ -1,4 +1,4 @@
-"""The learner of the torch back end: plain Python, on the stepped loop."""
+"""The learner for the torch back end and for `VecNormalize`: Python, on the stepped loop."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from rlsuite_agents.deep.routine import Routine
 from rlsuite_agents.loops.feeder import unbatch
 
 
-class TorchLearner:
+class PythonLearner:
     """It chooses all sub-environments' actions in one pass, when the last of them has stepped.
 
     Under a `VecNormalize` it acts on normalised observations, and stores the original ones.
@@ -32,7 +32,7 @@ class TorchLearner:
         self._record = backend.bound(_record, 0, 0.0, self.rows[0], False, False)
 
     def start(self, env: int, observation: Any, mask: Any) -> int:
-        self._take(env, observation, is_terminal=False)
+        self._take(env, observation, mask, is_terminal=False)
         return self._begin(env, self.rows[env]) or self._act(env)
 
     def step(
@@ -45,7 +45,7 @@ class TorchLearner:
         truncated: bool,
     ) -> int:
         ended = terminated or truncated
-        self._take(env, observation, ended)
+        self._take(env, observation, mask, ended)
         if self.normalizer:
             reward = float(self.normalizer.old_reward[env])
         row = self.rows[env]
@@ -57,7 +57,8 @@ class TorchLearner:
             fault = self.backend.train(updates)
         return fault or (0 if ended else self._act(env))
 
-    def _take(self, env: int, observation: Any, is_terminal: bool) -> None:
+    def _take(self, env: int, observation: Any, mask: Any, is_terminal: bool) -> None:
+        self.routine.forbidden[env] = False if mask is None else ~mask
         self.packing.write(self.backend.acting_views, env, observation)
         if self.normalizer:
             if is_terminal:

@@ -1,0 +1,57 @@
+"""Action masks as the deep agents keep them: True where an action is *forbidden*.
+
+So an array of zeros, which is what new memory and older files give, allows everything.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gym_rlsuite.jit import kernel
+
+
+@kernel
+def read_mask(mask: np.ndarray | None, forbidden: np.ndarray) -> None:
+    """From an env's mask. One that allows nothing, as after an ending, forbids nothing."""
+    allows_any = False
+    if mask is not None:
+        for action in range(len(forbidden)):
+            allows_any |= mask[action] != 0
+    for action in range(len(forbidden)):
+        forbidden[action] = False
+        if mask is not None:
+            forbidden[action] = allows_any and mask[action] == 0
+
+
+@kernel
+def pack(forbidden: np.ndarray, bits: np.ndarray) -> None:
+    """Eight actions to a byte."""
+    for index in range(len(bits)):
+        byte = 0
+        for action in range(8 * index, min(8 * index + 8, len(forbidden))):
+            byte |= int(forbidden[action]) << (action & 7)
+        if bits[index] != byte:  # pages that are never written take no memory
+            bits[index] = byte
+
+
+@kernel
+def unpack(bits: np.ndarray, forbidden: np.ndarray) -> None:
+    for action in range(len(forbidden)):
+        forbidden[action] = bits[action >> 3] >> (action & 7) & 1
+
+
+def forbidden_by(masks: Any, count: int, n_actions: int) -> np.ndarray:
+    """(count, n_actions), from a user's masks: one for each row, or one for all."""
+    masks = np.asarray(masks, bool)
+    if masks.shape not in ((n_actions,), (1, n_actions), (count, n_actions)):
+        raise ValueError(
+            f"Action masks must have the shape {(n_actions,)} or {(count, n_actions)}, "
+            f"not {masks.shape}"
+        )
+    return np.broadcast_to(~masks & masks.any(axis=-1, keepdims=True), (count, n_actions))
+
+
+def allowed_instead(actions: np.ndarray, scores: np.ndarray, forbidden: np.ndarray) -> np.ndarray:
+    """Each action that is forbidden gives way to the allowed one with the highest score."""
+    best = np.where(forbidden, -np.inf, scores).argmax(axis=1)
+    return np.where(forbidden[np.arange(len(actions)), actions], best, actions)

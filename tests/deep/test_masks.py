@@ -1,0 +1,199 @@
+"""No forbidden action is played, explored, predicted or bootstrapped from."""
+
+import io
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from deep_models import Noise, assert_same, small
+from gymnasium import spaces
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+
+import rlsuite_agents
+from gym_rlsuite import exact
+from rlsuite_agents import PERDoubleDQN, PrioritizedReplayBuffer, Rainbow
+from rlsuite_agents.deep.buffer_file import load_buffer, save_buffer
+
+AGENTS = pytest.mark.parametrize("algorithm", [PERDoubleDQN, Rainbow])
+BOTH = pytest.mark.parametrize("backend", ["dense", "torch"])
+LINE = spaces.Box(-9, 9, (1,))
+
+
+class Strict(Noise):
+    """Its masks are random, and playing a forbidden action fails."""
+
+    def __init__(self, where="info"):
+        super().__init__(spaces.Box(-1, 1, (2,)), spaces.Discrete(11, start=2))
+        self.where, self.played = where, set()
+        if where == "method":
+            self.action_masks = lambda: self.mask
+
+    def masked(self):
+        self.mask = self.np_random.permutation(11) < 3
+        return {"action_mask": self.mask.astype(np.int8)} if self.where == "info" else {}
+
+    def reset(self, **arguments):
+        return super().reset(**arguments)[0], self.masked()
+
+    def step(self, action):
+        assert self.mask[action - 2]
+        self.played.add(int(action))
+        return *super().step(action)[:4], self.masked()
+
+
+class WatchesRollouts(BaseCallback):
+    def _on_step(self):
+        return True
+
+    def _on_rollout_end(self):
+        pass
+
+
+@AGENTS
+@BOTH
+@pytest.mark.parametrize("where", ["info", "method"])
+def test_masks_hold_on_each_loop_and_from_one_to_the_other(algorithm, backend, where):
+    def run(callback):
+        model = small(make_vec_env(lambda: Strict(where), 2), algorithm, backend=backend)
+        for each in (callback, None, callback):
+            model.learn(24, each, reset_num_timesteps=False)
+        assert len(model.env.get_attr("played")[0]) > 6
+        assert not model.replay_buffer.sample(72).next_action_masks.all()
+        return model
+
+    run(None)
+    run(WatchesRollouts())
+
+
+@AGENTS
+def test_a_users_predict_and_rollouts_keep_to_the_masks(algorithm):
+    class Own(algorithm):
+        def predict(self, observation, state=None, episode_start=None, deterministic=False):
+            return super().predict(observation, state, episode_start, deterministic)
+
+        def collect_rollouts(self, env, callback, train_freq, replay_buffer, **_):
+            return super().collect_rollouts(env, callback, train_freq, replay_buffer)
+
+    assert small(Strict(), Own).learn(60)._n_updates > 0
+
+
+@AGENTS
+def test_all_three_loops_give_the_same_bits_on_taxi(algorithm):
+    def run(callback=None, **settings):
+        taxi = gym.make("Taxi-v4", max_episode_steps=15)
+        return small(taxi, algorithm, n_steps=3, **settings).learn(120, callback)
+
+    fused = run(fused=True)
+    assert_same(fused, run(fused=False))
+    assert_same(fused, run(WatchesRollouts()))
+    sample, taxi = fused.replay_buffer.sample(120), gym.make("Taxi-v4").unwrapped
+    states = torch.stack([sample.observations, sample.next_observations]).long().tolist()
+    before, after = (np.array(list(map(taxi.action_mask, each))) for each in states)
+    assert before[range(120), sample.actions[:, 0]].all()
+    np.testing.assert_array_equal(sample.next_action_masks, after)
+
+
+@pytest.mark.parametrize("callback", [None, WatchesRollouts()])
+def test_a_masked_run_resumes_to_the_bit(callback, tmp_path):
+    settings = {"exploration_decay": 0.8, "per_beta": 1}
+    first = small(gym.make("Taxi-v4"), **settings).learn(45, callback)
+    first.save(tmp_path / "model")
+    first.save_replay_buffer(tmp_path / "buffer")
+    second = rlsuite_agents.load(tmp_path / "model", gym.make("Taxi-v4"))
+    second.load_replay_buffer(tmp_path / "buffer")
+    second.learn(35, reset_num_timesteps=False)
+    assert_same(second, small(gym.make("Taxi-v4"), **settings).learn(80))
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("settings", "target"),
+    [({}, 7.3), ({"double_q": False}, 7.3), ({"action_masking": False}, 3.7)],
+)
+def test_a_target_takes_the_best_allowed_action(backend, settings, target):
+    settings |= {"gamma": 0.9, "per_alpha": 1, "learning_rate": 0, "backend": backend}
+    model = small(Noise(LINE), policy_kwargs={"net_arch": []}, **settings)
+    for network, values in ((model.q_net, [1, 5, 2]), (model.q_net_target, [6, 3, 7])):
+        network.q_net[0].bias.data[:] = torch.tensor(values)
+    if "double_q" in settings:
+        model.q_net_target.q_net[0].bias.data[1] = 99
+    model.replay_buffer.add([0], [0], [0], [1], [False], [{"action_mask": [1, 0, 1]}])
+    model.train(1, 1)
+    assert model.replay_buffer.priorities == pytest.approx([target - 1], abs=1e-5)
+
+
+@BOTH
+def test_rainbows_target_takes_the_best_allowed_action(backend):
+    settings = {"gamma": 1, "per_alpha": 1, "learning_rate": 0, "backend": backend, "noise_std": 0}
+    network = {"n_atoms": 2, "v_min": 0, "v_max": 1, "dueling": False}
+    model = small(Noise(LINE), Rainbow, policy_kwargs={"net_arch": []}, **settings, **network)
+    for each in (model.q_net, model.q_net_target):
+        each.q_net[0].bias.data[:] = torch.tensor([0.8, 0.2, 0.1, 0.9, 0.5, 0.5]).log()
+    model.replay_buffer.add([0], [0], [0], [0], [False], [{"action_mask": [1, 0, 1]}])
+    model.train(1, 1)
+    divergence = 0.5 * np.log(0.5 / 0.8) + 0.5 * np.log(0.5 / 0.2)
+    assert model.replay_buffer.priorities == pytest.approx([divergence], abs=1e-5)
+
+
+@AGENTS
+def test_predict_takes_the_best_allowed_action_and_explores_evenly(algorithm):
+    model, states = small(Strict(), algorithm), np.float32(np.linspace([-9, 9], [9, -9], 3000))
+    masks = np.random.default_rng(0).permuted(np.tile(np.arange(11) < 3, (3000, 1)), axis=1)
+    values = model.q_net(torch.from_numpy(states)).detach().numpy()
+    greedy, _ = model.predict(states, deterministic=True, action_masks=masks)
+    np.testing.assert_array_equal(greedy - 2, np.where(masks, values, -np.inf).argmax(axis=1))
+    assert model.predict(states[0], deterministic=True, action_masks=masks[0])[0] == greedy[0]
+    for rate in (0, 1):
+        model.exploration_rate = rate
+        assert masks[range(3000), model.predict(states, action_masks=masks)[0] - 2].all()
+    _, counts = np.unique(model.predict(states, action_masks=masks[0])[0], return_counts=True)
+    assert counts == pytest.approx([1000] * 3, abs=100)
+    with pytest.raises(ValueError, match="shape"):
+        model.predict(states, action_masks=masks[:5])
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_exact_answers_give_the_model_its_masks(deterministic):
+    model, taxi = small("Taxi-v4").learn(40), gym.make("Taxi-v4")
+    for network in (model.q_net, model.q_net_target):
+        network.q_net[-1].bias.data[4] = 99  # a pick-up anywhere else costs 10
+    assert -200.001 < exact.policy_return(taxi, model, deterministic=deterministic) < 8
+
+
+def test_where_masks_go_unused_a_warning_says_so():
+    with pytest.warns(UserWarning, match="ReplayBuffer keeps no action masks"):
+        model = small(Strict(), replay_buffer_class=ReplayBuffer).learn(40)
+    with pytest.warns(UserWarning, match="learned under action masks"):
+        model.predict(np.zeros(2))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("fused", [True, False])
+def test_masks_can_be_switched_off(fused):
+    model = small("Taxi-v4", action_masking=False, fused=fused).learn(60)
+    assert model.replay_buffer.rewards.min() == -10
+    model.predict(3)
+
+
+def test_a_buffers_file_keeps_its_masks():
+    buffer = PrioritizedReplayBuffer(3, LINE, spaces.Discrete(10), n_steps=2)
+    for step in range(5):
+        buffer.add(
+            [step], [step + 1], [0], [0], [False], [{"action_mask": np.arange(10) > 4 + step}]
+        )
+    save_buffer(buffer, file := io.BytesIO())
+    sample = load_buffer(file).sample(3)
+    assert (
+        sample.next_action_masks.sum(dim=1).tolist()
+        == (6 - sample.next_observations[:, 0]).tolist()
+    )
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_older_buffer_allows_every_action(version):
+    buffer = load_buffer(Path(__file__).parents[1] / "files" / f"format-{version}" / "buffer.zip")
+    assert buffer.sample(300).next_action_masks.all()
