@@ -34,6 +34,7 @@ _register("CliffWalking-terminal-v0", "cliff.env:CliffEnv", 1_000, kwargs={"rule
 _register("CliffWalking-classic-v0", "cliff.env:CliffEnv", 1_000, kwargs={"rules": "classic"})
 _register("Maze-v0", "maze.env:MazeEnv", 1_500)
 _register("Maze-continuous-v0", "maze.env:ContinuousMazeEnv", 1_500)
+_register("Maze-random-v0", "maze.random_env:RandomMazeEnv", 1_500)
 _register("Banana-v0", "banana.env:BananaEnv", 300, reward_threshold=13)
 _register("Gridworld-v0", "gridworld.changing:make_gridworld", 10_000)
 for _name, _kwargs in NAMED.items():

@@ -8,6 +8,7 @@ import numpy as np
 import pygame
 
 from gym_rlsuite.maze.dynamics import GOAL_RADIUS, MOVES, STEP_LENGTH
+from gym_rlsuite.maze.geometry import outline_of
 from gym_rlsuite.rendering import legend, paint
 from gym_rlsuite.rendering.controls import Direction
 from gym_rlsuite.rendering.viewer import Viewer
@@ -34,7 +35,7 @@ class MazeViewer(Viewer):
         return super().status() | {"To goal": f"{self.env.info()['distance']:.2f}"}
 
     def draw_background(self, surface: pygame.Surface) -> pygame.Surface | None:
-        maze, outline = self.env.maze, list(map(_pixel, self.env.geometry.walls[0]))
+        maze, outline = self.env.maze, list(map(_pixel, outline_of(self.env.maze)))
         surface.fill(_FLOOR)
         key = self._draw_overlay(surface)
         # The rock goes on top, with a hole in it, so that no cell of the map spills over a wall.
@@ -103,6 +104,24 @@ class ContinuousMazeViewer(MazeViewer):
         if array.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
         return array
+
+
+class RandomMazeViewer(MazeViewer):
+    key_map: Mapping[Direction, Any] = {(dx, -up): action for action, (dx, up) in enumerate(MOVES)}
+    _start: tuple[float, float] | None = None
+
+    def position_of(self, state: np.ndarray) -> np.ndarray:
+        return state[:2]
+
+    def frame(self) -> np.ndarray:
+        if self._start != (start := self.env.maze.start):  # no two mazes share one
+            self._start = start
+            self.trail.clear()
+            self.redraw_background()
+        return super().frame()
+
+    def _checked_overlay(self, name: str, array: np.ndarray) -> np.ndarray:
+        raise ValueError("A maze that changes with each episode takes no overlays")
 
 
 def _pixel(position: Any) -> pygame.Vector2:

@@ -123,14 +123,14 @@ def cart_pole_twin(env: Any) -> Twin | str:
         return f"kinematics_integrator is {env.kinematics_integrator!r}"
     if env._sutton_barto_reward:
         return "sutton_barto_reward is on"
-    return _if_it_fits(ClassicControlTwin(env, CartPoleDynamics), 4, 2)
+    return if_it_fits(ClassicControlTwin(env, CartPoleDynamics), 4, 2)
 
 
 def mountain_car_twin(env: Any) -> Twin | str:
-    return _if_it_fits(ClassicControlTwin(env, MountainCarDynamics), 2, 3)
+    return if_it_fits(ClassicControlTwin(env, MountainCarDynamics), 2, 3)
 
 
-def _if_it_fits(twin: Twin, size: int, n_actions: int) -> Twin | str:
+def if_it_fits(twin: Twin, size: int, n_actions: int) -> Twin | str:
     space = twin.env.observation_space
     fits = (space.shape, space.dtype) == ((size,), np.float32) and twin.has_actions(n_actions)
     return twin if fits else "its spaces have been changed"

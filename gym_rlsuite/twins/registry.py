@@ -5,11 +5,12 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium import spaces
-from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
+from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv, MountainCarEnv
 from gymnasium.envs.toy_text import BlackjackEnv, CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.stock import replaced_method
+from gym_rlsuite.twins.acrobot import acrobot_twin
 from gym_rlsuite.twins.blackjack import blackjack_twin
 from gym_rlsuite.twins.classic_control import cart_pole_twin, mountain_car_twin
 from gym_rlsuite.twins.proof import first_difference
@@ -23,6 +24,7 @@ _KERNEL_METHODS = (*_METHODS, "observation", "checked_action")
 _TWINS: dict[type, tuple[MakeTwin, list[Any] | None]] = {
     **dict.fromkeys((FrozenLakeEnv, CliffWalkingEnv, TaxiEnv), (toy_text_twin, None)),
     BlackjackEnv: (blackjack_twin, None),
+    AcrobotEnv: (acrobot_twin, None),
     CartPoleEnv: (cart_pole_twin, None),
     MountainCarEnv: (mountain_car_twin, None),
 }

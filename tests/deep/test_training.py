@@ -46,6 +46,7 @@ def short_banana(**arguments):
         (lambda: "CartPole-v1", {"train_freq": (2, "episode"), "gradient_steps": 5, "tau": 0.1}),
         (short_banana, {"dueling": True, "loss": "squared", "exploration_decay": 0.9}),
         (lambda: "FrozenLake-v1", {"prioritized_replay": False}),
+        (lambda: gym.make("Acrobot-v1", max_episode_steps=9), {}),
         (short_banana, {"algorithm": Rainbow, "n_atoms": 5}),
         (lambda: make_vec_env("CartPole-v1", 2), {"algorithm": Rainbow}),
         (lambda: "Racetrack-L-harsh-v0", {"double_q": False}),

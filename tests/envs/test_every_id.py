@@ -18,7 +18,7 @@ CASES["Banana-pixels"] = "Banana-v0", {"observation": "pixels"}
 CASES["Bandit-drifting"] = "Bandit-v0", {"bandit_seed": None, "drift": 0.1}
 CASES["Gridworld-changing"] = "Gridworld-blocking-v0", {"change_step": 20}
 DISCRETE_IDS = [env_id for env_id in ENV_IDS if "continuous" not in env_id]
-NO_TABLE = ("Banana", "Bandit", "Gridworld-blocking", "Gridworld-shortcut")
+NO_TABLE = ("Banana", "Maze-random", "Bandit", "Gridworld-blocking", "Gridworld-shortcut")
 FINITE_IDS = [env_id for env_id in DISCRETE_IDS if not env_id.startswith(NO_TABLE)]
 ENDLESS = ("Gridworld-jumps", "CarRental", "Forest", "RiverSwim", "AccessControl")
 

@@ -28,6 +28,10 @@ def pump(state, rng):
     return 2 * int(state[1] > 0) if rng.random() < 0.9 else 1
 
 
+def swing(state, rng):
+    return 2 * int(state[3] > 0) if rng.random() < 0.9 else 1
+
+
 def balance(state, rng):
     """Keep the pole up for long, so that a last-bit difference has time to grow."""
     return int(state[2] + state[3] + rng.normal(0, 0.3) > 0)
@@ -40,6 +44,7 @@ def balance(state, rng):
         ("CartPole-v1", {}, {"gravity": 15.0, "length": 0.8, "force_mag": 7}, balance),
         ("MountainCar-v0", {}, {}, pump),
         ("MountainCar-v0", {"goal_velocity": 0.02}, {"gravity": 0.002}, pump),
+        ("Acrobot-v1", {}, {"LINK_MASS_2": 0.9, "LINK_COM_POS_1": 0.45, "MAX_VEL_2": 7}, swing),
         ("FrozenLake-v1", {}, {}, None),
         ("FrozenLake-v1", {"map_name": "8x8", "is_slippery": False}, {}, None),
         ("CliffWalking-v1", {}, {}, None),
@@ -53,14 +58,16 @@ def test_a_compiled_twin_follows_gymnasium_to_the_bit(env_id, kwargs, changes, p
     vars(env).update(changes)
     env.reset(seed=3)
     twin, generator, rng = twin_of(env), np.random.default_rng(3), np.random.default_rng(4)
-    state, stream, out = twin.read(), Stream.of(generator), np.zeros(4, np.float32)
+    state, stream, out = twin.read(), Stream.of(generator), np.zeros(6, np.float32)
     twin.dynamics.reset(state, stream)
     compared = slice(None if policy else 1)
     endings = 0
     for _ in range(3000):
         action = policy(state, rng) if policy else int(rng.integers(env.action_space.n))
         observation, reward, terminated, _, info = env.step(action)
-        seen, *ours = step_and_observe(twin.dynamics, state, action, stream, out[: len(state)])
+        seen, *ours = step_and_observe(
+            twin.dynamics, state, action, stream, out[: np.size(observation)]
+        )
         assert np.array_equal(seen, observation)
         assert ours == [reward, terminated]
         if terminated:

@@ -22,6 +22,7 @@ COMPILED_GYMNASIUM_IDS = (
     "Taxi-v4",
     "CartPole-v1",
     "MountainCar-v0",
+    "Acrobot-v1",
 )
 
 _GRID_ARGUMENTS = ("track", "map", "desc")
