@@ -94,7 +94,7 @@ def test_a_state_that_is_written_is_the_one_the_env_goes_on_from(env_id):
         ("CartPole-v1", {"kinematics_integrator": "semi-implicit"}, "kinematics_integrator"),
         ("CartPole-v1", {"_sutton_barto_reward": True}, "sutton_barto_reward"),
         ("Taxi-v4", {"fickle_passenger": True}, "fickle_passenger"),
-        ("Acrobot-v1", {}, "no compiled model"),
+        ("Acrobot-v1", {"torque_noise_max": 0.1}, "torque_noise_max"),
         ("Maze-v0", {"step": print}, r"step\(\) has been replaced"),
     ],
 )
