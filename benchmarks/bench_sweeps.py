@@ -1,5 +1,7 @@
 """What `compare` adds to bare training, how it scales over cores, and whether memory stays flat."""
 
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -36,6 +38,16 @@ def sweep_seconds(jobs: int, seeds: int = SEEDS, steps: int = STEPS) -> float:
         return time.perf_counter() - began
 
 
+def command_seconds(seeds: int) -> float:
+    """Of runs of 1,000 steps, as a user waits for them: with the imports, tables and report."""
+    program = [sys.executable, "-c", "from rlsuite_train.cli import main; main()"]
+    line = f"compare FrozenLake-v1 --algo q-learning --steps 1000 --seeds {seeds} --jobs 1"
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        subprocess.run([*program, *line.split()], cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - began
+
+
 def memory_growth() -> float:
     """From the 100th run of a sweep to its 600th."""
 
@@ -60,3 +72,6 @@ def rows() -> Iterator[Row]:
     yield Row(
         "compare, memory after 600 runs over that after 100", "x", memory_growth(), target=1.1
     )
+    command_seconds(20)  # which compiles
+    ratio = command_seconds(2_000) / command_seconds(20)
+    yield Row("compare, 2,000 seeds of 1,000 steps, over the time of 20", "x", ratio, target=1.3)

@@ -1,5 +1,7 @@
 """RiverSwim, which never ends, as a user would write it: as a table, and as a plain env."""
 
+import math
+
 import gymnasium as gym
 import numpy as np
 
@@ -25,6 +27,8 @@ class RiverTable(FiniteEnv):
 
 
 class RiverPlain(gym.Env):
+    """It computes with its draw, so it has no table."""
+
     def __init__(self):
         self.observation_space, self.action_space = gym.spaces.Discrete(6), gym.spaces.Discrete(2)
 
@@ -35,7 +39,8 @@ class RiverPlain(gym.Env):
 
     def step(self, action):
         reward, thresholds = R[self.state, action], P[action, self.state].cumsum()
-        self.state = int(thresholds[:-1].searchsorted(self.np_random.random(), "right"))
+        draw = self.np_random.random()
+        self.state = int(thresholds[:-1].searchsorted(math.sqrt(draw) ** 2, "right"))
         return self.state, reward, False, False, {}
 
 

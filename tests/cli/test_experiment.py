@@ -13,11 +13,12 @@ from gym_rlsuite import exact
 from gym_rlsuite.registry import ENV_IDS
 from rlsuite_agents.loops.rollout import EPISODE
 from rlsuite_train import presets
-from rlsuite_train.algorithms import ALGORITHMS
+from rlsuite_train.algorithms import ALGORITHMS, algorithm
 from rlsuite_train.episodes import EpisodeRecorder, solved_after
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.options import parse_value
-from rlsuite_train.scoring import STEP_CAP, score
+from rlsuite_train.sampling import STEP_CAP
+from rlsuite_train.scoring import score
 from rlsuite_train.settings import merged
 
 
@@ -80,7 +81,7 @@ def test_later_patterns_go_over_earlier_ones(monkeypatch, tmp_path):
 def fits(algo, env):
     if algo in ("sac", "tqc") or isinstance(env.action_space, gym.spaces.Box):
         return algo in ("sac", "tqc", "ppo") and isinstance(env.action_space, gym.spaces.Box)
-    return exact.has_model(env) or ALGORITHMS[algo].family in ("linear", "network")
+    return exact.has_model(env) or "TabularPolicy" not in algorithm(algo).maker.policy_aliases
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
@@ -89,7 +90,7 @@ def test_every_preset_builds_a_model_that_plays_on_the_bare_env(algo):
     ids = [each for each in ENV_IDS if not each.startswith("Racetrack-") or "L-harsh" in each]
     for env_id in [*ids, "CartPole-v1", "MountainCar-v0"]:
         env = gym.make(env_id)
-        is_too_wide = ALGORITHMS[algo].family == "linear" and env_id == "Banana-v0"
+        is_too_wide = algo.startswith("linear") and env_id == "Banana-v0"
         if fits(algo, env) and not is_too_wide:
             experiment = Experiment.create(env_id, algo)
             assert len(experiment.callbacks()) == len(experiment.training_callbacks)
@@ -152,13 +153,17 @@ def test_the_recorder_holds_bin_means_whatever_the_chunks(seed):
     episodes["return"] = (
         random.normal(size=len(episodes)) + np.linspace(0, 4, len(episodes))
     ).round(6)
-    episodes["step"] = np.arange(len(episodes)) * 3
+    episodes["length"] = random.integers(1, 99, len(episodes))
+    episodes["step"] = episodes["length"].cumsum()
     whole, chunked = EpisodeRecorder(2.5, most_rows=16), EpisodeRecorder(2.5, most_rows=16)
     whole.add(episodes)
     for chunk in np.split(episodes, np.sort(random.integers(len(episodes), size=60))):
         chunked.add(chunk)
     table = chunked.table()
-    np.testing.assert_equal(table, whole.table())
+    assert (table.tobytes(), chunked.mean_return()) == (
+        whole.table().tobytes(),
+        whole.mean_return(),
+    )
     bins = np.split(episodes, table["episode"][:-1])
     assert 8 < len(bins) <= 16
     assert table["return"] == pytest.approx([each["return"].mean() for each in bins])

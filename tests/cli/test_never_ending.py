@@ -14,7 +14,8 @@ from rivers import PLAIN, TABLE
 from rlsuite_agents import QLearning, ValueIteration
 from rlsuite_train import compare
 from rlsuite_train.runs.folder import open_run
-from rlsuite_train.scoring import STEP_CAP, never_ends, score
+from rlsuite_train.sampling import STEP_CAP
+from rlsuite_train.scoring import never_ends, score
 
 LEFT, RIGHT = np.zeros(6, int), np.ones(6, int)
 BEST = rivers.values(RIGHT, 0.9)[0]

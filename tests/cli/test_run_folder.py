@@ -70,7 +70,7 @@ def test_only_the_user_can_name_a_path():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"algo": "os:system"}, "Unknown algorithm"),
+        ({"algo": "os.system"}, "Unknown algorithm"),
         ({"algo": "q-learning"}, "holds a SARSA model"),
         ({"wrappers": {"os:system": {}}}, "Unknown wrapper"),
         ({"settings": 3}, "no settings"),

@@ -1,6 +1,7 @@
 """Sampled figures: fresh episodes, and intervals that hold the truth as often as they claim."""
 
 import json
+import math
 from pathlib import Path
 
 import gymnasium as gym
@@ -26,7 +27,7 @@ class Coin(gym.Env):
         return 0, {}
 
     def step(self, action):
-        wins = self.np_random.random() < 0.3
+        wins = math.exp(self.np_random.random()) < math.exp(0.3)  # so that it has no table
         return 0, float(wins), True, False, {"is_success": wins}
 
 
@@ -67,8 +68,9 @@ def test_a_rare_payoff_is_bounded_as_its_rate_is():
 
 
 def test_a_few_episodes_get_no_interval():
-    np.save("stick.npy", np.zeros((32, 11, 2), int))  # so every episode has one step
-    assert "an interval takes 20" in rlsuite("evaluate stick.npy --env Blackjack-v1 --episodes 19")
+    np.save("left.npy", np.zeros(6, int))
+    line = "evaluate left.npy --env rivers:RiverPlain-v0 --env-arg max_episode_steps=1"
+    assert "an interval takes 20" in rlsuite(f"{line} --episodes 19")
 
 
 def test_equal_returns_get_no_interval():
@@ -117,12 +119,12 @@ def test_a_comparison_samples_afresh_and_bounds_its_success_rate(coin, monkeypat
 
 
 def test_a_point_that_cannot_be_scored_costs_no_training(no_pictures, monkeypatch):
-    whole, real = train("FrozenLake-v1 --algo sarsa --steps 5000", "whole"), scoring.score
+    whole, real = train("FrozenLake-v1 --algo sarsa --steps 5000", "whole"), scoring.Scorer.score
 
-    def fragile(env, model, *rest):
-        return real(env, model, *rest) if model.num_timesteps > 2_000 else 1 / 0
+    def fragile(self, model, *rest):
+        return real(self, model, *rest) if model.num_timesteps > 2_000 else 1 / 0
 
-    monkeypatch.setattr(scoring, "score", fragile)
+    monkeypatch.setattr(scoring.Scorer, "score", fragile)
     assert train("FrozenLake-v1 --algo sarsa --steps 5000")["mean_return"] == whole["mean_return"]
     rows = pd.read_csv("run/progress.csv")
     assert rows["greedy/return"].isna().tolist() == [True, True, False, False, False]

@@ -180,7 +180,7 @@ gym.register("Corner-v0", Corner)"""
         summary = train("own_envs:Corner-v0 --algo q-learning --steps 200")
     finally:
         del gym.registry["Corner-v0"], sys.modules["own_envs"]
-    assert (summary["mean_return"], summary["exact"]) == (1, False)
+    assert (summary["mean_return"], summary["exact"]) == (1, True)
     assert Path("run/values.png").exists()
     assert not Path("run/playback.gif").exists()
 

@@ -161,3 +161,14 @@ def test_an_infinite_optimum_is_refused_before_any_training():
     with pytest.raises(ValueError, match="gamma below 1"):
         model.learn(20_000, RegretCallback(gym.make(rivers.TABLE)))
     assert model.num_timesteps == 0
+
+
+def test_hidden_state_leaves_the_return_exact_and_the_regret_unknown():
+    env = gym.make("ShortCorridor-v0", max_episode_steps=20)
+    model = QLearning("TabularPolicy", env, seed=0, fused=False)
+    with pytest.warns(UserWarning, match="the regret is NaN"):
+        model.learn(10, callback := RegretCallback(env, 10))
+    assert callback.best.expected_return == -20
+    assert np.isnan(callback.best.regret)
+    with pytest.raises(exact.HiddenState):
+        model.learn(10, RegretCallback(env, 10, target_regret=1))

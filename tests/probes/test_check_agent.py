@@ -84,11 +84,11 @@ def test_a_network_that_needs_vectors_gets_them_and_its_bug_is_named():
         (partial(Tabular, off_policy=False), False),
         (Neural, True),
         (Racer, True),
-        (ours("QLearning", "TabularPolicy"), True),
+        (rlsuite_agents.QLearning, True),
         (ours("ExpectedSARSA", "TabularPolicy", exploration="softmax"), False),
-        (ours("MonteCarlo", "TabularPolicy"), False),
-        (ours("LinearSARSA", "LinearPolicy"), False),
-        (ours("PERDoubleDQN", "MlpPolicy", learning_rate=3e-3, target_update_interval=100), True),
+        (rlsuite_agents.MonteCarlo, False),
+        (rlsuite_agents.LinearSARSA, False),
+        (rlsuite_agents.PERDoubleDQN, True),
     ],
 )
 def test_a_sound_agent_passes_every_probe(factory, off_policy, capsys):
@@ -97,10 +97,17 @@ def test_a_sound_agent_passes_every_probe(factory, off_policy, capsys):
 
 
 def test_stock_ppo_raises_no_false_alarm():
-    def factory(env, gamma, seed):
-        return PPO("MlpPolicy", env, 0.01, 100, 100, 4, gamma, seed=seed, device="cpu")
+    assert len(having("passed", check_agent(PPO, steps=400))) == 8
 
-    assert len(having("passed", check_agent(factory, steps=400))) == 8
+
+def test_a_tabular_agent_of_ones_own_is_taken_as_it_is():
+    class Endless(rlsuite_agents.TabularAgent):
+        def update(self, step):
+            target = step.reward + self.gamma * step.next_q.max()
+            pair = step.state, step.action
+            self.q_table[pair] += step.step_size * (target - self.q_table[pair])
+
+    assert having("failed", run_probes(Endless, steps=500)) == ["termination"]
 
 
 def test_probes_that_do_not_apply_are_skipped_with_the_reason():
@@ -164,4 +171,4 @@ def test_the_command_finds_a_module_in_the_current_folder(tmp_path, monkeypatch)
     )
     assert "Did you mean 'make_agent'" in rlsuite("check homework:make_agnet", 1)
     assert "No module named 'homewrok'" in rlsuite("check homewrok:make_agent", 1)
-    assert "MODULE:FACTORY" in rlsuite("check homework", 1)
+    assert "MODULE:CLASS" in rlsuite("check homework", 1)

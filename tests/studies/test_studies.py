@@ -1,18 +1,12 @@
 import re
 from pathlib import Path
 
-import gymnasium as gym
-import numpy as np
 import pytest
 from command_line import rlsuite
-from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
-from stable_baselines3.common.monitor import Monitor
 
-from rlsuite_agents import SARSA, ExpectedSARSA, QLearning
+from rlsuite_train.statistics import Interval
 from rlsuite_train.studies import STUDIES, cliff
-from rlsuite_train.studies.short_runs import mean_returns
-
-TEXTBOOK = {"gamma": 1, "exploration_initial_eps": 0.1, "exploration_final_eps": 0.1}
+from rlsuite_train.studies.analysis import agreement
 
 
 @pytest.fixture
@@ -53,7 +47,10 @@ def test_on_the_cliff_q_learning_falls_and_sarsa_does_not(reproduce):
 
 
 def test_on_racetrack_the_optimum_beats_value_iteration_which_beats_q_learning(reproduce):
-    ((optimum, planned, published, learned, *_),) = figures_in(reproduce("racetrack"), "L-mild")
+    printed = reproduce("racetrack")
+    ((optimum, planned, _, published),) = figures_in(printed, "L-mild, value-iteration")
+    ((_, learned, *_),) = figures_in(printed, "L-mild, q-learning")
+    assert "No, ours is higher. Its test is easier" in printed
     assert published < optimum <= planned < optimum + 0.5 < learned
 
 
@@ -103,16 +100,11 @@ def test_an_unknown_study_gets_the_nearest():
     assert "Did you mean 'cliff'?" in rlsuite("reproduce clif", exit_code=1)
 
 
-@pytest.mark.parametrize("agent", [QLearning, SARSA, ExpectedSARSA])
-def test_a_short_run_is_an_ordinary_one_and_each_starts_afresh(agent):
-    def model(env):
-        return agent("TabularPolicy", env, 0.5, seed=3, **TEXTBOOK)
-
-    env = Monitor(gym.make("CliffWalking-classic-v0", max_episode_steps=-1))
-    model(env).learn(10**7, StopTrainingOnMaxEpisodes(30))
-    means = mean_returns(model(gym.make("CliffWalking-classic-v0", max_episode_steps=-1)), 200, 30)
-    assert means[0] == pytest.approx(np.mean(env.get_episode_rewards()))
-    assert means[100:].mean() < -100  # a table that was kept would earn about -50
+def test_a_published_figure_agrees_only_if_our_interval_reaches_it():
+    ours = Interval(5, 4, 6)
+    assert agreement(ours, 5.9, 7, "Why.") == "Yes"
+    assert agreement(ours, 6.1, 7, "Why.") == "No, ours is lower. Why."
+    assert agreement(ours, 3, 3, "Why.") == "No, ours is higher. Why."
 
 
 def test_the_cliffs_window_counts_a_tick_for_each_reset():

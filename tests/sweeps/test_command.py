@@ -1,33 +1,33 @@
 import base64
 import html.parser
 import math
-from functools import partial
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
 import pandas as pd
+import pytest
 from command_line import rlsuite
 from matplotlib.figure import Figure
 from PIL import Image
 
-from rlsuite_train import compare
-from rlsuite_train.statistics import Interval
+from rlsuite_train import Contender, compare
 from rlsuite_train.sweeps import charts
 from rlsuite_train.sweeps.method import method_section
-from rlsuite_train.sweeps.report import result_section, title_of
+from rlsuite_train.sweeps.report import result_section, short_page, title_of
 from rlsuite_train.sweeps.routes import route_charts
 
 
 class Report(html.parser.HTMLParser):
     def __init__(self, folder):
         super().__init__()
-        self.tags, self.sources, self.text = set(), [], ""
+        self.tags, self.sources, self.alts, self.text = set(), [], [], ""
         self.feed(Path(folder, "report.html").read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.sources += [value for name, value in attributes if name == "src"]
+        self.alts += [value for name, value in attributes if name == "alt"]
 
     def handle_data(self, data):
         self.text += data
@@ -44,13 +44,13 @@ def test_the_report_says_who_is_better_and_who_cannot_be_told_apart():
     )
     report = Report("out")
     for text in (printed, report.text):
-        assert (
-            "q-learning does better than sarsa. q-learning and again cannot be told apart" in text
-        )
+        assert re.search(r"q-learning does better than sarsa, by [\d.]+ \(95% interval", text)
+        assert "q-learning and again cannot be told apart" in " ".join(text.split())
+    assert "q-learning goes from " in report.alts[0]
     runs = pd.read_csv("out/runs.csv")
     assert list(runs)[:6] == ["algo", "gamma", "seed", "step", "episode", "return"]
     assert len(runs) == 3 * 2 * 16 * 10
-    assert "Optimum, -13" in report.chart_texts(0)
+    assert "Optimum, \N{MINUS SIGN}13" in report.chart_texts(0)
     assert "The goal is reached on 8 of 8 seeds, in 13 steps." in report.text
     names = ["greedy", "training", "seeds", "sensitivity-1", "route-1", "route-2", "route-3"]
     assert len(report.sources) == len(names)
@@ -66,7 +66,7 @@ def test_the_method_names_the_track_file_and_gives_the_defaults_too():
     method = method_section(found)
     assert title_of(found) == "sarsa on Racetrack-v0, mine.txt"
     assert "with track=mine.txt." in method.paragraphs[-1]
-    assert method.listings == [("mine.txt", "S..\n..F")]
+    assert method.grids == [("mine.txt", "S..\n..F")]
     [(_, chosen, defaults)] = method.tables[1].rows
     assert "gamma=0.5" in chosen
     assert "exploration_final_eps=0.1" in defaults
@@ -164,12 +164,50 @@ def test_a_seed_that_never_finishes_is_counted_and_marked():
     found = compare("CliffWalking-v1", ["q-learning", "sarsa"], steps=5_000, seeds=4, points=2)
     found.finals["return"] = [-13] * 4 + [-17, -math.inf, -15, -math.inf]
     assert "may never finish on 2 of 4 seeds of sarsa" in result_section(found).paragraphs[1]
-    line = charts.Line([1, 2, 3], Interval(*np.array([[-math.inf, -20, -15]] * 3)), {"color": "r"})
-    for draw, places in [
-        (partial(charts.draw_seeds, found), [0.9375, 1.1875]),
-        (partial(charts.draw_lines, {"a": line}, ("Steps", "Return"), -13), [1]),
-    ]:
-        draw(fig := Figure())
-        (marks,) = [each for each in fig.axes[0].lines if each.get_marker() == "v"]
-        assert list(marks.get_xdata()) == places
-        assert fig.legends[0].texts[-1].get_text() == "May never finish"
+    charts.seed_chart(found, ["q-learning", "sarsa"]).draw(ax := Figure().add_subplot())
+    (marks,) = [each for each in ax.lines if each.get_marker() == "v"]
+    assert list(marks.get_xdata()) == pytest.approx([0.775, 0.925])
+    assert ax.get_legend().texts[-1].get_text() == "May never finish"
+
+
+def test_tables_are_sorted_with_even_digits_and_the_headline_gives_the_margin():
+    found = compare("FrozenLake-v1", dict.fromkeys("ab", "sarsa"), steps=10, seeds=3, points=1)
+    found.finals["return"] = [1, 2, 3, 110, 112, 111.5]
+    _, result, differences = short_page(found).sections
+    # The differences are 109, 110 and 108.5, so t gives 109.17 plus or minus 1.90.
+    assert result.paragraphs[0] == "b does better than a, by 109.2 (95% interval 107.3 to 111.1)."
+    assert [row[:3] for row in result.tables[0].rows] == [
+        ("b", "111.2", "108.6 to 113.8"),
+        ("a", "2.0", "-0.5 to 4.5"),
+    ]
+    assert differences.tables[0].rows == [("b minus a", "109.2", "107.3 to 111.1", "b is better")]
+
+
+def test_the_methods_command_makes_the_same_sweep(no_report):
+    features = {"kind": "bins", "bins": 4, "low": [-1], "high": [16]}
+    agents = {"it's a:b": Contender("linear-q", {"features": features}), "sarsa": "sarsa"}
+    options = {"env_args": {"is_slippery": False}, "episodes": 5, "first_seed": 3, "preset": False}
+    grid = {"exploration": ["softmax", "epsilon-greedy"], "learning_rate": [1e-5]}
+    found = compare("FrozenLake-v1", agents, grid=grid, seeds=2, **options, out="out")
+    method = method_section(found)
+    command = method.listings[0][1].replace("\\\n", "").removeprefix("rlsuite ")
+    assert "8 of 8 runs were already finished" in rlsuite(f"{command} --out out")
+    assert method.tables[0].rows[0][1] == "linear-q"
+    assert "Bins" in method.tables[0].rows[0][2]
+    assert method.tables[1].rows[0][1:3] == ("exploration", "softmax, epsilon-greedy")
+
+
+def test_what_the_command_cannot_say_is_given_as_a_call():
+    def nothing(env, model):
+        return {}
+
+    agents = [Contender("sarsa", {"gamma": 0.5}, preset=False)]
+    found = compare("FrozenLake-v1", agents, steps=300, seeds=2, measure=nothing)
+    assert eval(found.repeat).sweep.to_json() == found.sweep.to_json()
+
+
+def test_a_notebook_shows_the_verdict_and_curves_with_names_as_text():
+    cell = compare("FrozenLake-v1", {"<b>": "sarsa"}, steps=300, seeds=2)._repr_html_()
+    assert "&lt;b&gt; reaches a mean return" in cell
+    assert "<b>" not in cell
+    assert cell.count("<img") == 2

@@ -7,7 +7,7 @@ from scipy import stats
 
 from rlsuite_train import compare
 from rlsuite_train.statistics import Interval, difference, interval
-from rlsuite_train.sweeps.page import interval_text
+from rlsuite_train.sweeps.wording import interval_text
 
 INF = math.inf
 

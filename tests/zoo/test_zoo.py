@@ -10,16 +10,16 @@ import pytest
 
 import rlsuite_agents
 from gym_rlsuite import exact
-from rlsuite_train.algorithms import ALGORITHMS
+from rlsuite_train.algorithms import ALGORITHMS, algorithm
 from rlsuite_train.presets import preset_for
 
 yaml = pytest.importorskip("yaml")
 
 CLIFF = "CliffWalking-classic-v0"
 LEARNERS = {
-    name: {"tabular": CLIFF, "linear": "CartPole-v1", "network": "CartPole-v1"}[each.family]
-    for name, each in ALGORITHMS.items()
-    if not each.is_stock and each.family != "planner"
+    name: CLIFF if "TabularPolicy" in each.maker.policy_aliases else "CartPole-v1"
+    for name in ALGORITHMS
+    if (each := algorithm(name)).is_ours and not each.is_planner
 }
 SHORT = "-n 600 --eval-freq 300 --eval-episodes 1 --save-freq 300 --seed 0"
 COMMANDS = {

@@ -4,9 +4,9 @@ import pkgutil
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlsuite_train.sweeps.api import Comparison, Contender, compare
+    from rlsuite_train.sweeps.api import Benchmark, Comparison, Contender, compare
 
-__all__ = ["Comparison", "Contender", "compare"]
+__all__ = ["Benchmark", "Comparison", "Contender", "compare"]
 
 
 def __getattr__(name: str) -> Any:

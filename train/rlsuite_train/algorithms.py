@@ -1,52 +1,130 @@
-"""The algorithms that the command knows, a line each. Each has a file in `presets/` too."""
+"""The algorithms that the command knows by name, and what the class of any agent says of it."""
 
+import inspect
 import pkgutil
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from gym_rlsuite import checks
+from gym_rlsuite.stock import is_library
+from rlsuite_train.own_code import Objects, name_for, resolve
+
+ALGORITHMS = {
+    "q-learning": "rlsuite_agents:QLearning",
+    "sarsa": "rlsuite_agents:SARSA",
+    "expected-sarsa": "rlsuite_agents:ExpectedSARSA",
+    "double-q": "rlsuite_agents:DoubleQLearning",
+    "dyna-q": "rlsuite_agents:DynaQ",
+    "monte-carlo": "rlsuite_agents:MonteCarlo",
+    "prioritized-sweeping": "rlsuite_agents:PrioritizedSweeping",
+    "reinforce": "rlsuite_agents:Reinforce",
+    "differential-sarsa": "rlsuite_agents:DifferentialSARSA",
+    "td-prediction": "rlsuite_agents:TDPrediction",
+    "mc-prediction": "rlsuite_agents:MonteCarloPrediction",
+    "value-iteration": "rlsuite_agents:ValueIteration",
+    "policy-iteration": "rlsuite_agents:PolicyIteration",
+    "linear-q": "rlsuite_agents:LinearQLearning",
+    "linear-sarsa": "rlsuite_agents:LinearSARSA",
+    "linear-ac": "rlsuite_agents:LinearActorCritic",
+    "per-ddqn": "rlsuite_agents:PERDoubleDQN",
+    "rainbow": "rlsuite_agents:Rainbow",
+    "dqn": "stable_baselines3:DQN",
+    "ppo": "stable_baselines3:PPO",
+    "a2c": "stable_baselines3:A2C",
+    "qrdqn": "sb3_contrib:QRDQN",
+    "trpo": "sb3_contrib:TRPO",
+    "sac": "stable_baselines3:SAC",
+    "tqc": "sb3_contrib:TQC",
+}
+"""Each may have a file in `presets/` too."""
 
 
 class Algorithm(NamedTuple):
-    path: str
-    family: Literal["tabular", "planner", "linear", "network"]
+    maker: Any  # an SB3 algorithm's class, or whatever makes a plain agent
 
-    def load(self) -> Any:
-        """The class."""
-        return pkgutil.resolve_name(self.path)
+    def extends(self, base: str) -> bool:
+        return inspect.isclass(self.maker) and issubclass(self.maker, pkgutil.resolve_name(base))
 
     @property
-    def class_name(self) -> str:
-        return self.path.partition(":")[2]
+    def is_ours(self) -> bool:
+        """One of our agents, or a subclass of one."""
+        return self.extends("rlsuite_agents.core.agent:Agent")
+
+    @property
+    def is_plain(self) -> bool:
+        """It has only `learn` and `predict`, and cannot be saved."""
+        return not self.extends("stable_baselines3.common.base_class:BaseAlgorithm")
 
     @property
     def is_stock(self) -> bool:
-        """Whether it comes from Stable-Baselines3 or sb3-contrib, whose files hold pickles."""
-        return not self.path.startswith("rlsuite_agents")
+        """Any other SB3 algorithm. Its files hold pickles."""
+        return not (self.is_ours or self.is_plain)
+
+    @property
+    def is_planner(self) -> bool:
+        return self.extends("rlsuite_agents.planning.agent:PlanningAgent")
+
+    @property
+    def has_network(self) -> bool:
+        return self.is_stock or (self.is_ours and "MlpPolicy" in self.maker.policy_aliases)
+
+    @property
+    def unit(self) -> str:
+        """What its `num_timesteps` counts."""
+        return "sweeps" if self.is_planner else "steps"
+
+    @property
+    def has_own_defaults(self) -> bool:
+        """A user's constructor states settings of its own, which no preset should override."""
+        bases = getattr(self.maker, "__mro__", ())
+        return any("__init__" in vars(each) and not _is_library(each) for each in bases)
+
+    def setting_names(self) -> list[str]:
+        from rlsuite_agents.core.settings import setting_names
+        from rlsuite_agents.probes.agents import plain_setting_names
+
+        if self.is_plain:
+            return plain_setting_names(self.maker)
+        return ["policy", *setting_names(self.maker)]
+
+    def nearest_named(self) -> str | None:
+        """The algorithm that it is or extends, whose preset it takes."""
+        names = (name_of(base) for base in getattr(self.maker, "__mro__", ()))
+        is_tabular = self.extends("rlsuite_agents:TabularAgent")
+        return next(filter(None, names), "q-learning" if is_tabular else None)
 
 
-ALGORITHMS = {
-    "q-learning": Algorithm("rlsuite_agents:QLearning", "tabular"),
-    "sarsa": Algorithm("rlsuite_agents:SARSA", "tabular"),
-    "expected-sarsa": Algorithm("rlsuite_agents:ExpectedSARSA", "tabular"),
-    "double-q": Algorithm("rlsuite_agents:DoubleQLearning", "tabular"),
-    "dyna-q": Algorithm("rlsuite_agents:DynaQ", "tabular"),
-    "monte-carlo": Algorithm("rlsuite_agents:MonteCarlo", "tabular"),
-    "value-iteration": Algorithm("rlsuite_agents:ValueIteration", "planner"),
-    "policy-iteration": Algorithm("rlsuite_agents:PolicyIteration", "planner"),
-    "linear-q": Algorithm("rlsuite_agents:LinearQLearning", "linear"),
-    "linear-sarsa": Algorithm("rlsuite_agents:LinearSARSA", "linear"),
-    "linear-ac": Algorithm("rlsuite_agents:LinearActorCritic", "linear"),
-    "per-ddqn": Algorithm("rlsuite_agents:PERDoubleDQN", "network"),
-    "rainbow": Algorithm("rlsuite_agents:Rainbow", "network"),
-    "dqn": Algorithm("stable_baselines3:DQN", "network"),
-    "ppo": Algorithm("stable_baselines3:PPO", "network"),
-    "a2c": Algorithm("stable_baselines3:A2C", "network"),
-    "qrdqn": Algorithm("sb3_contrib:QRDQN", "network"),
-    "trpo": Algorithm("sb3_contrib:TRPO", "network"),
-    "sac": Algorithm("stable_baselines3:SAC", "network"),
-    "tqc": Algorithm("sb3_contrib:TQC", "network"),
-}
+def algorithm(name: str, objects: Objects | None = None) -> Algorithm:
+    check_name(name)
+    if name in ALGORITHMS:
+        return Algorithm(pkgutil.resolve_name(ALGORITHMS[name]))
+    return Algorithm(resolve(name, objects))
 
 
-def algorithm(name: str) -> Algorithm:
-    return ALGORITHMS[checks.choice("algorithm", name, ALGORITHMS)]
+def check_name(name: str) -> None:
+    """Without the slow imports."""
+    if ":" not in name:
+        try:
+            checks.choice("algorithm", name, ALGORITHMS)
+        except ValueError as error:
+            raise ValueError(f"{error} For your own, give MODULE:CLASS.") from None
+
+
+def algorithm_name(given: Any, objects: dict[str, Any]) -> str:
+    """For a name, a class or a function. One that is not ours is added to `objects`."""
+    if not (isinstance(given, str) or callable(given)):
+        raise ValueError(
+            "An algorithm is a name, a class, or a function that makes a plain agent, since each "
+            f"run needs a new one; not {given!r:.100}"
+        )
+    return name_of(given) or name_for(given, objects)
+
+
+def _is_library(cls: type) -> bool:
+    return is_library(cls.__module__) or cls.__module__ in ("builtins", "abc", "typing")
+
+
+def name_of(cls: Any) -> str | None:
+    """Its name in `ALGORITHMS`."""
+    ending = f":{getattr(cls, '__name__', '')}"
+    named = (name for name, path in ALGORITHMS.items() if path.endswith(ending))
+    return next((name for name in named if algorithm(name).maker is cls), None)

@@ -1,29 +1,35 @@
-"""Making an env from an id and arguments that a person typed, or that a file holds."""
+"""Making an env from an id or class and arguments that a person typed, or that a file holds."""
 
+import contextlib
+import dataclasses
 import inspect
 import re
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.envs.toy_text import FrozenLakeEnv
 
 from gym_rlsuite import checks, exact
 from gym_rlsuite.grids.grid import Grid
 from gym_rlsuite.grids.reader import read_lake
 from gym_rlsuite.racetrack.layout import BUILT_IN
+from rlsuite_train.own_code import Objects, copy_of, module_of, name_for, resolve, short_name
 
 COMPILED_GYMNASIUM_IDS = (
     "FrozenLake-v1",
     "CliffWalking-v1",
     "Taxi-v4",
+    "Blackjack-v1",
     "CartPole-v1",
     "MountainCar-v0",
     "Acrobot-v1",
 )
+
+WRAPPERS = "wrappers"
+"""Among an env's arguments: `module:Class` for each wrapper, with commas between."""
 
 _GRID_ARGUMENTS = ("track", "map", "desc")
 _HARMLESS_PACKAGES = (
@@ -34,29 +40,113 @@ _HARMLESS_PACKAGES = (
 )
 
 
-def make_env(env_id: str, env_args: Mapping[str, Any], render_mode: str | None = None) -> gym.Env:
-    """`gym.make`, with a `ValueError` that gives the nearest valid choice."""
+def make_env(
+    env_id: str,
+    env_args: Mapping[str, Any],
+    render_mode: str | None = None,
+    objects: Objects | None = None,
+) -> gym.Env:
+    """`gym.make` or a user's class, with a `ValueError` that gives the nearest valid choice."""
+    arguments = {key: value for key, value in env_args.items() if key != WRAPPERS}
+    if isinstance(source := source_of(env_id, objects), str) and ":" not in source:
+        _check_arguments(checks.choice("env", source, gym.registry), arguments)
+        if "desc" in argument_names(source) and arguments.keys() & {"desc", "legend"}:
+            arguments = _with_lake_read(arguments)
+    if "render_mode" in env_args:
+        raise ValueError("The command sets render_mode itself: see `rlsuite play`, --watch-after")
+    drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
+    wrappers = wrappers_in(env_args, objects)
+    try:
+        if isinstance(source, str | EnvSpec):
+            env = gym.make(source, **arguments, **drawing)
+        else:
+            env = _make_own(source, arguments, render_mode)
+        for wrapper in wrappers:
+            env = _checked(wrapper(env))
+    except (TypeError, LookupError, AssertionError, ImportError) as error:
+        given = "".join(f", {key}={value!r:.60}" for key, value in env_args.items())
+        name = short_name(env_id)
+        raise ValueError(f"Cannot make {name}{given}: {type(error).__name__}: {error}") from error
+    return env
+
+
+def source_of(env_id: str, objects: Objects | None = None) -> Any:
+    """What the env is made from: an id or its spec, a class or function, or an env to copy."""
+    if objects and env_id in objects:
+        return objects[env_id]
     if ":" not in (name := env_id.removeprefix("gym_rlsuite:")):
         if name not in gym.registry and Path(name).is_file():
             raise ValueError(
                 f"{name} is a file, not an env id. For a track file: Racetrack-v0 --env-arg "
-                f"track={name}. A cliff takes map=, and FrozenLake-v1 desc=. For an MDP in any "
+                f"track={name}. A cliff takes map=, and FrozenLake-v1 desc=. For a class in a "
+                "Python file: FILE.py:CLASS. For an MDP in any "
                 "format, load it in Python, and give exact.solve the result of "
                 "FiniteMDP.from_arrays(P, R) or FiniteMDP.from_transitions(transitions)"
             )
-        _check_arguments(checks.choice("env", name, gym.registry), env_args)
-        if "desc" in argument_names(name) and env_args.keys() & {"desc", "legend"}:
-            env_args = _with_lake_read(env_args)
-    elif (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)  # a user's own module is most likely there
-    if "render_mode" in env_args:
-        raise ValueError("The command sets render_mode itself: see `rlsuite play`, --watch-after")
-    drawing: dict[str, Any] = {"render_mode": render_mode} if render_mode else {}
-    try:
-        return gym.make(env_id, **env_args, **drawing)
-    except (TypeError, LookupError, AssertionError, ImportError) as error:
-        given = "".join(f", {key}={value!r:.60}" for key, value in env_args.items())
-        raise ValueError(f"Cannot make {env_id}{given}: {type(error).__name__}: {error}") from error
+        return name
+    module, name = module_of(env_id), env_id.rpartition(":")[2]
+    if name.isidentifier() and all(spec.name != name for spec in gym.registry.values()):
+        return resolve(env_id)
+    return f"{module.__name__}:{name}"
+
+
+def env_name(given: Any, objects: dict[str, Any]) -> str:
+    """For an id, a class, a function or an env. What a worker could not import joins `objects`."""
+    if isinstance(given, gym.Env):
+        called = given.spec.id if given.spec else type(given.unwrapped).__name__
+        return name_for(copy_of(given), objects, called)
+    if callable(given):
+        return name_for(given, objects, _called(given))
+    if not isinstance(given, str):
+        raise ValueError(f"An env is an id, a gym.Env, or its class or factory; not {given!r:.100}")
+    if given in gym.registry and not _is_harmless(given):
+        spec = gym.registry[given]
+        is_here = isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:")
+        entry_point: Any = load_env_creator(str(spec.entry_point)) if is_here else spec.entry_point
+        objects[given] = dataclasses.replace(spec, entry_point=entry_point)
+    return given
+
+
+def with_wrappers(env_args: Mapping[str, Any], names: Sequence[str] | None) -> dict[str, Any]:
+    """The wrappers go with the env's arguments, so that whatever makes the env wraps it too."""
+    return {**env_args, **({WRAPPERS: ",".join(names)} if names else {})}
+
+
+def wrappers_in(env_args: Mapping[str, Any], objects: Objects | None = None) -> list[Any]:
+    """Innermost first."""
+    names = filter(None, str(env_args.get(WRAPPERS, "")).split(","))
+    return [resolve(name, objects) for name in names]
+
+
+def _called(factory: Any) -> str | None:
+    """A lambda has no name, but its env has."""
+    if getattr(factory, "__name__", "") != "<lambda>" or inspect.signature(factory).parameters:
+        return None
+    with contextlib.closing(_checked(factory())) as env:
+        return env.spec.id if env.spec else type(env.unwrapped).__name__
+
+
+def _make_own(source: Any, arguments: dict[str, Any], render_mode: str | None) -> gym.Env:
+    takes = () if isinstance(source, gym.Env) else inspect.signature(source).parameters
+    limit = None if "max_episode_steps" in takes else arguments.pop("max_episode_steps", None)
+    if render_mode and "render_mode" in takes:
+        arguments["render_mode"] = render_mode
+    if isinstance(source, gym.Env) and arguments:
+        raise ValueError(f"An env that is already made takes no {min(arguments)}: pass its class")
+    env = copy_of(source) if isinstance(source, gym.Env) else _checked(source(**arguments))
+    if render_mode and "render_mode" not in takes:
+        env.unwrapped.render_mode = render_mode
+    if limit in (None, -1):
+        return env
+    return gym.wrappers.TimeLimit(env, checks.integer("max_episode_steps", limit, 1))
+
+
+def _checked(env: Any) -> gym.Env:
+    if not isinstance(env, gym.Env):
+        raise ValueError(
+            f"An env's class, factory or wrapper must give a gym.Env, not {env!r:.100}"
+        )
+    return env
 
 
 def _with_lake_read(env_args: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,9 +217,9 @@ def chosen_env(
         )
     for key, value in saved_args.items():
         is_path = key in _GRID_ARGUMENTS and isinstance(value, str) and not _is_built_in(key, value)
-        if key not in env_args and (is_path or not _is_harmless(saved_id)):
+        if key not in env_args and (is_path or key == WRAPPERS or not _is_harmless(saved_id)):
             raise ValueError(
-                f"The file sets the env's {key} to {value!r:.100}, which could be a path. "
+                f"The file sets the env's {key} to {value!r:.100}, which could be a path or code. "
                 f"If you trust it, give it yourself: --env-arg {key}=..."
             )
     return saved_id, {**saved_args, **env_args}

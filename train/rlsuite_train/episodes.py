@@ -1,5 +1,6 @@
 """Training episodes in bounded memory, and when they solved the task."""
 
+import math
 from typing import Any
 
 import gymnasium as gym
@@ -7,10 +8,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gym_rlsuite import checks
+from rlsuite_agents.loops.episode_history import EpisodeHistory
 from rlsuite_agents.loops.pacing import PacedCallback
 
 SOLVED_WINDOW = 100
-_MEANS = ("return", "length", "success")
+BINS = np.dtype(
+    [("episode", "<i8"), ("step", "<i8"), ("return", "<f8"), ("length", "<f8"), ("success", "<f8")]
+)
+_SET_PROGRESS = "_update_current_progress_remaining"
 
 
 def solved_score(env: gym.Env) -> float | None:
@@ -29,7 +34,7 @@ def solved_after(returns: Any, threshold: float, window: int = SOLVED_WINDOW) ->
 class EpisodeRecorder(PacedCallback):
     """Keeps every episode until `most_rows` are full, then merges neighbours into ever wider bins.
 
-    It works with any SB3 algorithm. What it holds does not depend on the fused loop's chunks.
+    It works with any SB3 algorithm on one env.
 
     :param threshold: the task's solved score, for `solved_after`.
     """
@@ -40,10 +45,8 @@ class EpisodeRecorder(PacedCallback):
         super().__init__()
         self.threshold = threshold
         self.solved_after: int | None = None
-        self.episodes = 0
-        self._width = 1
-        self._sums = np.zeros((len(_MEANS), checks.integer("most_rows", most_rows, 2) // 2 * 2))
-        self._last_steps = np.zeros(self._sums.shape[1], np.int64)
+        self.episodes, self.total_return = 0, 0.0
+        self._history = EpisodeHistory(most_rows=checks.integer("most_rows", most_rows, 2))
         self._recent = np.zeros(0)
 
     def _on_step(self) -> bool:
@@ -52,38 +55,32 @@ class EpisodeRecorder(PacedCallback):
 
     def add(self, episodes: np.ndarray) -> None:
         """Take records with a return, length, success and step."""
-        while len(episodes):
-            if self.episodes == self._width * len(self._last_steps):
-                self._merge_neighbours()
-            room = self._width * len(self._last_steps) - self.episodes
-            self._fill_bins(episodes[:room])
-            episodes = episodes[room:]
+        if len(episodes):
+            returns = episodes["return"].round(6)  # as a Monitor reports them
+            self._watch_for_solving(returns)
+            self._history.extend(episodes)
+            self.episodes += len(episodes)
+            # One by one, so that rounding ignores the fused loop's chunks.
+            self.total_return = np.append(self.total_return, returns).cumsum().item(-1)
 
-    def table(self) -> dict[str, np.ndarray]:
+    def mean_return(self) -> float:
+        return self.total_return / self.episodes if self.episodes else math.nan
+
+    def table(self) -> np.ndarray:
         """A row per bin: its last `episode` and `step`, and mean `return`, `length`, `success`."""
-        firsts = np.arange(0, self.episodes, self._width)
-        lasts = np.minimum(firsts + self._width, self.episodes)
-        means = self._sums[:, : len(firsts)] / (lasts - firsts)
-        ends = {"episode": lasts, "step": self._last_steps[: len(firsts)].copy()}
-        return ends | dict(zip(_MEANS, means, strict=True))
+        sizes = self._history.sizes()
+        bins = np.empty(len(sizes), BINS)
+        _, bins["return"], bins["length"], bins["success"] = self._history.means().T
+        bins["episode"], bins["step"] = sizes.cumsum(), np.rint(bins["length"] * sizes).cumsum()
+        return bins
 
     def state(self) -> dict[str, Any]:
-        """All that it has recorded, for `restore`."""
-        names = ("solved_after", "episodes", "_width", "_sums", "_last_steps", "_recent")
+        """Its counts, for `restore`. The table starts afresh."""
+        names = ("solved_after", "episodes", "total_return", "_recent")
         return {name: getattr(self, name) for name in names}
 
     def restore(self, state: dict[str, Any]) -> None:
-        vars(self).update({name: state[name] for name in self.state()})
-
-    def _fill_bins(self, episodes: np.ndarray) -> None:
-        returns = episodes["return"].round(6)  # as a Monitor reports them on the stepped loop
-        self._watch_for_solving(returns)
-        bins = (self.episodes + np.arange(len(episodes))) // self._width
-        columns = returns, episodes["length"].astype(float), episodes["success"].copy()
-        for sums, column in zip(self._sums, columns, strict=True):
-            np.add.at(sums, bins, column)  # one by one, so that rounding ignores the chunks
-        self._last_steps[bins] = episodes["step"]
-        self.episodes += len(episodes)
+        vars(self).update({name: state[name] for name in self.state().keys() & state})
 
     def _watch_for_solving(self, returns: np.ndarray) -> None:
         if self.threshold is None or self.solved_after is not None:
@@ -93,8 +90,21 @@ class EpisodeRecorder(PacedCallback):
             self.solved_after = self.episodes - len(self._recent) + found
         self._recent = joined[1 - SOLVED_WINDOW :]
 
-    def _merge_neighbours(self) -> None:
-        half = len(self._last_steps) // 2
-        self._sums = np.pad(self._sums[:, ::2] + self._sums[:, 1::2], [(0, 0), (0, half)])
-        self._last_steps = np.pad(self._last_steps[1::2], (0, half))
-        self._width *= 2
+
+class EpisodeBudget(PacedCallback):
+    """`learn(episodes=)` for others' agents: it ends training, and SB3's schedules follow it."""
+
+    def __init__(self, recorder: EpisodeRecorder, episodes: int) -> None:
+        super().__init__()
+        self.recorder, self.episodes = recorder, episodes
+
+    def _on_training_start(self) -> None:
+        vars(self.model)[_SET_PROGRESS] = lambda *_: None
+        self._on_step()
+
+    def _on_step(self) -> bool:
+        self.model._current_progress_remaining = 1 - self.recorder.episodes / self.episodes
+        return self.recorder.episodes < self.episodes
+
+    def _on_training_end(self) -> None:
+        del vars(self.model)[_SET_PROGRESS]

@@ -1,7 +1,8 @@
 """The options that several commands share, and how their text becomes values."""
 
 import ast
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -56,6 +57,17 @@ def parse_pairs(pairs: Iterable[str] | None, option: str) -> dict[str, Any]:
     return {key: parse_value(text) for key, text in split}
 
 
+def option_text(value: Any) -> str:
+    """What `parse_value` reads as this value."""
+    is_word = isinstance(value, str) and "," not in value and parse_value(value) == value
+    return value if is_word else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def pair_options(option: str, values: Mapping[str, Any]) -> list[str]:
+    """The inverse of `parse_pairs`."""
+    return [word for key in values for word in (option, f"{key}={option_text(values[key])}")]
+
+
 def count(text: str | int) -> int:
     """A whole number that may be written 5_000 or 5e6, for `typer.Option(parser=count)`."""
     value = parse_value(str(text))
@@ -68,7 +80,8 @@ def count_option(description: str) -> Any:
     return typer.Option(parser=count, metavar="N", help=description)
 
 
-EnvId = Annotated[str, typer.Argument(metavar="ENV", help="An id; see `rlsuite envs`.")]
+ENV_HELP = "An id (see `rlsuite envs`), or MODULE:CLASS."
+EnvId = Annotated[str, typer.Argument(metavar="ENV", help=ENV_HELP)]
 Settings = Annotated[
     list[str] | None,
     typer.Option(
@@ -83,3 +96,20 @@ EnvArgs = Annotated[
         "--env-arg", metavar="KEY=VALUE", help="An argument of the env, such as track=mine.txt."
     ),
 ]
+Wrappers = Annotated[
+    list[str] | None,
+    typer.Option("--wrapper", metavar="MODULE:CLASS", help="Wrap the env in this; repeatable."),
+]
+Epsilon = Annotated[
+    float | None, typer.Option(metavar="X", help="Explore with this constant probability.")
+]
+Tabulate = Annotated[
+    bool, typer.Option("--tabulate", help="Train on the env's exact table, which runs compiled.")
+]
+
+
+def parse_settings(pairs: Iterable[str] | None, epsilon: float | None) -> dict[str, Any]:
+    settings = parse_pairs(pairs, "--set")
+    if epsilon is not None and "epsilon" in settings:
+        raise ValueError("Give --epsilon or --set epsilon, not both")
+    return settings if epsilon is None else settings | {"epsilon": epsilon}

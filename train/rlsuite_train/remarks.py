@@ -1,10 +1,17 @@
 """The words beside a figure: its discount, and how sure it is. They read `Score.details`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from rlsuite_train.scoring import STEP_CAP
+from rlsuite_train.algorithms import Algorithm
+from rlsuite_train.sampling import STEP_CAP
+from rlsuite_train.scoring import Scorer
 from rlsuite_train.statistics import FEWEST_EPISODES, LEVEL, rate_interval
+
+TABULATE_ADVICE = (
+    "The env has an exact table. With --tabulate (in Python, tabulate=True) agents train on that, "
+    "and ours run compiled."
+)
 
 
 def discount_text(gamma: float, before: str = ", ") -> str:
@@ -35,3 +42,13 @@ def success_remark(details: Mapping[str, Any]) -> str:
     if "success_low" not in details:
         return ""
     return f"{LEVEL:.0%} interval {details['success_low']:.1%} to {details['success_high']:.1%}"
+
+
+def scoring_remarks(scorer: Scorer, agents: Iterable[Algorithm]) -> list[str]:
+    """Why a user's env has no regret, and how it could train faster."""
+    remarks = []
+    if scorer.why_no_optimum:
+        remarks.append(f"Returns are exact, but there is no regret. {scorer.why_no_optimum}")
+    if scorer.is_explored and any(each.is_ours and not each.is_planner for each in agents):
+        remarks.append(TABULATE_ADVICE)
+    return remarks

@@ -2,64 +2,194 @@
 
 import contextlib
 import math
-from collections import deque
-from collections.abc import Mapping
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 
+import gym_rlsuite
 from gym_rlsuite import checks, exact
-from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.changing import ChangingEnv
 from gym_rlsuite.exact import play
-from gym_rlsuite.rollout import Chooser, Moment, greedy, rollout
+from gym_rlsuite.exact.policies import Choices, choices_of
+from gym_rlsuite.exact.problem import EndlessGain
 from gym_rlsuite.twins import inspect_env
-from gym_rlsuite.vector import KernelVectorEnv
-from rlsuite_train.statistics import rate_interval, return_interval
+from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric
+from rlsuite_train.sampling import STEP_CAP, Budget, Score, at_random, play_out, sample, vector_env
 
-STEP_CAP = 10_000
-"""Where a sampled episode is cut off, in an env that has no time limit."""
+CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
 SCORING_SEED = 1_000_000_007
 _NEGLIGIBLE_DISCOUNT = 1e-6
 _MOST_SUB_ENVS = 1_000
+_MOST_REMEMBERED, _MOST_REMEMBERED_STATES = 4_096, 256
 
 
-class Budget(NamedTuple):
-    """Batches of `episodes` are played until they have taken `steps`, so that results repeat."""
+class Scorer:
+    """Scores policies on one env, whose model and optimum it works out once.
 
-    episodes: int
-    steps: int
+    :param make: gives the env, which is never stepped.
+    :param has_spec: whether `gym.make(env.spec)` gives a copy. Otherwise `make` must.
+    :param tabulate: build the env's table however long that takes, and keep it as `table`.
+    """
 
+    def __init__(
+        self, make: Callable[[], gym.Env], has_spec: bool = True, tabulate: bool = False
+    ) -> None:
+        self.make, self.has_spec = make, has_spec
+        self.table: gym.Env | None = gym_rlsuite.tabulate(make()) if tabulate else None
+        self.why_sampled = self.why_no_optimum = ""
+        self._optima: dict[float | None, float | None] = {}
+        self._known: dict[tuple[float, bytes], Score] = {}
 
-CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
+    @classmethod
+    def of(cls, env: gym.Env) -> "Scorer":
+        return cls(lambda: env)
 
+    @cached_property
+    def env(self) -> gym.Env:
+        return self.make() if self.table is None else self.table
 
-class Score(NamedTuple):
-    mean_return: float  # minus infinity if exact, with no time limit and no ending
-    optimal_return: float | None = None
-    regret: float | None = None
-    success_probability: float | None = None  # None where the env does not say what success is
-    returns: np.ndarray | None = None  # of the sampled episodes; None if the score is exact
-    gamma: float = 1.0  # the discount of the returns and the regret
-    cut_off: int = 0  # sampled episodes that reached `STEP_CAP`
-    error: str | None = None  # why there are no figures
+    @cached_property
+    def task(self) -> exact.Task | None:
+        try:
+            return exact.model_of(self.env)
+        except ValueError as error:
+            self.why_sampled = str(error)
+            return None
 
-    def details(self) -> dict[str, Any]:
-        """What must stand beside the figures, under the names that every file uses."""
-        found: dict[str, Any] = {"scoring_gamma": self.gamma} if self.gamma < 1 else {}
-        if self.returns is None:
-            return found | ({"scoring_error": self.error} if self.error else {})
-        count, intervals = len(self.returns), {"return": return_interval(self.returns)}
-        if self.success_probability is not None:
-            intervals["success"] = rate_interval(self.success_probability, count)
-        for name, (_, low, high) in intervals.items():
-            bounds = (low, high) if math.isfinite(high - low) else (None, None)
-            found[f"{name}_low"], found[f"{name}_high"] = bounds
-        return (
-            found | {"test_episodes": count} | ({"cut_off": self.cut_off} if self.cut_off else {})
-        )
+    @cached_property
+    def is_explored(self) -> bool:
+        """Whether there is a table that only the scores use."""
+        return self.task is not None and inspect_env(self.env).unknown is not None
+
+    @cached_property
+    def never_ends(self) -> bool:
+        """With no time limit. An env that we do not know is judged by `STEP_CAP` random steps."""
+        if self.task is not None:
+            return play.never_ends(self.task)
+        if self.time_limit or not inspect_env(self.env).unknown:
+            return False
+        # An env that fails here will say so where it is trained on or scored.
+        with contextlib.suppress(Exception), self._copy() as copy:
+            return not play_out(copy, at_random(copy.action_space), STEP_CAP, 0).has_ended
+        return False
+
+    @cached_property
+    def time_limit(self) -> int | None:
+        return self.env.spec and self.env.spec.max_episode_steps  # type: ignore[return-value]
+
+    @property
+    def n_states(self) -> int:
+        return self.task.mdp.n_states if self.task else 0
+
+    def metric_for(self, classes: Sequence[Any]) -> Metric:
+        """The one by which all of these agents can be judged."""
+        predicts = [hasattr(each, "value_error") for each in classes]
+        if any(predicts):
+            if not all(predicts):
+                raise ValueError("Agents that predict values cannot be compared with ones that act")
+            if self.task is None:
+                raise ValueError(f"A prediction is judged by the exact values. {self.why_sampled}")
+            return VALUE_ERROR
+        if self.task is None:
+            return TRAINING_RETURN if isinstance(self.env.unwrapped, ChangingEnv) else RETURN
+        by_gain = any(getattr(each, "is_average_reward", False) for each in classes)
+        return GAIN if by_gain and self.never_ends else RETURN
+
+    def gamma_for(self, model: Any) -> float:
+        """The model's own gamma if the env never ends, and otherwise 1."""
+        own = float(getattr(model, "gamma", 1))
+        return own if own < 1 and self.never_ends else 1.0
+
+    def optimum(self, gamma: float | None) -> float | None:
+        """The best return, or for no gamma the best gain. Hidden state may leave it unknown."""
+        if self.task is not None and gamma not in self._optima:
+            mdp, limit = self.task
+            try:
+                self._optima[gamma] = (
+                    exact.optimal_gain(mdp)
+                    if gamma is None
+                    else exact.optimal_return(mdp, gamma, limit or False)
+                )
+            except exact.HiddenState as error:
+                self._optima[gamma], self.why_no_optimum = None, str(error)
+        return self._optima.get(gamma)
+
+    def check_optimum(self, gamma: float) -> None:
+        """Refuse an infinite optimum, with the options that make it finite."""
+        try:
+            self.optimum(gamma)
+        except EndlessGain as error:
+            raise ValueError(f"{error}: --gamma X, or --env-arg max_episode_steps=N") from None
+
+    def score(
+        self, model: Any, budget: Budget, seed: int, gamma: float, metric: Metric = RETURN
+    ) -> Score:
+        if metric == VALUE_ERROR:
+            return Score(model.value_error(), metric=metric)
+        if metric == TRAINING_RETURN:  # which only the run itself knows
+            return Score(math.nan, metric=metric)
+        if self.task is None:
+            return self._sample(model, budget, seed, gamma)
+        mdp = self.task.mdp
+        if metric == GAIN:
+            return _beside(exact.policy_gain(mdp, model), self.optimum(None), metric=metric)
+        choices = choices_of(model, mdp, True)
+        if choices.actions.size > _MOST_REMEMBERED_STATES:
+            return self._exactly(choices, gamma)
+        # In short runs, the same few policies come again and again.
+        key = gamma, choices.actions.tobytes() + choices.weights.tobytes()
+        if len(self._known) > _MOST_REMEMBERED:
+            self._known.clear()
+        return self._known.get(key) or self._known.setdefault(key, self._exactly(choices, gamma))
+
+    def try_score(
+        self, model: Any, budget: Budget, seed: int, gamma: float, metric: Metric
+    ) -> Score:
+        """For a model in training, which no failure here may cost."""
+        try:
+            return self.score(model, budget, seed, gamma, metric)
+        except Exception as error:
+            return Score(math.nan, gamma=gamma, error=f"{type(error).__name__}: {error}")
+
+    def on_curve(self, model: Any, seed: int, step: int, gamma: float, metric: Metric) -> Score:
+        """Any episodes that it takes are fresh for this run and step."""
+        seed = 0 if self.task else fresh_seed(seed, step)
+        return self.try_score(model, CURVE_BUDGET, seed, gamma, metric)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker makes its own env, and any model that is quick to make."""
+        is_quick = vars(self).get("task") is not None and not self.is_explored
+        left_out = ["env", "task"] if is_quick else ["env"]
+        return {name: each for name, each in vars(self).items() if name not in left_out}
+
+    def _exactly(self, choices: Choices, gamma: float) -> Score:
+        assert self.task is not None
+        best, played = self.optimum(gamma), play.Play(*self.task, choices, gamma)
+        success = None if self.never_ends else played.success_probability()
+        return _beside(played.expected_return(), best, success_probability=success, gamma=gamma)
+
+    def _copy(self) -> gym.Env:
+        if not self.has_spec:
+            return self.make()
+        if self.env.spec is None:
+            raise ValueError("Sampling needs copies of the env, so it must come from gym.make")
+        return gym.make(self.env.spec)
+
+    def _sample(self, model: Any, budget: Budget, seed: int, gamma: float) -> Score:
+        horizon = self.time_limit or STEP_CAP
+        if gamma < 1 and not self.time_limit:
+            needed = math.log(_NEGLIGIBLE_DISCOUNT) / math.log(max(gamma, _NEGLIGIBLE_DISCOUNT))
+            horizon = min(horizon, math.ceil(needed))
+        width, spec = min(budget.episodes, _MOST_SUB_ENVS), self.env.spec
+        if self.has_spec and spec:
+            sub_envs = vector_env(self.env, spec, width)
+        else:
+            sub_envs = gym.vector.SyncVectorEnv([self._copy] * width)
+        with contextlib.closing(sub_envs):
+            return sample(sub_envs, model, budget, seed, gamma, horizon)
 
 
 def score(
@@ -73,22 +203,18 @@ def score(
 
     Without `gamma`, the discount is `scoring_gamma`.
     """
-    gamma = scoring_gamma(env, model) if gamma is None else checks.number("gamma", gamma, 0, 1)
-    if exact.has_model(env):
-        found = Score(*exact.evaluate(env, model, gamma=gamma), gamma=gamma)
-        is_endless = not found.success_probability and never_ends(env)
-        return found._replace(success_probability=None) if is_endless else found
+    scorer = Scorer.of(env)
+    gamma = scorer.gamma_for(model) if gamma is None else checks.number("gamma", gamma, 0, 1)
     if not isinstance(episodes, Budget):
         episodes = Budget(checks.integer("episodes", episodes, 1), 0)
-    return _sample(env, model, episodes, seed, gamma)
+    return scorer.score(model, episodes, seed, gamma)
 
 
-def try_score(env: gym.Env, model: Any, budget: Budget, seed: int, gamma: float) -> Score:
-    """`score` for a model in training, which no failure here may cost."""
-    try:
-        return score(env, model, budget, seed, gamma)
-    except Exception as error:
-        return Score(math.nan, gamma=gamma, error=f"{type(error).__name__}: {error}")
+def _beside(earned: float, best: float | None, **more: Any) -> Score:
+    if best is None:
+        return Score(earned, **more)
+    is_equal = math.isclose(best, earned, rel_tol=1e-9)  # to the solvers' errors
+    return Score(earned, best, 0.0 if is_equal else best - earned, **more)
 
 
 def fresh_seed(run_seed: int, step: int) -> int:
@@ -97,79 +223,13 @@ def fresh_seed(run_seed: int, step: int) -> int:
 
 
 def scoring_gamma(env: gym.Env, model: Any) -> float:
-    """The model's own gamma if the env never ends, and otherwise 1."""
-    own = float(getattr(model, "gamma", 1))
-    return own if own < 1 and never_ends(env) else 1.0
+    return Scorer.of(env).gamma_for(model)
 
 
 def check_optimum(env: gym.Env, gamma: float) -> None:
-    """Refuse an infinite optimum, with the options that make it finite."""
-    if gamma == 1 and exact.has_model(env) and exact.model_of(env).time_limit is None:
-        try:
-            exact.optimal_return(env)
-        except ValueError as error:
-            raise ValueError(f"{error}: --gamma X, or --env-arg max_episode_steps=N") from None
+    if gamma == 1:
+        Scorer.of(env).check_optimum(gamma)
 
 
 def never_ends(env: gym.Env) -> bool:
-    """With no time limit. An env that we do not know is judged by `STEP_CAP` random steps."""
-    if env.spec is None or env.spec.max_episode_steps or not inspect_env(env).unknown:
-        return exact.has_model(env) and play.never_ends(exact.model_of(env))
-    # An env that fails here will say so where it is trained on or scored.
-    with contextlib.suppress(Exception), gym.make(env.spec) as copy:
-        return not _play_out(copy, _at_random(copy.action_space), STEP_CAP, 0).has_ended
-    return False
-
-
-def _at_random(space: gym.Space) -> Chooser:
-    def choose(_: Any, info: Mapping[str, Any]) -> Any:
-        mask = info.get("action_mask")
-        return space.sample() if mask is None else space.sample(np.asarray(mask, np.int8))
-
-    space.seed(0)
-    return choose
-
-
-def _sample(env: gym.Env, model: Any, budget: Budget, seed: int, gamma: float) -> Score:
-    if env.spec is None:
-        raise ValueError("Sampling needs copies of the env, so it must come from gym.make")
-    horizon = env.spec.max_episode_steps or STEP_CAP
-    if gamma < 1 and not env.spec.max_episode_steps:
-        needed = math.log(_NEGLIGIBLE_DISCOUNT) / math.log(max(gamma, _NEGLIGIBLE_DISCOUNT))
-        horizon = min(horizon, math.ceil(needed))
-    width, steps = min(budget.episodes, _MOST_SUB_ENVS), 0
-    batches: list[Moment] = []
-    with contextlib.closing(_vector_env(env, env.spec, width)) as sub_envs:
-        while len(batches) * width < budget.episodes or steps < budget.steps:
-            start = None if batches else seed  # later batches go on in the same random streams
-            batches.append(_play_out(sub_envs, greedy(model), horizon, start, gamma))
-            steps += batches[-1].steps * width
-    count = None if budget.steps else budget.episodes
-    returns, has_ended, successes = (
-        np.concatenate(column)[:count] for column in list(zip(*batches, strict=True))[1:]
-    )
-    # An episode cut short where the discount is negligible might yet have succeeded.
-    is_unknown = np.isnan(successes).all() or (horizon < STEP_CAP and not has_ended.all())
-    success = None if is_unknown else float(np.nan_to_num(successes).mean())
-    cut_off = int((~has_ended).sum()) if horizon == STEP_CAP else 0
-    return Score(float(returns.mean()), None, None, success, returns, gamma, cut_off)
-
-
-def _vector_env(env: gym.Env, spec: EnvSpec, count: int) -> gym.vector.VectorEnv:
-    """The env's own vector env, or one of its compiled twin, or else copies stepped in turn."""
-    if spec.vector_entry_point or spec.additional_wrappers or inspect_env(env).why_not_compiled:
-        return gym.make_vec(spec, count)
-    with gym.make(spec) as copy:
-        copy.reset(seed=0)  # only then has it a state
-        (sub_env,) = inspect_env(copy).sub_envs
-    if (twin := sub_env.twin).info() or sub_env.time_limit != (spec.max_episode_steps or math.inf):
-        return gym.make_vec(spec, count)  # for action masks, or a time limit of its own
-    single = KernelEnv(twin.dynamics, twin.read(), env.observation_space, env.action_space)
-    single.has_goal = twin.reports_success
-    return KernelVectorEnv(lambda: single, count, spec.max_episode_steps)
-
-
-def _play_out(
-    env: Any, choose: Chooser, horizon: int, seed: int | None, gamma: float = 1
-) -> Moment:
-    return deque(islice(rollout(env, choose, seed, gamma), horizon + 1), maxlen=1).pop()
+    return Scorer.of(env).never_ends

@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from gymnasium import spaces
-from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.utils import LinearSchedule
 
 from gym_rlsuite import checks
 from rlsuite_agents.core.settings import checked, refuse_unknown, setting_names
 from rlsuite_agents.files.allowed import CLASSES
+from rlsuite_agents.probes.agents import policy_name
 from rlsuite_train.algorithms import Algorithm
 from rlsuite_train.options import parse_value
 
-_POLICIES = {"tabular": "TabularPolicy", "planner": "TabularPolicy", "linear": "LinearPolicy"}
+_EPSILON_KEYS = tuple(
+    f"exploration_{each}" for each in ("initial_eps", "final_eps", "fraction", "decay")
+)
 _CLASS_KEYS = ("activation_fn", "features_extractor_class", "optimizer_class")
 _SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf")
 _COUNTS_FROM_ONE = ("batch_size", "buffer_size", "n_epochs", "n_steps", "target_update_interval")
@@ -39,28 +41,45 @@ def keywords_for(
     algorithm: Algorithm, settings: Mapping[str, Any], space: spaces.Space
 ) -> dict[str, Any]:
     """The constructor's keywords, its policy included."""
-    agent_class = algorithm.load()
+    agent_class = algorithm.maker
     if taken := {"env", "seed", "_init_setup_model"} & settings.keys():
         raise ValueError(f"{taken.pop()} is no setting: the command has an option for it")
+    if algorithm.is_plain:
+        for key in settings:
+            checks.choice("setting", key, algorithm.setting_names())
+        return copy.deepcopy(dict(settings))
     refuse_unknown(agent_class, settings)
-    keywords = {"policy": policy_name(algorithm, space)} | _resolved(settings)
+    policy = policy_name(agent_class, space, settings.get("features") is not None)
+    keywords = {"policy": policy} | _resolved(settings)
     checks.choice("policy", keywords["policy"], agent_class.policy_aliases)
     if algorithm.is_stock:
         defaults = inspect.signature(agent_class).parameters
         for key, value in keywords.items():
-            keywords[key] = _checked_stock(key, value, defaults[key].default)
+            keywords[key] = _checked_stock(key, value, getattr(defaults.get(key), "default", None))
         _check_policy_keys(agent_class.policy_aliases[keywords["policy"]], keywords)
-        if keywords["policy"] == "MlpPolicy":  # too small to gain from a GPU
-            keywords.setdefault("device", "cpu")
+        if keywords["policy"] == "MlpPolicy" and "device" in algorithm.setting_names():
+            keywords.setdefault("device", "cpu")  # too small to gain from a GPU
     return keywords
 
 
-def policy_name(algorithm: Algorithm, space: spaces.Space) -> str:
-    if algorithm.family in _POLICIES:
-        return _POLICIES[algorithm.family]
-    if isinstance(space, spaces.Dict):
-        return "MultiInputPolicy"
-    return "CnnPolicy" if is_image_space(space) else "MlpPolicy"
+def over_preset(
+    algorithm: Algorithm, preset: Mapping[str, Any], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A given `epsilon` replaces the preset's schedule. SB3's own agents take it as a flat one."""
+    names = algorithm.setting_names()
+    preset = {key: value for key, value in preset.items() if key in names}
+    if given.get("epsilon") is not None:
+        preset = {key: value for key, value in preset.items() if key not in _EPSILON_KEYS}
+        if "epsilon" not in names and _EPSILON_KEYS[0] in names:
+            flat = dict.fromkeys(_EPSILON_KEYS[:2], given["epsilon"])
+            given = flat | {key: value for key, value in given.items() if key != "epsilon"}
+    return merged(preset, given)
+
+
+def takes(algorithm: Algorithm) -> list[str]:
+    """The names that `--set` may give."""
+    names = algorithm.setting_names()
+    return [*names, "epsilon"] if _EPSILON_KEYS[0] in names else names
 
 
 def _resolved(settings: Mapping[str, Any]) -> dict[str, Any]:

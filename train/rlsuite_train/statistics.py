@@ -42,6 +42,15 @@ def interval(values: Any, level: float = LEVEL) -> Interval:
         return Interval(mean, mean - reach, mean + reach)
 
 
+def band(values: np.ndarray, level: float = LEVEL) -> Interval:
+    """`interval` for a curve, cut at 0 if all of its values lie on one side, and shares at 1."""
+    mean, low, high = interval(values, level)
+    least, most = np.fmin.reduce(values, None, initial=1), np.fmax.reduce(values, None, initial=-1)
+    floor = 0 if least >= 0 else -math.inf
+    ceiling = 0 if most <= 0 else 1 if floor == 0 and most <= 1 else math.inf
+    return Interval(mean, np.maximum(low, floor), np.minimum(high, ceiling))
+
+
 def return_interval(returns: np.ndarray, level: float = LEVEL) -> Interval:
     """For the mean of sampled episodes. The bounds are NaN if they are too few, or all alike.
 

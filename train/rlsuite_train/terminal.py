@@ -1,6 +1,6 @@
 """What the commands print. No text is ever read as markup, since much of it is a user's."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from rich import progress
 from rich.console import Console
@@ -9,13 +9,18 @@ from rich.table import Table
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def print_table(rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
+def print_table(
+    rows: Iterable[Sequence[str]],
+    header: Sequence[str] = (),
+    flush_right: Collection[int] = (),
+    to: Console = console,
+) -> None:
     table = Table(*header, box=None, show_header=bool(header), padding=(0, 0, 0, 2))
     for row in rows:
         table.add_row(*row)
-    for column in table.columns:
-        column.overflow = "fold"
-    console.print(table, soft_wrap=False)
+    for place, column in enumerate(table.columns):
+        column.overflow, column.justify = "fold", "right" if place in flush_right else "left"
+    to.print(table, soft_wrap=False)
 
 
 def progress_bar() -> progress.Progress:

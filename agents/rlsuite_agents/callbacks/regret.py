@@ -1,17 +1,20 @@
 """SB3's `EvalCallback` without the sampling."""
 
 import dataclasses
+import math
+import warnings
 from pathlib import Path
 from typing import Any
 
 from gymnasium import spaces
 
 from gym_rlsuite import checks, exact
+from gym_rlsuite.exact.play import Play
 from gym_rlsuite.exact.policies import choices_of
-from rlsuite_agents.loops.pacing import PacedCallback, calls_until_multiple
+from rlsuite_agents.callbacks.curve import CurveRecorder
 
 
-class RegretCallback(PacedCallback):
+class RegretCallback(CurveRecorder):
     """Logs `exact/return`, `exact/regret` and `exact/success_probability`, with any SB3 algorithm.
 
     It steps no env and draws no random number, so training is the same with it as without it.
@@ -39,8 +42,8 @@ class RegretCallback(PacedCallback):
         target_regret: float | None = None,
         verbose: int = 0,
     ) -> None:
-        super().__init__(verbose)
-        self.task = exact.model_of(eval_env)
+        super().__init__()
+        self.verbose, self.task = verbose, exact.model_of(eval_env)
         self.eval_freq = checks.integer("eval_freq", eval_freq, 1)
         self.gamma = None if gamma is None else checks.number("gamma", gamma, 0, 1)
         self.deterministic = checks.choice("deterministic", deterministic, [True, False])
@@ -51,30 +54,24 @@ class RegretCallback(PacedCallback):
         self.timesteps: list[int] = []
         self.evaluations: list[exact.Evaluation] = []
         self.best: exact.Evaluation | None = None
+        self._has_optimum = True
 
-    def calls_until_due(self) -> float:
-        return calls_until_multiple(self, self.eval_freq)
+    def position(self) -> int:
+        return self.n_calls
+
+    def mark_after(self, position: int) -> float:
+        return (position // self.eval_freq + 1) * self.eval_freq
 
     def _init_callback(self) -> None:
         # A policy that cannot be evaluated is refused now, not eval_freq steps from now.
         choices_of(self._policy(), self.task.mdp, self.deterministic)
-        if self.task.time_limit is None:  # and so is an infinite optimum
-            exact.optimal_return(self.task.mdp, self._scoring_gamma())
+        if self.task.time_limit is None or self.task.mdp.has_hidden_state:
+            self._check_optimum()
         if self.best_model_save_path is not None:
             Path(self.best_model_save_path).mkdir(parents=True, exist_ok=True)
 
-    def _on_step(self) -> bool:
-        if self.n_calls % self.eval_freq:
-            return True
-        mdp, limit = self.task
-        evaluation = exact.evaluate(
-            mdp,
-            self._policy(),
-            gamma=self._scoring_gamma(),
-            deterministic=self.deterministic,
-            time_limit=limit or False,
-        )
-        self._log(evaluation)
+    def record(self, step: int, position: int) -> bool:
+        self._log(evaluation := self._evaluate())
         if self.best is not None and self.best.gamma != evaluation.gamma:
             self.best = None  # the model's gamma has changed, and returns at two do not compare
         if self.best is None or evaluation.expected_return > self.best.expected_return:
@@ -83,6 +80,30 @@ class RegretCallback(PacedCallback):
                 self.model.save(Path(self.best_model_save_path, "best_model.zip"))
         goes_on = self.target_regret is None or evaluation.regret > self.target_regret
         return goes_on or self.stop_with_this_policy()
+
+    def _check_optimum(self) -> None:
+        """An infinite one is refused, and so is an unknown one if training is to stop by it."""
+        try:
+            exact.optimal_return(
+                self.task.mdp, self._scoring_gamma(), self.task.time_limit or False
+            )
+        except exact.HiddenState as error:
+            if self.target_regret is not None:
+                raise
+            self._has_optimum = False
+            warnings.warn(f"Returns are exact, but the regret is NaN. {error}", stacklevel=2)
+
+    def _evaluate(self) -> exact.Evaluation:
+        (mdp, limit), gamma = self.task, self._scoring_gamma()
+        if self._has_optimum:
+            options = {"deterministic": self.deterministic, "time_limit": limit or False}
+            return exact.evaluate(mdp, self._policy(), gamma=gamma, **options)  # type: ignore[arg-type]
+        play = Play(mdp, limit, choices_of(self._policy(), mdp, self.deterministic), gamma)
+        found = exact.Evaluation(
+            play.expected_return(), math.nan, math.nan, play.success_probability()
+        )
+        found.gamma = gamma
+        return found
 
     def _scoring_gamma(self) -> float:
         mdp, limit = self.task

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Literal, get_args
 
 from gym_rlsuite import checks
+from rlsuite_agents.probes.agents import Factory
 from rlsuite_agents.probes.catalogue import (
     EITHER_POLICY,
     LEARNING,
@@ -16,7 +17,7 @@ from rlsuite_agents.probes.catalogue import (
 )
 from rlsuite_agents.probes.puzzles import Observations
 from rlsuite_agents.probes.report import Finding, Report, Status, space_name
-from rlsuite_agents.probes.training import Factory, Trainer
+from rlsuite_agents.probes.training import Trainer
 
 STEPS = 2_000
 
@@ -41,7 +42,8 @@ def check_agent(
     """Test an agent on tiny MDPs. Print the report, or raise it as an `AgentCheckError`.
 
     :param factory: `factory(env, gamma, seed)` gives a new agent with `learn(steps)` and
-        `predict(observation)`, which returns an action, or a pair as in SB3.
+        `predict(observation)`, which returns an action, or a pair as in SB3. The class of an SB3
+        algorithm, such as a `TabularAgent` of your own, serves as it is.
     :param off_policy: True if its target should take a max, as Q-learning's does, and False if it
         should follow the exploring policy, as SARSA's does. None skips that probe.
     :param observations: "discrete" for integers, "box" for one-hot vectors, or "multi-discrete"

@@ -1,9 +1,6 @@
 """`rlsuite check`."""
 
-import pkgutil
-import sys
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -14,7 +11,8 @@ def check(
     factory: Annotated[
         str,
         typer.Argument(
-            metavar="MODULE:FACTORY", help="factory(env, gamma, seed) makes the agent to test."
+            metavar="MODULE:CLASS",
+            help="A TabularAgent, an SB3 algorithm, or a factory(env, gamma, seed) of agents.",
         ),
     ],
     off_policy: Annotated[
@@ -39,7 +37,9 @@ def check(
     ] = None,
 ) -> None:
     """Test your own agent on tiny problems with known answers, and name its likely bug."""
-    make_agent = _imported(factory)
+    from rlsuite_train.own_code import resolve
+
+    make_agent = resolve(factory)
     from rlsuite_agents.probes.check import STEPS, run_probes
 
     budget = STEPS if steps is None else steps
@@ -47,27 +47,3 @@ def check(
     print(report)
     if not report:
         raise typer.Exit(1)
-
-
-def _imported(name: str) -> Any:
-    """From the current folder first, as with `python -m`. The module may be given as a path."""
-    from gym_rlsuite.checks import suggestion
-
-    module_name, _, attribute = name.rpartition(":")
-    if not (module_name and attribute):
-        raise ValueError(f"Give MODULE:FACTORY, such as my_agent:make_agent, not {name!r}")
-    folder = Path.cwd()
-    if module_name.endswith(".py"):
-        folder, module_name = Path(module_name).resolve().parent, Path(module_name).stem
-    sys.path.insert(0, str(folder))
-    try:
-        module = pkgutil.resolve_name(f"{module_name}:")
-    except ModuleNotFoundError as error:
-        raise ValueError(f"{error}, in {folder} or installed") from None
-    try:
-        return pkgutil.resolve_name(f"{module_name}:{attribute}")
-    except AttributeError:
-        own = [key for key, value in vars(module).items() if callable(value)]
-        raise ValueError(
-            f"{module_name} has no {attribute}. {suggestion(attribute, own)}"
-        ) from None

@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rlsuite_train.options import (
+    ENV_HELP,
     EnvArgs,
-    EnvId,
+    Epsilon,
     Settings,
+    Tabulate,
+    Wrappers,
     count_option,
     parse_pairs,
+    parse_settings,
     parse_value,
     split_pair,
 )
@@ -31,14 +35,14 @@ Out = Annotated[
 
 
 def compare(
-    env: EnvId,
+    envs: Annotated[list[str], typer.Argument(metavar="ENV...", help=f"{ENV_HELP} One or more.")],
     algos: Annotated[
         list[str],
         typer.Option(
             "--algo",
             metavar="[NAME=]ALGO",
-            help="An agent; repeat for each. With NAME: before its key, a --set or --grid is for "
-            "that agent alone.",
+            help="An agent, by name or as MODULE:CLASS; repeat for each. With NAME: before its "
+            "key, a --set or --grid is for that agent alone.",
         ),
     ],
     grid: Annotated[
@@ -47,11 +51,14 @@ def compare(
     seeds: Annotated[int, count_option("Runs of each agent at each grid point.")] = 10,
     steps: Annotated[int | None, count_option("Steps a run; by default the preset's.")] = None,
     episodes: Annotated[int | None, count_option("Episodes a run, in place of steps.")] = None,
+    epsilon: Epsilon = None,
     settings: Settings = None,
     env_args: EnvArgs = None,
+    wrappers: Wrappers = None,
+    tabulate: Tabulate = False,
     preset: Annotated[bool, typer.Option(help="Start from the presets' settings.")] = True,
     first_seed: Annotated[int, count_option("Where the seeds begin.")] = 0,
-    points: Annotated[int, count_option("How often along a run to score it.")] = 10,
+    points: Annotated[int, count_option("How often along a run to score it; 0 for never.")] = 10,
     gamma: Annotated[
         float | None,
         typer.Option(metavar="X", help="The discount of the scores. Agents train with their own."),
@@ -66,20 +73,22 @@ def compare(
     grids = dict(map(_grid_pair, grid or ()))
     if len(grids) < len(grid or ()):
         raise ValueError("--grid has a key twice: list all its values at once, as KEY=V1,V2")
-    values = parse_pairs(settings, "--set")
+    values = parse_settings(settings, epsilon)
 
-    from rlsuite_train.sweeps import api, report
+    from rlsuite_train.sweeps import api
     from rlsuite_train.sweeps.folder import REPORT, default_folder
-    from rlsuite_train.sweeps.page import print_section
+    from rlsuite_train.sweeps.page import print_page
     from rlsuite_train.terminal import console, print_table
 
     with resumable():
         comparison = api.compare(
-            env,
+            envs if len(envs) > 1 else envs[0],
             _contenders(named, values, grids),
             grid=_for(None, grids),
             settings=_for(None, values),
             env_args=parse_pairs(env_args, "--env-arg"),
+            wrappers=wrappers or [],
+            tabulate=tabulate,
             seeds=seeds,
             first_seed=first_seed,
             steps=steps,
@@ -92,11 +101,9 @@ def compare(
             scheduler=scheduler,
             out=out or default_folder,
         )
-    console.print(report.title_of(comparison), style="bold")
-    print_section(report.result_section(comparison))
-    print_section(report.failure_section(comparison))
+    print_page(page := comparison.page())
     console.print(f"\nSaved in {comparison.folder}", style="bold")
-    print_table([(REPORT, "open this in a browser"), *report.FILES.items()])
+    print_table([(REPORT, "open this in a browser"), *page.links])
     if len(comparison.failures):
         raise typer.Exit(1)
 
@@ -111,11 +118,11 @@ def resumable() -> Iterator[None]:
 
 
 def _named(text: str) -> tuple[str, str]:
-    from rlsuite_train.algorithms import algorithm
+    from rlsuite_train.algorithms import check_name
 
     name, _, algo = text.rpartition("=")
-    algorithm(algo)  # before the slow imports
-    return name or algo, algo
+    check_name(algo)  # before the slow imports
+    return name or algo.rpartition(":")[2], algo
 
 
 def _grid_pair(pair: str) -> tuple[str, list[Any]]:

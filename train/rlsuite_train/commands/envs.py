@@ -18,11 +18,12 @@ def envs() -> None:
 def _describe(env_id: str) -> list[str]:
     import gymnasium as gym
 
-    from gym_rlsuite.env import FiniteEnv
+    from gym_rlsuite.exact import has_model
 
     env = gym.make(env_id)
-    limit = f"{gym.spec(env_id).max_episode_steps:,}".rjust(10)
-    exact = "yes" if isinstance(env.unwrapped, FiniteEnv) else "no"
+    steps = gym.spec(env_id).max_episode_steps
+    limit = (f"{steps:,}" if steps else "none").rjust(10)
+    exact = "yes" if has_model(env) else "no"
     return [env_id, _size(env.observation_space), _size(env.action_space), limit, exact]
 
 

@@ -25,17 +25,13 @@ def reproduce(
 
     from rlsuite_train.studies.running import run_study
     from rlsuite_train.sweeps.folder import REPORT
-    from rlsuite_train.sweeps.page import print_section
+    from rlsuite_train.sweeps.page import print_page
     from rlsuite_train.terminal import console
 
     folder = out or Path("runs", f"{name}_quick" if quick else name)
     with resumable():
         page = run_study(name, folder, quick, jobs, scheduler)
-    console.print(page.title, style="bold")
-    console.print(page.subtitle, soft_wrap=False)
-    for section in page.sections:
-        if section.tables:
-            print_section(section)
+    print_page(page)
     console.print(f"\nThe charts are in {folder / REPORT}")
     if any(section.tone == "warning" for section in page.sections):
         raise typer.Exit(1)

@@ -4,20 +4,23 @@ import contextlib
 import math
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rich.live import Live
 from rich.progress import Progress as Bar
 
+from rlsuite_train.algorithms import ALGORITHMS
+from rlsuite_train.environments import WRAPPERS, argument_names
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.remarks import discount_text, return_remark, success_remark
+from rlsuite_train.metrics import RETURN, TRAINING_RETURN
+from rlsuite_train.options import pair_options
+from rlsuite_train.remarks import discount_text, return_remark, scoring_remarks, success_remark
 from rlsuite_train.runs.checkpoints import checkpoint_step
 from rlsuite_train.runs.progress import (
     EPISODES,
     ERROR,
-    GREEDY,
     HIGH,
     LOW,
     RESIDUAL,
@@ -25,8 +28,10 @@ from rlsuite_train.runs.progress import (
     STEP,
     TRAINING,
     Row,
+    key_of,
 )
-from rlsuite_train.scoring import Score
+from rlsuite_train.runs.training import Training
+from rlsuite_train.sampling import Score
 from rlsuite_train.statistics import LEVEL
 from rlsuite_train.terminal import console, print_table, progress_bar
 
@@ -35,13 +40,8 @@ _LEARNER_COLUMNS = {
     STEP: ("Steps", ","),
     EPISODES: ("Episodes", ","),
     TRAINING: ("Training return", ",.2f"),
-    GREEDY: ("Greedy return", ",.2f"),
 }
-_PLANNER_COLUMNS = {
-    STEP: ("Sweeps", ","),
-    RESIDUAL: ("Residual", ".2g"),
-    GREEDY: ("Greedy return", ",.2f"),
-}
+_PLANNER_COLUMNS = {STEP: ("Sweeps", ","), RESIDUAL: ("Residual", ".2g")}
 _FILES = {
     "curve.png": "the learning curve",
     "playback.gif": "the greedy policy at play",
@@ -57,30 +57,33 @@ class Display:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.is_planner = experiment.algorithm.family == "planner"
-        self.columns = _PLANNER_COLUMNS if self.is_planner else _LEARNER_COLUMNS
+        self.is_planner = experiment.algorithm.is_planner
+        self.columns = dict(_PLANNER_COLUMNS if self.is_planner else _LEARNER_COLUMNS)
+        self.along = EPISODES if experiment.episodes else STEP
+        self.total = experiment.episodes or experiment.steps
         self.bar: Bar = progress_bar()
-        self.task = self.bar.add_task("", total=None if self.is_planner else experiment.steps)
-        self.printed_step, self.has_warned = 0, False
+        self.task = self.bar.add_task("", total=None if self.is_planner else self.total)
+        self.printed, self.has_warned = 0, False
 
     @contextlib.contextmanager
-    def running(
-        self, steps_done: Callable[[], int], gamma: float, is_exact: bool
-    ) -> Iterator[None]:
-        experiment, self.printed_step = self.experiment, steps_done()
-        resumed = f", from step {self.printed_step:,}" if self.printed_step else ""
-        title = f"{experiment.algorithm.class_name} on {experiment.env}"
-        console.print(f"{title}, seed {experiment.seed}{resumed}\n", style="bold")
-        if gamma < 1:
-            console.print(f"The env never ends, so returns are discounted by {gamma}.\n")
-        self._print(
-            [name for name, _ in self.columns.values()],
-            f"  {LEVEL:.0%} interval" * (not is_exact),
-            "dim",
+    def running(self, training: Training) -> Iterator[None]:
+        experiment, done, metric = self.experiment, training.progress.position, training.metric
+        training.progress.model, step = training.model, training.model.num_timesteps
+        self.printed, resumed = done(), f", from step {step:,}" if step else ""
+        name = getattr(experiment.algorithm.maker, "__name__", experiment.algo)
+        console.print(
+            f"{name} on {experiment.env}, seed {experiment.seed}{resumed}\n", style="bold"
         )
+        if training.gamma < 1:
+            console.print(f"The env never ends, so returns are discounted by {training.gamma}.\n")
+        if key := key_of(metric):
+            self.columns[key] = metric.of, ",.2f" if metric == RETURN else ",.4f"
+        is_sampled = key and experiment.scorer.task is None
+        names = [name for name, _ in self.columns.values()]
+        self._print(names, f"  {LEVEL:.0%} interval" if is_sampled else "", "dim")
 
         def redraw() -> Bar:  # the bar's own thread asks, so training pays nothing for it
-            self.bar.update(self.task, completed=steps_done(), description=f"{steps_done():,}")
+            self.bar.update(self.task, completed=done(), description=f"{done():,}")
             return self.bar
 
         live = Live(console=self.bar.console, get_renderable=redraw, transient=True)
@@ -88,36 +91,47 @@ class Display:
             yield
 
     def on_row(self, row: Row, *, is_last: bool = False) -> None:
-        is_due = self._part(row[STEP]) > self._part(self.printed_step)
+        is_due = self._part(row[self.along]) > self._part(self.printed)
         if ERROR in row and not (self.has_warned or is_last):
             print(f"Could not score at step {row[STEP]:,}: {row[ERROR]}", file=sys.stderr)
             self.has_warned = True
-        if is_due or (is_last and row[STEP] > self.printed_step):
+        if is_due or (is_last and row[self.along] > self.printed):
             forms = self.columns.items()
             cells = [format(row[key], form) if key in row else "" for key, (_, form) in forms]
             self._print(cells, _interval_text(row))
-            self.printed_step = row[STEP]
+            self.printed = row[self.along]
 
     def print_result(self, final: Score, summary: dict[str, Any], folder: Path) -> None:
-        unit = "sweeps" if self.is_planner else "steps"
+        unit = self.experiment.algorithm.unit
         console.print(f"\n{summary['steps']:,} {unit} in {summary['seconds']:,.2f} s", style="bold")
         print_table(_result_lines(final, summary))
+        for remark in scoring_remarks(self.experiment.scorer, [self.experiment.algorithm]):
+            console.print(f"\n{remark}", soft_wrap=False)
         console.print(f"\nSaved in {folder}", style="bold")
         print_table([name, what] for name, what in _FILES.items() if (folder / name).exists())
 
     def _part(self, step: int) -> int:
-        return step.bit_length() if self.is_planner else step * _LINES // self.experiment.steps
+        return step.bit_length() if self.is_planner else step * _LINES // self.total
 
     def _print(self, cells: list[str], remark: str = "", style: str = "") -> None:
         widths = [max(len(name) + 2, 13) for name, _ in self.columns.values()]
         self.bar.console.print("".join(map(str.rjust, cells, widths)) + remark, style=style)
 
 
-def print_how_to_resume(folder: Path, step: int) -> None:
-    saved = checkpoint_step(folder)
-    going_back = f", from step {saved:,}" * (saved != step)
+def print_how_to_resume(training: Training) -> None:
+    experiment, folder, step = training.experiment, training.folder, training.model.num_timesteps
+    going_back = f", from step {checkpoint_step(folder):,}" * (checkpoint_step(folder) != step)
+    words = ["rlsuite", "train", "--resume", str(folder), *vouching(experiment)]
+    words += ["--algo", experiment.algo] * (experiment.algo not in ALGORITHMS)
     console.print(f"\nStopped at step {step:,}. To finish it{going_back}:")
-    console.print(f"  rlsuite train --resume {shlex.quote(str(folder))}")
+    console.print(f"  {shlex.join(words)}")
+
+
+def vouching(experiment: Experiment, *env_option: str) -> list[str]:
+    """What a command must repeat, since a folder alone may make it import nothing."""
+    is_known = bool(argument_names(experiment.env))
+    given = {k: each for k, each in experiment.env_args.items() if k == WRAPPERS or not is_known}
+    return [*env_option, experiment.env] * (not is_known) + pair_options("--env-arg", given)
 
 
 def _interval_text(row: Row) -> str:
@@ -133,10 +147,10 @@ def _result_lines(final: Score, summary: dict[str, Any]) -> Iterator[tuple[str, 
     if final.returns is not None:
         yield line("Greedy return", f"{final.mean_return:,.4f}", return_remark(summary))
     elif not final.error:
-        assert final.optimal_return is not None
-        assert final.regret is not None
         how = "exact, with no sampling" if math.isfinite(final.mean_return) else "it may never end"
-        yield line("Greedy return", f"{final.mean_return:,.4f}", how + discount_text(final.gamma))
+        how = "the mean of all episodes" if final.metric == TRAINING_RETURN else how
+        yield line(final.metric.of, f"{final.mean_return:,.4f}", how + discount_text(final.gamma))
+    if final.optimal_return is not None and final.regret is not None:
         yield line("Optimum", f"{final.optimal_return:,.4f}", "the best that any policy can do")
         share = final.regret / abs(final.optimal_return) if final.optimal_return else math.inf
         remark = f"{share:,.2%} of the optimum" if 0 < share < 1 else ""

@@ -13,9 +13,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecTransposeImage
 
-from rlsuite_agents.core.settings import setting_names
+import rlsuite_agents
 from rlsuite_agents.deep.building import Building
 from rlsuite_agents.files import archive
+from rlsuite_train.algorithms import ALGORITHMS
 from rlsuite_train.environments import file_stem
 from rlsuite_train.experiment import Experiment, checksum
 from rlsuite_train.runs import stock
@@ -44,16 +45,29 @@ def open_run(
     experiment = read_experiment(Path(folder), env, env_args)
     if not (path := Path(folder, MODEL)).is_file():
         raise ValueError(f"{folder} has no {MODEL}. `rlsuite train --resume` finishes a run")
-    agent_class, bare = experiment.algorithm.load(), experiment.make_env()
-    if not experiment.algorithm.is_stock:
-        model = agent_class.load(path)
+    bare = experiment.replace(tabulate=False).make_env()
+    if experiment.algo not in ALGORITHMS or experiment.algorithm.is_ours:
+        model = _load_without_code(experiment, path)
         check_spaces(model, bare)
         return Run(experiment, model)
-    no_replay = {"buffer_size": 1} if "buffer_size" in setting_names(agent_class) else {}
+    no_replay = {"buffer_size": 1} if "buffer_size" in experiment.algorithm.setting_names() else {}
     quiet = {"verbose": 0, "tensorboard_log": None, "device": "cpu"}
     for_playing = experiment.replace(settings=experiment.settings | no_replay | quiet)
     with Building(0):  # it refuses a network too large to make
         return Run(experiment, load_model(for_playing, path, bare))
+
+
+def _load_without_code(experiment: Experiment, path: Path) -> Any:
+    """A user's subclass opens as the class of ours that it extends."""
+    if experiment.algo in ALGORITHMS:
+        return experiment.algorithm.maker.load(path)
+    try:
+        return rlsuite_agents.load(path)
+    except ValueError as error:
+        raise ValueError(
+            f"The run's agent is {experiment.algo!r:.100}, and importing it could run other code. "
+            f"If you trust it, open {path} in Python with that class's load(). ({error})"
+        ) from None
 
 
 def check_spaces(model: BaseAlgorithm, env: gym.Env) -> None:
@@ -137,9 +151,7 @@ def save_model(experiment: Experiment, model: BaseAlgorithm, path: Path) -> None
 def load_model(experiment: Experiment, path: Path, env: gym.Env) -> BaseAlgorithm:
     """The saved model, on `env`."""
     if not experiment.algorithm.is_stock:
-        return experiment.algorithm.load().load(
-            path, env, experiment.settings.get("device", "auto")
-        )
+        return experiment.algorithm.maker.load(path, env, experiment.settings.get("device", "auto"))
     model = experiment.make_model(env)
     stock.load_weights(model, path)
     return model
@@ -160,7 +172,7 @@ def new_run(experiment: Experiment, out: Path | None) -> Iterator[Path]:
 
     It goes again if an error, such as a bad setting, comes before anything was saved in it.
     """
-    stem = f"{file_stem(experiment.env)}_{experiment.algo}"
+    stem = f"{file_stem(experiment.env)}_{file_stem(experiment.algo)}"
     numbered = (Path("runs", f"{stem}_{number}") for number in itertools.count(1))
     for folder in numbered if out is None else [out]:
         made = [each for each in (folder, *folder.parents) if not each.exists()]

@@ -1,25 +1,22 @@
 """The rows of progress.csv: the model's own log and its greedy policy's score, at fixed steps."""
 
-import bisect
 import contextlib
 import csv
-import math
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from numba.core import event
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import configure_logger
 
-from rlsuite_agents.loops.pacing import PacedCallback
-from rlsuite_train.environments import count_states
+from rlsuite_agents.callbacks.curve import CurveRecorder
 from rlsuite_train.episodes import EpisodeRecorder
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.scoring import CURVE_BUDGET, Score, fresh_seed, try_score
+from rlsuite_train.metrics import TRAINING_RETURN, VALUE_ERROR, Metric
+from rlsuite_train.sampling import Score
 from rlsuite_train.spreadsheets import inert
 
 Row = dict[str, Any]
@@ -71,47 +68,38 @@ class LatestValues(Logger):
         super().dump(step)
 
 
-class Progress(PacedCallback):
-    """Adds a row at each of some steps that depend on the planned total alone."""
+class Progress(CurveRecorder):
+    """Adds a row at each of some steps or episodes that depend on the planned total alone."""
 
     fuses = True
 
     def __init__(
         self,
         experiment: Experiment,
-        env: gym.Env,
         recorder: EpisodeRecorder,
         on_row: Callable[[Row], None],
         gamma: float,
+        metric: Metric,
     ) -> None:
-        super().__init__()
-        self.env, self.recorder, self.on_row = env, recorder, on_row
-        self.seed, self.gamma = experiment.seed, gamma
+        count_episodes = (lambda: recorder.episodes) if experiment.episodes else None
+        super().__init__(_marks(experiment), count_episodes)
+        self.scorer, self.recorder, self.on_row = experiment.scorer, recorder, on_row
+        self.seed, self.gamma, self.metric = experiment.seed, gamma, metric
         self.stopwatch = Stopwatch()
         self.rows: list[Row] = []
-        self._steps = [*_row_steps(experiment, count_states(env)), math.inf]
-        self._next_step = math.inf
 
-    def _on_training_start(self) -> None:
-        self._plan_next_row()
-
-    def calls_until_due(self) -> float:
-        return self._next_step - self.model.num_timesteps
-
-    def _on_step(self) -> bool:
-        if self.num_timesteps >= self._next_step:
-            with self.stopwatch.paused():
-                seed = fresh_seed(self.seed, self.num_timesteps)
-                self._add_row(try_score(self.env, self.model, CURVE_BUDGET, seed, self.gamma))
-                self.on_row(self.rows[-1])
-            self._plan_next_row()
+    def record(self, step: int, position: int) -> bool:
+        with self.stopwatch.paused():
+            score = self.scorer.on_curve(self.model, self.seed, step, self.gamma, self.metric)
+            self._add_row(step, position if self.count_episodes else self.recorder.episodes, score)
+            self.on_row(self.rows[-1])
         return True
 
     def finish(self, model: Any, final: Score) -> None:
         """End on the score that the summary gives."""
         self.model = model
         self.rows = [row for row in self.rows if row[STEP] < model.num_timesteps]
-        self._add_row(final)
+        self._add_row(model.num_timesteps, self.recorder.episodes, final)
 
     def write_csv(self, path: Path) -> None:
         with path.open("w", newline="", encoding="utf-8") as file:
@@ -120,36 +108,39 @@ class Progress(PacedCallback):
             writer.writeheader()
             writer.writerows({key: inert(each) for key, each in row.items()} for row in self.rows)
 
-    def _plan_next_row(self) -> None:
-        self._next_step = self._steps[bisect.bisect(self._steps, self.model.num_timesteps)]
-
-    def _add_row(self, greedy: Score) -> None:
+    def _add_row(self, step: int, episode: int, greedy: Score) -> None:
         model: Any = self.model
         model.dump_logs()
         logged = sorted(model.logger.latest.items())
         row = {
-            STEP: model.num_timesteps,
-            EPISODES: self.recorder.episodes,
+            STEP: step,
+            EPISODES: episode,
             SECONDS: round(self.stopwatch.seconds, 3),
-            GREEDY: None if greedy.error else greedy.mean_return,
+            key_of(self.metric): None if greedy.error else greedy.mean_return,
             "greedy/regret": greedy.regret,
             "greedy/success_rate": greedy.success_probability,
         }
         row |= {f"greedy/{key}": each for key, each in greedy.details().items()}
         row |= {key: np.asarray(each).item() for key, each in logged if not key.startswith("time/")}
-        self.rows.append({key: value for key, value in row.items() if value is not None})
+        self.rows.append({key: value for key, value in row.items() if key and value is not None})
 
 
-def _row_steps(experiment: Experiment, n_states: int) -> list[int]:
+def key_of(metric: Metric) -> str | None:
+    """Its column. The training return has SB3's."""
+    keys = {VALUE_ERROR: "exact/value_error", TRAINING_RETURN: None}
+    return keys.get(metric, f"greedy/{metric.column}")
+
+
+def _marks(experiment: Experiment) -> list[int]:
     """Closer together early on, where most changes and where a run may stop by itself."""
-    if experiment.algorithm.family == "planner":
-        steps = np.geomspace(1, 1e9, 250).round()
-    else:
-        count = 50 if n_states else 20
-        shares = np.r_[np.array([0.1, 0.25, 0.5, 1.5]), np.arange(1, count)] / count
-        # In a short run, scoring that often would take far longer than training.
-        per_state = 1 if experiment.algorithm.family == "network" else 100
-        if experiment.steps < max(_SHORT_RUN, per_state * n_states):
-            shares = np.arange(1, 5) / 5
-        steps = np.ceil((shares * experiment.steps).round(3))
-    return np.unique(steps).astype(int).tolist()
+    if experiment.algorithm.is_planner:
+        return np.unique(np.geomspace(1, 1e9, 250).round()).astype(int).tolist()
+    n_states = experiment.scorer.n_states
+    count = 50 if n_states else 20
+    shares = np.r_[np.array([0.1, 0.25, 0.5, 1.5]), np.arange(1, count)] / count
+    # In a short run, scoring that often would take far longer than training.
+    per_state = 1 if experiment.algorithm.has_network else 100
+    if not experiment.episodes and experiment.steps < max(_SHORT_RUN, per_state * n_states):
+        shares = np.arange(1, 5) / 5
+    total = experiment.episodes or experiment.steps
+    return np.unique(np.ceil((shares * total).round(3))).astype(int).tolist()

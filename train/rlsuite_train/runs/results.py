@@ -12,15 +12,17 @@ from gymnasium.error import DependencyNotInstalled
 
 from gym_rlsuite import plot
 from gym_rlsuite.plot.style import offscreen
-from gym_rlsuite.rendering.stage import Stage
+from gym_rlsuite.rendering.stage import Stage, has_picture
 from gym_rlsuite.rollout import Moment, greedy
 from rlsuite_agents.files.model_file import versions
+from rlsuite_train.metrics import RETURN, TRAINING_RETURN
 from rlsuite_train.playback import open_stage
 from rlsuite_train.runs.checkpoints import remove_checkpoints
 from rlsuite_train.runs.curve import draw_curve
 from rlsuite_train.runs.folder import MODEL, SUMMARY, write_json
 from rlsuite_train.runs.training import Training
-from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED, Score, try_score
+from rlsuite_train.sampling import Score
+from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED
 
 _ENOUGH_SECONDS = 5  # of playback, after which no new episode starts
 
@@ -32,7 +34,10 @@ def write_results(training: Training) -> tuple[Score, dict[str, Any]]:
             f"The run ended at step {model.num_timesteps:,}, but {folder / MODEL} has trained for "
             f"{training.kept_steps:,} steps. Move that file elsewhere"
         )
-    final = try_score(training.env, model, FINAL_BUDGET, SCORING_SEED, training.gamma)
+    scorer, metric = training.experiment.scorer, training.metric
+    final = scorer.try_score(model, FINAL_BUDGET, SCORING_SEED, training.gamma, metric)
+    if metric == TRAINING_RETURN:
+        final = final._replace(mean_return=training.recorder.mean_return())
     training.progress.finish(model, final)
     training.progress.write_csv(folder / "progress.csv")
     summary = _summary(training, final)
@@ -45,8 +50,14 @@ def write_results(training: Training) -> tuple[Score, dict[str, Any]]:
 
 def _draw_pictures(training: Training, summary: dict[str, Any]) -> None:
     folder, model = training.folder, training.model
-    draw_curve(training.progress.rows, summary, training.recorder.threshold, folder / "curve.png")
-    if "rgb_array" in training.env.metadata.get("render_modes", ()):
+    draw_curve(
+        training.progress.rows,
+        summary,
+        training.metric,
+        training.recorder.threshold,
+        folder / "curve.png",
+    )
+    if has_picture(training.experiment.replace(tabulate=False).make_env()):
         with contextlib.suppress(DependencyNotInstalled):
             _draw_playback(training)
     draw_value_map(training.env, model, folder / "values.png")
@@ -54,6 +65,7 @@ def _draw_pictures(training: Training, summary: dict[str, Any]) -> None:
 
 def _summary(training: Training, final: Score) -> dict[str, Any]:
     experiment, recorder = training.experiment, training.recorder
+    column = final.metric.column
     solving = {} if recorder.threshold is None else {"solved_after": recorder.solved_after}
     others = {"sb3-contrib": metadata.version("sb3-contrib"), "python": platform.python_version()}
     return {
@@ -61,17 +73,20 @@ def _summary(training: Training, final: Score) -> dict[str, Any]:
         "algo": experiment.algo,
         "seed": experiment.seed,
         "steps": training.model.num_timesteps,
-        "planned_steps": experiment.steps,
+        "planned_steps": None if experiment.episodes else experiment.steps,
+        "planned_episodes": experiment.episodes,
         "episodes": recorder.episodes,
         "seconds": round(training.progress.stopwatch.seconds, 3),
-        "exact": final.returns is None and not final.error,
-        "mean_return": _finite(final.mean_return),
-        "optimal_return": _finite(final.optimal_return),
+        "exact": experiment.scorer.task is not None and not final.error,
+        **dict.fromkeys(("mean_return", "optimal_return")),
+        "mean_return" if final.metric == RETURN else column: _finite(final.mean_return),
+        f"optimal_{column}": _finite(final.optimal_return),
         "regret": _finite(final.regret),
         "success_probability": final.success_probability,
         "scoring_gamma": final.gamma,
         **final.details(),
         **solving,
+        "tabulate": experiment.tabulate,
         "env_args": experiment.env_args,
         "settings": experiment.settings,
         "wrappers": experiment.wrappers,

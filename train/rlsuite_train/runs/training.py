@@ -13,12 +13,12 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.fingerprint import Fingerprint, makers_of
+from rlsuite_train.fingerprint import Fingerprint
+from rlsuite_train.metrics import RETURN
 from rlsuite_train.runs.checkpoints import load_checkpoint, save_checkpoint
 from rlsuite_train.runs.folder import MODEL, save_model, saved_facts
 from rlsuite_train.runs.progress import LatestValues, Progress, Row
 from rlsuite_train.runs.watcher import Watcher
-from rlsuite_train.scoring import scoring_gamma
 
 CHECKPOINT_SECONDS = 30.0
 _SAVING_SHARE = 0.05  # of the time, at most, however large the replay buffer is
@@ -29,9 +29,8 @@ class Training:
 
     def __init__(self, experiment: Experiment, folder: Path, on_row: Callable[[Row], None]) -> None:
         self.experiment, self.folder = experiment, folder
-        self.env = experiment.make_env()
-        code = Fingerprint(makers_of(self.env))
-        self.env_code = code.digest if code.has_foreign_code else None
+        self.env, agent = experiment.scorer.env, experiment.algorithm
+        self.env_code, self.agent_code = _digest(experiment.env_code()), _digest(agent.maker)
         self.recorder = EpisodeRecorder(solved_score(self.env))
         self.aids = experiment.callbacks()
         self.stop_signal: int | None = None
@@ -39,8 +38,9 @@ class Training:
         self._watcher: Watcher | None = None
         self.model: Any
         self.model, record = load_checkpoint(folder, experiment) or (experiment.make_model(), None)
-        self.gamma = scoring_gamma(self.env, self.model)
-        self.progress = Progress(experiment, self.env, self.recorder, on_row, self.gamma)
+        self.metric = experiment.scorer.metric_for([agent.maker])
+        self.gamma = experiment.scorer.gamma_for(self.model) if self.metric == RETURN else 1.0
+        self.progress = Progress(experiment, self.recorder, on_row, self.gamma, self.metric)
         self.model.set_logger(LatestValues(self.model))
         if record:
             self._restore(record)
@@ -65,8 +65,11 @@ class Training:
 
     def checkpoint(self) -> None:
         """Save all that it takes to go on. If that fails, the last checkpoint stays."""
+        if self.experiment.algorithm.is_plain:
+            return
         record = {
             "env_code": self.env_code,
+            "agent_code": self.agent_code,
             "has_ended": self.has_ended,
             "episodes": self.recorder.state(),
             "rows": self.progress.rows,
@@ -83,7 +86,8 @@ class Training:
         """Write the model that `rlsuite play` shows, unless the one there has trained longer."""
         if self.model.num_timesteps < self.kept_steps:
             return False
-        save_model(self.experiment, self.model, self.folder / MODEL)
+        if not self.experiment.algorithm.is_plain:
+            save_model(self.experiment, self.model, self.folder / MODEL)
         return True
 
     @contextlib.contextmanager
@@ -106,10 +110,12 @@ class Training:
     def _learn(self) -> None:
         model, watchers = self.model, [self._watcher] if self._watcher else []
         callback = _Supervisor(self, [self.recorder, *self.aids, self.progress, *watchers])
-        steps = 0 if self.has_ended else max(self.experiment.steps - model.num_timesteps, 0)
         try:
             with self.progress.stopwatch.running():
-                model.learn(steps, callback, reset_num_timesteps=not model.num_timesteps)
+                if self.has_ended:
+                    model.learn(0, callback, reset_num_timesteps=False)
+                else:
+                    self.experiment.learn(model, callback, self.recorder)
         except (AssertionError, RuntimeError, TypeError, ZeroDivisionError) as error:
             if not self.experiment.algorithm.is_stock:
                 raise
@@ -118,11 +124,13 @@ class Training:
             raise ValueError(f"{where}; check its settings: {error}") from error
 
     def _restore(self, record: dict[str, Any]) -> None:
-        if record.get("env_code", self.env_code) != self.env_code:
-            raise ValueError(
-                f"The env's code has changed since the run in {self.folder} began, and --resume "
-                "finishes a run only as it was begun. Undo the change, or start a new run"
-            )
+        for what, code in (("env", self.env_code), ("agent", self.agent_code)):
+            if record.get(f"{what}_code", code) != code:
+                raise ValueError(
+                    f"The {what}'s code has changed since the run in {self.folder} began, and "
+                    "--resume finishes a run only as it was begun. Undo the change, or start a "
+                    "new run"
+                )
         self.has_ended = record.get("has_ended", False)
         self.recorder.restore(record["episodes"])
         self.progress.rows, self.progress.stopwatch.seconds = record["rows"], record["seconds"]
@@ -152,6 +160,11 @@ class _Supervisor(CallbackList):
             took = time.monotonic() - began
             self.save_at = began + max(CHECKPOINT_SECONDS, took / _SAVING_SHARE)
         return not training.was_stopped
+
+
+def _digest(code: Any) -> str | None:
+    found = Fingerprint(code)
+    return found.digest if found.has_foreign_code else None
 
 
 def _counters(callback: BaseCallback) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class Watcher(PacedCallback):
         )
         self.stage.viewer.overlay = "values"
         self.experiment, self.episodes, self.progress = experiment, episodes, progress
-        self.is_planner = experiment.algorithm.family == "planner"
+        self.is_planner = experiment.algorithm.is_planner
         self.next_step = episodes if self.is_planner else 0
         self.poll_at = math.inf
 
@@ -58,7 +58,8 @@ class Watcher(PacedCallback):
         if self.calls_until_due() <= 0:
             with self.progress.stopwatch.paused():
                 self.show()
-            gap = self.num_timesteps if self.is_planner else self.experiment.steps / _SHOWS
+            is_open_ended = self.is_planner or self.experiment.episodes
+            gap = self.num_timesteps if is_open_ended else self.experiment.steps / _SHOWS
             self.next_step = self.num_timesteps + math.ceil(gap)
         elif time.monotonic() > self.poll_at:  # the window must answer keys between episodes too
             with self.progress.stopwatch.paused():

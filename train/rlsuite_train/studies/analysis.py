@@ -1,27 +1,27 @@
 """What the studies' analyses share."""
 
+import math
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gym_rlsuite import plot
 from rlsuite_train import Comparison
 from rlsuite_train.statistics import Interval, difference, interval
-from rlsuite_train.sweeps.charts import Line, draw_lines
-from rlsuite_train.sweeps.page import Chart, interval_text
+from rlsuite_train.sweeps.wording import interval_text
 
 Sweeps = dict[str, Callable[..., Comparison]]
 Results = Mapping[str, Comparison]
 
 
-def constant_epsilon(epsilon: float) -> dict[str, float]:
-    return {"exploration_initial_eps": epsilon, "exploration_final_eps": epsilon}
+def mean_of(values: np.ndarray) -> Interval:
+    """Over the runs that have such a figure."""
+    return interval(values[~np.isnan(values)])
 
 
 def mean_text(values: np.ndarray) -> str:
-    """The mean and its interval, over the runs that have such a figure."""
-    return interval_text(interval(values[~np.isnan(values)]))
+    return interval_text(mean_of(values))
 
 
 def difference_cells(first: np.ndarray, second: np.ndarray, pairs: int = 1) -> tuple[str, str]:
@@ -30,21 +30,20 @@ def difference_cells(first: np.ndarray, second: np.ndarray, pairs: int = 1) -> t
     return interval_text(Interval(*found[:3])), verdict
 
 
+def agreement(ours: Interval, low: float, high: float, why_not: str) -> str:
+    """Whether our interval meets the range in which the published figure may lie."""
+    if math.isnan(ours.high - ours.low):
+        return "Too few runs to say"
+    if ours.low <= high and low <= ours.high:
+        return "Yes"
+    return f"No, ours is {'higher' if ours.low > high else 'lower'}. {why_not}"
+
+
 def line_over(
     comparison: Comparison, label: str, key: str, column: str, style: dict[str, Any], **fixed: Any
-) -> Line:
+) -> plot.Line:
     """A column of `finals` against one grid key, over all seeds, with other keys `fixed`."""
     arms = comparison.sweep.arms
     chosen = [arm for arm in comparison.arms_of(label) if fixed.items() <= arms[arm].point.items()]
     x = [arms[arm].point[key] for arm in chosen]
-    return Line(x, interval(comparison.by_arm(column)[chosen].T), style)
-
-
-def line_chart(
-    name: str,
-    caption: str,
-    lines: Mapping[str, Line],
-    names: tuple[str, str],
-    optimum: float | None = None,
-) -> Chart:
-    return Chart(name, caption, partial(draw_lines, lines, names, optimum))
+    return plot.Line(label, x, *interval(comparison.by_arm(column)[chosen].T), style)

@@ -5,8 +5,15 @@ from functools import partial
 import numpy as np
 
 from rlsuite_train import Comparison, Contender, compare
-from rlsuite_train.studies.analysis import Results, Sweeps, difference_cells, line_chart, mean_text
-from rlsuite_train.sweeps.charts import lines_of, training_line
+from rlsuite_train.studies.analysis import (
+    Results,
+    Sweeps,
+    agreement,
+    difference_cells,
+    mean_of,
+    mean_text,
+)
+from rlsuite_train.sweeps.charts import learning_curves
 from rlsuite_train.sweeps.page import Section, Table
 
 TITLE = "Double Q, prioritized replay and target updates on Banana"
@@ -42,7 +49,8 @@ CONTRASTS = {
     "Both": ("double + PER", "DQN"),
     "Hard updates": ("double + PER, hard", "double + PER"),
 }
-PUBLISHED = {"double + PER": "525"}
+PUBLISHED = {"double + PER": 525}
+_WHY_NOT = "It is of one run, on Unity's physics rather than our flat stand-in."
 
 
 def sweeps(quick: bool) -> Sweeps:
@@ -78,7 +86,15 @@ def analyse(results: Results) -> list[Section]:
     tables = [
         Table(
             "Episodes before the first 100 that average 13",
-            ["Agent", "Solved", "Solved after", "Published", "Final greedy return", "Seconds"],
+            [
+                "Agent",
+                "Solved",
+                "Solved after",
+                "Final greedy return",
+                "Seconds",
+                "Published",
+                "Agrees",
+            ],
             [_row(variants, label) for label in VARIANTS],
             "Seconds are processor time for all the episodes, so equal work for each agent.",
         ),
@@ -88,20 +104,15 @@ def analyse(results: Results) -> list[Section]:
             effects,
         ),
     ]
-    lines = lines_of(variants, list(VARIANTS), training_line)
-    timed = {
-        label: line._replace(x=line.x / line.x[-1] * np.nanmean(seconds[label]))
-        for label, line in lines.items()
-    }
+    by_episode = learning_curves(variants, training=True)
+    timed = [
+        line._replace(x=line.x / line.x[-1] * np.nanmean(seconds[line.label]))
+        for line in by_episode.lines
+    ]
     charts = [
-        line_chart(
-            "by-episode", "The task is solved at 13.", lines, ("Episodes", "Training return")
-        ),
-        line_chart(
-            "by-time",
-            "The same, with each agent's mean time spread evenly over its episodes.",
-            timed,
-            ("Processor seconds", "Training return"),
+        by_episode.chart("by-episode", "The task is solved at 13."),
+        by_episode._replace(lines=timed, xlabel="Processor seconds").chart(
+            "by-time", "The same, with each agent's mean time spread evenly over its episodes."
         ),
     ]
     return [Section("Episodes and time", (), tables, charts)]
@@ -109,11 +120,13 @@ def analyse(results: Results) -> list[Section]:
 
 def _row(variants: Comparison, label: str) -> list[str]:
     solved_after = variants.scores(label, "solved_after")
+    published = PUBLISHED.get(label)
     return [
         label,
         f"{np.isfinite(solved_after).sum()} of {len(solved_after)}",
         mean_text(solved_after),
-        PUBLISHED.get(label, ""),
         mean_text(variants.scores(label)),
         mean_text(variants.scores(label, "cpu_seconds")),
+        str(published or ""),
+        agreement(mean_of(solved_after), published, published, _WHY_NOT) if published else "",
     ]

@@ -5,8 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from rlsuite_train import Contender, compare
-from rlsuite_train.studies.analysis import Results, Sweeps, difference_cells, mean_text
+from rlsuite_train import Comparison, Contender, compare
+from rlsuite_train.studies.analysis import (
+    Results,
+    Sweeps,
+    agreement,
+    difference_cells,
+    mean_of,
+    mean_text,
+)
 from rlsuite_train.sweeps.page import Section, Table
 from rlsuite_train.sweeps.report import learning_charts, sensitivity_section
 
@@ -15,7 +22,10 @@ SOURCE = "github.com/Ling01234/SARSA-Function-Approximation"
 
 STEP_SIZES, EPSILONS = [1 / 16, 1 / 8, 1 / 4], [0.05, 0.15, 0.25]
 BOUNDS = np.array([2.4, 3.0, 0.21, 3.5])  # position, velocity, angle and its rate
-PUBLISHED = {"linear-q, joint": "170 to 200", "linear-ac, separate": "45 to 50"}
+PUBLISHED = {  # the range, and why ours may differ
+    "linear-q, joint": (170, 200, "The published range is of a few runs, and runs differ."),
+    "linear-ac, separate": (45, 50, "The source bootstraps through a fall, which hides its cost."),
+}
 
 
 def sweeps(quick: bool) -> Sweeps:
@@ -26,8 +36,8 @@ def sweeps(quick: bool) -> Sweeps:
         features = {"features": bins | {"joint": layout == "joint"}}
         agents[f"linear-q, {layout}"] = Contender(
             "linear-q",
-            features | {"exploration_fraction": 0.0},  # so epsilon is the final one throughout
-            {"exploration_final_eps": EPSILONS[tried]},
+            features,
+            {"epsilon": EPSILONS[tried]},
         )
         agents[f"linear-ac, {layout}"] = Contender(
             "linear-ac", features, {"critic_learning_rate": STEP_SIZES[tried]}
@@ -59,11 +69,11 @@ def analyse(results: Results) -> list[Section]:
             point,
             mean_text(grid.scores(label)),
             mean_text(training[label]),
-            PUBLISHED.get(label, ""),
+            *_beside_published(grid, label),
         )
         for label, point in zip(labels, grid.summary["grid_point"], strict=True)
     ]
-    header = ["Agent", "Best setting", "Greedy return", "Training return", "Published"]
+    header = ["Agent", "Best setting", "Greedy return", "Training return", "Published", "Agrees"]
     note = "Joint features have a weight for each of 10,000 cells, and separate ones for 40 bins."
     gaps = [
         (
@@ -86,3 +96,10 @@ def analyse(results: Results) -> list[Section]:
         ),
     ]
     return [Section("Final returns", (), tables, learning_charts(grid)), sensitivity_section(grid)]
+
+
+def _beside_published(grid: Comparison, label: str) -> tuple[str, str]:
+    if label not in PUBLISHED:
+        return "", ""
+    low, high, why_not = PUBLISHED[label]
+    return f"{low} to {high}", agreement(mean_of(grid.scores(label)), low, high, why_not)

@@ -4,14 +4,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from gym_rlsuite import exact
+from gym_rlsuite import exact, plot
 from rlsuite_train import Comparison, Contender, compare
 from rlsuite_train.statistics import rate_interval
 from rlsuite_train.studies.analysis import Results, Sweeps
-from rlsuite_train.sweeps.charts import add_legend, style_of
-from rlsuite_train.sweeps.page import Chart, Section, Table
+from rlsuite_train.sweeps.charts import Curves
+from rlsuite_train.sweeps.page import Section, Table
 from rlsuite_train.sweeps.plan import RUN_SEED
 from rlsuite_train.sweeps.routes import route_charts
 
@@ -73,7 +72,7 @@ def analyse(results: Results) -> list[Section]:
         "Each run has a maze of its own. The medians are of the training in those that escaped.",
     )
     caption = "Training stops once a greedy test succeeds."
-    chart = Chart("escaped", caption, partial(_draw_escaped, mazes))
+    chart = _escaped(mazes).chart("escaped", caption)
     return [
         Section("Escapes", (), [table], [chart]),
         Section("The last maze", charts=route_charts(mazes)),
@@ -88,17 +87,20 @@ def _row(mazes: Comparison, label: str) -> list[str]:
         for column, form in (("step", ",.0f"), ("cpu_seconds", ".1f"))
     ]
     share = f"{escaped.mean():.0%} ({low:.0%} to {high:.0%})"
-    published = "no share; 600 s allowed" if label == mazes.sweep.labels[0] else ""
+    published = (
+        "It gives no share, so there is none to agree with"
+        if label == mazes.sweep.labels[0]
+        else ""
+    )
     return [label, f"{escaped.sum()} of {len(escaped)}", share, *medians, published]
 
 
-def _draw_escaped(mazes: Comparison, sheet: Figure) -> None:
-    axes, handles, budget = sheet.subplots(), {}, mazes.sweep.arms[0].experiment.steps
-    for index, label in enumerate(mazes.sweep.labels):
+def _escaped(mazes: Comparison) -> Curves:
+    lines, budget = [], mazes.sweep.arms[0].experiment.steps
+    for label in mazes.sweep.labels:
         steps = np.sort(mazes.scores(label, "step")[mazes.scores(label, "escapes") > 0.5])
         counts = [*range(len(steps) + 1), len(steps)]
-        (handles[label],) = axes.step([0, *steps, budget], counts, where="post", **style_of(index))
-    axes.set(xlabel="Training steps", ylabel=f"Mazes escaped, of {mazes.sweep.seeds}")
-    axes.set(xlim=(0, budget), ylim=(0, mazes.sweep.seeds * 1.03))
-    axes.locator_params("y", integer=True)
-    add_legend(handles, sheet)
+        lines.append(
+            plot.Line(label, [0, *steps, budget], counts, style={"drawstyle": "steps-post"})
+        )
+    return Curves(lines, "Steps", f"Mazes escaped, of {mazes.sweep.seeds}")

@@ -1,23 +1,24 @@
 """Value iteration against Q-learning, on two tracks under two rules for a crash."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from rlsuite_train import Comparison, Contender, compare
-from rlsuite_train.studies.analysis import Results, Sweeps, line_chart, mean_text
-from rlsuite_train.sweeps.charts import Line, greedy_line, style_of, training_line
-from rlsuite_train.sweeps.page import Section, Table
+from rlsuite_train.studies.analysis import Results, Sweeps, agreement, mean_of, mean_text
+from rlsuite_train.sweeps.charts import learning_curves
+from rlsuite_train.sweeps.page import Chart, Section, Table
 
 TITLE = "Value iteration and Q-learning on Racetrack"
 SOURCE = "github.com/LinChiGong/Reinforcement-Learning-Racetrack-Problem"
 
 PUBLISHED = {  # value iteration's steps, and Q-learning's
-    "L-mild": ("9", "10.2"),
-    "L-harsh": ("9", "9"),
-    "R-mild": ("20", "26.8"),
-    "R-harsh": ("21", "22"),
+    "L-mild": (9, 10.2),
+    "L-harsh": (9, 9),
+    "R-mild": (20, 26.8),
+    "R-harsh": (21, 22),
 }
 _PLANNER = Contender("value-iteration", {"threshold": 0.1})
 _LEARNER = Contender(
@@ -47,61 +48,53 @@ def sweeps(quick: bool) -> Sweeps:
 
 
 def analyse(results: Results) -> list[Section]:
-    rows = [_row(race, comparison) for race, comparison in results.items()]
-    header = [
-        "Race",
-        "Optimum",
-        "Value iteration",
-        "Published",
-        "Q-learning",
-        "Its median",
-        "Published",
-    ]
+    rows = [row for race, comparison in results.items() for row in _rows(race, comparison)]
+    header = ["Race and agent", "Optimum", "Ours", "Median", "Published", "Agrees"]
     note = (
-        "Ours are exact expectations, in which an acceleration fails one time in five. The "
-        "published steps are on other tracks and without that failure, so they are no target."
+        "Ours are exact expectations, in which an acceleration fails one time in five. The source "
+        "tests on other tracks and without that failure, and lets cars jump walls."
     )
 
-    def lines(make: Callable, label: str, column: str) -> dict[str, Line]:
-        found = {race: make(each, label, column) for race, each in results.items()}
-        return {
-            race: line._replace(style=style_of(index) | {"marker": ""})
-            for index, (race, line) in enumerate(found.items())
-            if line
-        }
+    def chart(name: str, caption: str, **which: Any) -> Chart:
+        by_race = {race: learning_curves(each, **which) for race, each in results.items()}
+        lines = [
+            line._replace(label=race, style=None)
+            for race in by_race
+            for line in by_race[race].lines
+        ]
+        return next(iter(by_race.values()))._replace(lines=lines, optimum=None).chart(name, caption)
 
     charts = [
-        line_chart(
+        chart(
             "value-iteration-residual",
             "Value iteration stops once no value changes by 0.1.",
-            lines(greedy_line, _PLANNER.algo, "residual"),
-            ("Sweeps", "Bellman residual"),
+            column="residual",
+            planners=True,
         ),
-        line_chart(
+        chart(
             "value-iteration-return",
             "Value iteration's greedy policy after each sweep.",
-            lines(greedy_line, _PLANNER.algo, "return"),
-            ("Sweeps", "Greedy return"),
+            planners=True,
         ),
-        line_chart(
+        chart(
             "q-learning-training",
             "Q-learning's training episodes. A return is minus the steps.",
-            lines(training_line, _LEARNER.algo, "return"),
-            ("Episodes", "Training return"),
+            training=True,
         ),
-        line_chart(
+        chart(
             "q-learning-return",
             "Q-learning's greedy policy. A car that gets stuck counts the whole time limit.",
-            lines(greedy_line, _LEARNER.algo, "return"),
-            ("Episodes", "Greedy return"),
         ),
     ]
     return [Section("Steps to the finish", (), [Table("Test steps", header, rows, note)], charts)]
 
 
-def _row(race: str, comparison: Comparison) -> list[str]:
-    optimum = -comparison.scores(_PLANNER.algo, "optimal_return")[0]
-    planned, learned = -comparison.scores(_PLANNER.algo)[0], -comparison.scores(_LEARNER.algo)
-    published = PUBLISHED[race]
-    ours = mean_text(learned), f"{np.nanmedian(learned):,.1f}"
-    return [race, f"{optimum:.2f}", f"{planned:.2f}", published[0], *ours, published[1]]
+def _rows(race: str, comparison: Comparison) -> Iterator[list[str]]:
+    optimum = -comparison.optima()[0]
+    for label, published in zip(comparison.sweep.labels, PUBLISHED[race], strict=True):
+        steps = -comparison.scores(label)
+        why_not = "Its test is easier" + ": it beats our optimum" * bool(published < optimum) + "."
+        agrees = agreement(mean_of(steps), published, published, why_not)
+        ours = f"{steps[0]:.2f}" if label == _PLANNER.algo else mean_text(steps)
+        figures = f"{optimum:.2f}", ours, f"{np.nanmedian(steps):,.1f}", f"{published:g}"
+        yield [f"{race}, {label}", *figures, agrees]

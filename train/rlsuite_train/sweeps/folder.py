@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.environments import file_stem
@@ -27,25 +28,26 @@ UNSCORED = "unscored"
 LONG_TABLES = ("runs", "episodes")
 TABLES = ("finals", "times", "failures", "summary", "differences")
 SWEEP_FORMAT = 2
+_OPTIONAL = dict.fromkeys(("gamma", "track"))
 
 
-def default_folder(sweep: Sweep) -> Path:
+def default_folder(description: dict[str, Any]) -> Path:
     """The same for the same sweep in every release, so that repeating a command resumes it."""
-    as_first_named = json.dumps(sweep.to_json() | {"version": "0.1.0"}, sort_keys=True)
+    as_first_named = json.dumps(description | {"version": "0.1.0"}, sort_keys=True)
     digest = hashlib.sha256(as_first_named.encode()).hexdigest()
-    return Path("runs", f"{file_stem(sweep.env)}_compare_{digest[:8]}")
+    return Path("runs", f"{file_stem(description['env'])}_compare_{digest[:8]}")
 
 
-def claim(folder: Path, sweep: Sweep) -> None:
+def claim(folder: Path, ours: dict[str, Any]) -> None:
     """Make the folder this sweep's, unless it holds anything else."""
-    ours, path = sweep.to_json(), folder / DESCRIPTION
+    path = folder / DESCRIPTION
     if not path.is_file():
         if folder.exists() and (not folder.is_dir() or any(folder.glob("[!.]*"))):
             raise ValueError(f"{folder} is not empty and holds no sweep: choose another folder")
         write_json(path, {"format": SWEEP_FORMAT} | ours)
         return
     theirs = read_description(path, SWEEP_FORMAT)
-    if differing := [key for key in ours | {"gamma": None} if ours.get(key) != theirs.get(key)]:
+    if differing := [key for key in ours | _OPTIONAL if ours.get(key) != theirs.get(key)]:
         raise ValueError(
             f"{folder} holds a different sweep (see {', '.join(differing)} in its {DESCRIPTION}). "
             "Choose another folder, or repeat that sweep exactly to resume it"

@@ -18,7 +18,6 @@ from rlsuite_train.fingerprint import (
     OUR_PACKAGES,
     Fingerprint,
     is_in_site_packages,
-    makers_of,
     package_digest,
     package_paths,
 )
@@ -38,12 +37,12 @@ class Inputs(NamedTuple):
 
 
 def inputs_of(sweep: Sweep) -> Inputs:
-    with contextlib.closing(sweep.job(0).experiment.make_env()) as env:
-        roots = {
-            "the env's code": makers_of(env),
-            "an agent's code": [arm.experiment.algorithm.load() for arm in sweep.arms],
-            "the measure": sweep.recording.measure,
-        }
+    recording = sweep.recording
+    roots = {
+        "the env's code": sweep.job(0).experiment.env_code(),
+        "an agent's code": [arm.experiment.algorithm.maker for arm in sweep.arms],
+        "the measure": [recording.measure, recording.track],
+    }
     prints = {name: Fingerprint(root) for name, root in roots.items()}
     installed = versions() | {name: metadata.version(name) for name in ("sb3-contrib", "scipy")}
     installed["Python"] = ".".join(platform.python_version_tuple()[:2])

@@ -3,12 +3,13 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from rlsuite_train.sweeps.run import BINS, CURVE, Failure, Result
+from rlsuite_train.episodes import BINS
+from rlsuite_train.sweeps.run import CURVE, Failure, Result
 
 DATABASE = "runs.sqlite"
 
@@ -20,6 +21,7 @@ pragma journal_mode = delete;
 pragma locking_mode = normal;
 begin;
 create table if not exists results (number integer primary key, curve, bins, final, route, seconds);
+create table if not exists tracked (number integer primary key, rows);
 create table if not exists failures (number integer primary key, error);
 create table if not exists facts (name, value, primary key (name, value));
 create table if not exists files (name primary key, digest);
@@ -32,27 +34,35 @@ class Journal:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
 
-    def keep(self, outcome: Result | Failure) -> None:
+    def keep(self, outcomes: Iterable[Result | Failure]) -> None:
         with self.database as database:
-            if isinstance(outcome, Failure):
-                database.execute("replace into failures values (?, ?)", outcome[:2])
-                return
-            number, curve, bins, final, route, seconds, files = outcome
-            row = number, curve.tobytes(), bins.tobytes(), json.dumps(final), json.dumps(route)
-            database.execute("insert into results values (?, ?, ?, ?, ?, ?)", (*row, seconds))
-            database.execute("delete from failures where number = ?", (number,))
-            self._add_files(files)
+            for outcome in outcomes:
+                if isinstance(outcome, Failure):
+                    database.execute("replace into failures values (?, ?)", outcome[:2])
+                    continue
+                number, curve, bins, final, route, seconds, tracked, files = outcome
+                row = number, curve.tobytes(), bins.tobytes(), json.dumps(final), json.dumps(route)
+                database.execute("insert into results values (?, ?, ?, ?, ?, ?)", (*row, seconds))
+                database.execute("delete from failures where number = ?", (number,))
+                if tracked:
+                    rows = json.dumps(tracked)
+                    database.execute("insert into tracked values (?, ?)", (number, rows))
+                self._add_files(files)
 
     def numbers(self) -> set[int]:
         """Of the finished runs. A failed one is not finished, since its cause may have passed."""
         return {number for (number,) in self.database.execute("select number from results")}
 
     def results(self, numbers: range) -> Iterator[Result]:
-        query = "select * from results where number >= ? and number < ? order by number"
+        query = (
+            "select * from results left join tracked using (number) "
+            "where number >= ? and number < ? order by number"
+        )
         rows = self.database.execute(query, (numbers.start, numbers.stop))
-        for number, curve, bins, final, route, seconds in rows:
+        for number, curve, bins, final, route, seconds, tracked in rows:
             arrays = np.frombuffer(curve, CURVE), np.frombuffer(bins, BINS)
-            yield Result(number, *arrays, json.loads(final), json.loads(route), seconds)
+            final, route, tracked = json.loads(f"[{final}, {route}, {tracked or '[]'}]")
+            yield Result(number, *arrays, final, route, seconds, tracked)
 
     def failures(self) -> list[Failure]:
         rows = self.database.execute("select * from failures order by number")

@@ -1,23 +1,26 @@
-"""A page of text, tables and charts: as one HTML file, as image files, and on the terminal."""
+"""A page of text, tables and charts: as a file, in a notebook and on the terminal."""
 
 import base64
-import math
+import io
+import re
+import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib as mpl
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
+from rich.console import Console
 
-from gym_rlsuite.plot.style import figure
+from gym_rlsuite.plot.style import figure, offscreen
 from rlsuite_agents.files.archive import atomic_file
-from rlsuite_train.statistics import Interval
 from rlsuite_train.sweeps.folder import FIGURES, REPORT
 from rlsuite_train.terminal import console, print_table
 
-CHART_WIDTH = 4.8  # inches: two fit a desktop's page, and one is still legible on a phone
+CHART_WIDTH = 5.2  # inches: two fit a desktop's page, and one is still legible on a phone
 _FILE_WIDTH = 200
+_FIGURE = re.compile(r"([-\d.,%()± ]|to|of|n/a|no spread|infinity|seeds?)*")
 
 
 class Table(NamedTuple):
@@ -26,11 +29,17 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
     note: str = ""
 
+    def numeric_columns(self) -> list[int]:
+        """Those after the first that hold only figures, and so are set flush right."""
+        columns = list(enumerate(zip(*self.rows, strict=True)))[1:]
+        return [place for place, cells in columns if all(map(_FIGURE.fullmatch, cells))]
+
 
 class Chart(NamedTuple):
     name: str  # of its files, so never a user's text
     caption: str
-    draw: Callable[[Figure], object]
+    description: str  # of what it shows, in place of the picture
+    draw: Callable[[Axes], object]
     height: float = 3.7
 
 
@@ -41,6 +50,7 @@ class Section(NamedTuple):
     charts: Sequence[Chart] = ()
     tone: str = "plain"  # or "answer", or "warning"
     listings: Sequence[tuple[str, str]] = ()  # captions, and text that keeps its lines
+    grids: Sequence[tuple[str, str]] = ()  # the same for maps, whose cells should look square
 
 
 class Page(NamedTuple):
@@ -52,60 +62,55 @@ class Page(NamedTuple):
 
 def write_page(page: Page, folder: Path) -> None:
     (folder / FIGURES).mkdir(parents=True, exist_ok=True)
-    charts = [chart for section in page.sections for chart in section.charts]
-    pictures = {chart.name: _save(chart, folder / FIGURES) for chart in charts}
-    source = Path(__file__).with_name("page.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     with atomic_file(folder / REPORT) as file:
-        file.write(template.render(page=page, pictures=pictures).encode())
+        file.write(_html("page.html", page, folder / FIGURES).encode())
 
 
-def print_section(section: Section) -> None:
-    if not console.is_terminal:  # a file has no edge to fold a table at
-        console.width = _FILE_WIDTH
-    for table in section.tables:
-        console.print(f"\n{table.title}", style="bold")
-        print_table(table.rows, table.header)
-    for paragraph in section.paragraphs:
-        console.print(f"\n{paragraph}", soft_wrap=False)
+def notebook_html(page: Page) -> str:
+    return _html("cell.html", page, None)
 
 
-def number_text(value: float, decimals: int | None = None) -> str:
-    """With four significant digits, unless `decimals` are given."""
-    if not math.isfinite(value):
-        return "n/a" if math.isnan(value) else f"{value}inity"
-    if decimals is None:
-        return f"{value:z,.{_decimals(value, 4)}f}" if value != round(value) else f"{value:z,.0f}"
-    return f"{value:z,.{decimals}f}"
+def print_page(page: Page, to: Console = console) -> None:
+    """The sections that have tables."""
+    if not to.is_terminal:  # a file has no edge to fold a table at
+        to.width = _FILE_WIDTH
+    to.print(page.title, style="bold")
+    to.print(page.subtitle, soft_wrap=False)
+    sections = [section for section in page.sections if section.tables]
+    for table in (table for section in sections for table in section.tables):
+        to.print(f"\n{table.title}", style="bold")
+        print_table(table.rows, table.header, table.numeric_columns(), to)
+    for paragraph in (paragraph for section in sections for paragraph in section.paragraphs):
+        to.print(f"\n{textwrap.fill(paragraph, min(to.width, 100), break_on_hyphens=False)}")
 
 
-def interval_cells(found: Interval) -> tuple[str, str]:
-    """The mean and its bounds, with no more digits than the bounds warrant."""
-    if not math.isfinite(reach := (found.high - found.low) / 2):
-        return number_text(found.mean), "n/a"
-    if reach <= 1e-9 * abs(found.mean):
-        return number_text(found.mean), "no spread"
-    mean, low, high = (number_text(each, _decimals(reach, 2)) for each in found)
-    return mean, f"{low} to {high}"
+def page_text(page: Page) -> str:
+    plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
+    print_page(page, Console(file=(text := io.StringIO()), force_jupyter=False, **plain))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def interval_text(found: Interval) -> str:
-    mean, bounds = interval_cells(found)
-    return mean if bounds == "n/a" else f"{mean} ({bounds})"
+def _html(template: str, page: Page, figures: Path | None) -> str:
+    sections = [each for each in page.sections if each.tables or each.charts]
+    pictures = {chart.name: _picture(chart, figures) for each in sections for chart in each.charts}
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    templates = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    return templates.get_template(template).render(page=page, sections=sections, pictures=pictures)
 
 
-def _decimals(value: float, digits: int) -> int:
-    return min(max(digits - 1 - math.floor(math.log10(abs(value))), 0), 8)
-
-
-def _save(chart: Chart, folder: Path) -> str:
-    """Write the PNG and the SVG, and return the SVG in base 64."""
-    vector = folder / f"{chart.name}.svg"
-    with figure(CHART_WIDTH, chart.height) as sheet, mpl.rc_context({"svg.fonttype": "none"}):
-        chart.draw(sheet)
-        with atomic_file(vector.with_suffix(".png")) as file:
-            sheet.savefig(file, format="png", dpi=150, pil_kwargs={"compress_level": 2})
-        sheet.set_layout_engine(None)  # laying out is half the cost of saving
-        with atomic_file(vector) as file:
-            sheet.savefig(file, format="svg", metadata={"Date": None})
-    return base64.b64encode(vector.read_bytes()).decode()
+def _picture(chart: Chart, folder: Path | None) -> str:
+    """The SVG in base 64. It and a PNG are also written to any `folder`."""
+    small: Any = {"svg.fonttype": "none"}
+    with offscreen(), figure(CHART_WIDTH, chart.height) as fig, mpl.rc_context(small):
+        chart.draw(fig.add_subplot())
+        if folder:
+            with atomic_file(folder / f"{chart.name}.png") as file:
+                fig.savefig(file, format="png", dpi=150, pil_kwargs={"compress_level": 2})
+            fig.set_layout_engine(None)  # laying out is half the cost of saving
+        fig.savefig(vector := io.BytesIO(), format="svg", metadata={"Date": None})
+    if folder:
+        with atomic_file(folder / f"{chart.name}.svg") as file:
+            file.write(vector.getvalue())
+    return base64.b64encode(vector.getvalue()).decode()

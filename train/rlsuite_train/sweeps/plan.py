@@ -1,19 +1,19 @@
 """Which runs a sweep consists of: agents x grid points x seeds."""
 
-import contextlib
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gym_rlsuite import checks
-from rlsuite_agents.core.settings import setting_names
-from rlsuite_train.algorithms import algorithm
+from rlsuite_train.algorithms import algorithm, algorithm_name
+from rlsuite_train.context import Context
 from rlsuite_train.experiment import LARGEST_SEED, Experiment, as_plain_data
-from rlsuite_train.scoring import check_optimum, never_ends
+from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, Metric
+from rlsuite_train.settings import takes
 
 MOST_ARMS, MOST_RUNS = 10_000, 1_000_000
 KEPT_ROUTES = 10
@@ -21,7 +21,7 @@ RUN_SEED = "{seed}"
 """As an env's argument: the seed of the run, so that each run gets, say, a maze of its own."""
 
 Measure = Callable[[Any, Any], Mapping[str, float]]
-"""From the bare env and the trained model to further columns of `finals`."""
+"""From the bare env and the model to further columns of a table."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Contender:
     Without `preset`, or over it, `wrappers` and `callbacks` are as a preset would name them.
     """
 
-    algo: str
+    algo: Any
     settings: Mapping[str, Any] = field(default_factory=dict)
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     preset: bool = True
@@ -48,7 +48,16 @@ class Arm(NamedTuple):
 
     @property
     def is_planner(self) -> bool:
-        return self.experiment.algorithm.family == "planner"
+        return self.experiment.algorithm.is_planner
+
+    @property
+    def unit(self) -> str:
+        """What its budget counts."""
+        return "episodes" if self.experiment.episodes else self.experiment.algorithm.unit
+
+    @property
+    def has_env_per_seed(self) -> bool:
+        return any(map(_is_run_seed, self.experiment.env_args.values()))
 
     @property
     def name(self) -> str:
@@ -66,6 +75,7 @@ class Recording(NamedTuple):
     points: int
     episode_rows: int
     measure: Measure | None
+    track: Measure | None = None
 
 
 class Job(NamedTuple):
@@ -74,6 +84,7 @@ class Job(NamedTuple):
     recording: Recording
     keeps_route: bool
     gamma: float  # at which it is scored
+    metric: Metric
 
 
 @dataclass(frozen=True)
@@ -84,6 +95,7 @@ class Sweep:
     file_names: Mapping[str, str]  # by env argument; the arms hold what was in the files
     gamma: float = 1.0  # at which every run is scored
     is_gamma_given: bool = False
+    metric: Metric = RETURN
 
     @property
     def env(self) -> str:
@@ -108,9 +120,8 @@ class Sweep:
     def job(self, number: int) -> Job:
         arm, repeat = divmod(number, self.seeds)
         keeps_route = repeat >= self.seeds - KEPT_ROUTES
-        return Job(
-            number, self.arms[arm].experiment_for(repeat), self.recording, keeps_route, self.gamma
-        )
+        experiment = self.arms[arm].experiment_for(repeat)
+        return Job(number, experiment, self.recording, keeps_route, self.gamma, self.metric)
 
     def run_name(self, number: int) -> str:
         arm, repeat = divmod(number, self.seeds)
@@ -118,30 +129,44 @@ class Sweep:
 
     def to_json(self) -> dict[str, Any]:
         """What was asked for. `inputs.py` has the rest of what decides the results."""
-        measure: Any = self.recording.measure
-        named = measure if hasattr(measure, "__qualname__") else type(measure)  # such as a partial
+        episodes, points, episode_rows, measure, track = self.recording
+        agents = [
+            {"name": arm.label, "grid_point": arm.point}
+            | arm.experiment.replace(episodes=None).to_json()
+            for arm in self.arms
+        ]
         return {
             "env": self.env,
             "seeds": self.seeds,
-            **self.recording._asdict(),
-            "measure": measure and f"{named.__module__}:{named.__qualname__}",
+            "episodes": episodes,
+            "points": points,
+            "episode_rows": episode_rows,
+            "measure": measure and _name_of(measure),
+            **({"track": _name_of(track)} if track else {}),
             **({"gamma": self.gamma} if self.is_gamma_given else {}),
-            "agents": [
-                {"name": arm.label, "grid_point": arm.point, **arm.experiment.to_json()}
-                for arm in self.arms
-            ],
+            "agents": agents,
         }
 
 
-def contenders_of(algos: Any) -> dict[str, Contender]:
-    """From algorithms' names or contenders, or from a mapping of labels to those."""
-    algos = [algos] if isinstance(algos, str) else algos
+def _name_of(function: Any) -> str:
+    named = function if hasattr(function, "__qualname__") else type(function)  # such as a partial
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def contenders_of(algos: Any, context: Context) -> dict[str, Contender]:
+    """From algorithms or contenders, or from a mapping of labels to those. Each gets a name."""
+    algos = algos if isinstance(algos, Iterable) and not isinstance(algos, str) else [algos]
     given = algos.values() if isinstance(algos, Mapping) else algos
     contenders = [each if isinstance(each, Contender) else Contender(each) for each in given]
     if not contenders:
         raise ValueError("Give at least one agent, such as q-learning")
-    labels = list(algos) if isinstance(algos, Mapping) else [each.algo for each in contenders]
-    return dict(zip(distinct(labels), contenders, strict=True))
+    named = [replace(each, algo=algorithm_name(each.algo, context.objects)) for each in contenders]
+    labels = list(algos) if isinstance(algos, Mapping) else [label_of(e.algo) for e in named]
+    return dict(zip(distinct(labels), named, strict=True))
+
+
+def label_of(algo: str) -> str:
+    return algo.rpartition(":")[2]
 
 
 def distinct(labels: Sequence[str]) -> list[str]:
@@ -156,10 +181,9 @@ def distinct(labels: Sequence[str]) -> list[str]:
 
 
 def arms_of(
-    env: str,
+    create: Callable[..., Experiment],
     env_args: Mapping[str, Any],
     contenders: Mapping[str, Contender],
-    steps: int | None,
     seeds: range,
 ) -> tuple[Arm, ...]:
     """All agents share their seeds, except that an exact repeat of one gets the next ones."""
@@ -170,7 +194,7 @@ def arms_of(
     for label, contender in contenders.items():
         points = list(_points(grids[label]))
         experiments = [
-            _experiment(env, env_args, contender, point, steps, seeds.start) for point in points
+            _experiment(create, env_args, contender, point, seeds.start) for point in points
         ]
         first = seeds.start + len(seeds) * earlier.count(experiments)
         checks.integer("The last seed", first + len(seeds) - 1, 0, LARGEST_SEED)
@@ -182,27 +206,34 @@ def arms_of(
     return tuple(arms)
 
 
-def common_gamma(arms: Sequence[Arm], given: float | None) -> float:
-    """The one discount of all scores: on an env that never ends, the agents' highest below 1."""
-    with contextlib.closing(arms[0].experiment_for(0).make_env()) as env:
-        if given is not None:
-            gamma = float(checks.number("gamma", given, 0, 1))
-        elif never_ends(env):
-            own = {getattr(arm.experiment_for(0).make_model(), "gamma", 1) for arm in arms}
-            gamma = float(max(own - {1}, default=1))
-        else:
-            gamma = 1.0
-        check_optimum(env, gamma)
-    return gamma
+def common_scoring(arms: Sequence[Arm], points: int, given: float | None) -> tuple[Metric, float]:
+    """What all are judged by, and its discount: on an env that never ends, the highest below 1."""
+    scorer, gamma = arms[0].experiment_for(0).scorer, 1.0
+    classes = [arm.experiment.algorithm.maker for arm in arms]
+    metric = scorer.metric_for(classes) if points else TRAINING_RETURN
+    if given is not None:
+        if metric not in (RETURN, GAIN):
+            raise ValueError(f"gamma discounts returns, but these agents go by their {metric.noun}")
+        metric, gamma = RETURN, float(checks.number("gamma", given, 0, 1))
+    elif metric == RETURN and scorer.never_ends:
+        own = {getattr(arm.experiment_for(0).make_model(), "gamma", 1) for arm in arms}
+        gamma = float(max(own - {1}, default=1))
+    if metric == RETURN:
+        scorer.check_optimum(gamma)
+    elif metric == TRAINING_RETURN and any(arm.is_planner for arm in arms):
+        raise ValueError("A planner plays no episodes, so it has no training return to go by")
+    return metric, gamma
 
 
 def with_shared(
-    contenders: Mapping[str, Contender], settings: Mapping[str, Any], grid: Mapping[str, Any]
+    contenders: Mapping[str, Contender],
+    settings: Mapping[str, Any],
+    grid: Mapping[str, Any],
+    context: Context,
 ) -> dict[str, Contender]:
     """Each shared key goes to the agents that have such a setting, and at least one must."""
     known = {
-        label: ["policy", *setting_names(algorithm(each.algo).load())]
-        for label, each in contenders.items()
+        label: takes(algorithm(each.algo, context.objects)) for label, each in contenders.items()
     }
     for key in (*settings, *grid):
         checks.choice("setting", _root(key), dict.fromkeys(itertools.chain(*known.values())))
@@ -254,19 +285,16 @@ def _is_run_seed(value: Any) -> bool:
 
 
 def _experiment(
-    env: str,
+    create: Callable[..., Experiment],
     env_args: Mapping[str, Any],
     contender: Contender,
     point: Mapping[str, Any],
-    steps: int | None,
     seed: int,
 ) -> Experiment:
-    experiment = Experiment.create(
-        env,
+    experiment = create(
         contender.algo,
         env_args=_seeded(env_args, seed),
         settings={**contender.settings, **point},
-        steps=steps,
         seed=seed,
         preset=contender.preset,
     )

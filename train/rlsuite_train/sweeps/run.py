@@ -1,52 +1,40 @@
-"""One run of a sweep. Its result depends on its job alone."""
+"""The runs of a sweep. A run's result depends on its job alone."""
 
-import bisect
+import contextlib
 import math
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.callbacks import CallbackList
 
-from gym_rlsuite import exact
 from gym_rlsuite.exact.optimum import by_row
 from gym_rlsuite.exact.policies import choices_of
 from gym_rlsuite.plot import likeliest_route
-from rlsuite_agents import PacedCallback
-from rlsuite_agents.core.learning import LearningAgent
+from rlsuite_agents.callbacks.curve import CurveRecorder
+from rlsuite_agents.reruns import CannotRerun, Reruns
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
+from rlsuite_train.metrics import RETURN, TRAINING_RETURN
+from rlsuite_train.plain_agent import PlainAgent
 from rlsuite_train.runs.folder import MODEL, save_model
-from rlsuite_train.scoring import (
-    CURVE_BUDGET,
-    FINAL_BUDGET,
-    SCORING_SEED,
-    STEP_CAP,
-    Budget,
-    Score,
-    fresh_seed,
-    score,
-    try_score,
-)
+from rlsuite_train.sampling import Score
+from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED
 from rlsuite_train.sweeps.inputs import files_read
-from rlsuite_train.sweeps.plan import Job
+from rlsuite_train.sweeps.plan import Job, Measure
 
 CURVE = np.dtype(
     [
         ("step", "<i8"),
         ("episode", "<i8"),
-        ("return", "<f8"),
+        ("return", "<f8"),  # or whatever else the sweep's metric is
         ("success", "<f8"),
         ("residual", "<f8"),
     ]
 )
-BINS = np.dtype(
-    [("episode", "<i8"), ("step", "<i8"), ("return", "<f8"), ("length", "<f8"), ("success", "<f8")]
-)
-_SCHEDULE_STAIRS = 50
+_FEWEST_RERUNS = 5  # to pay for proving them
 
 
 class Result(NamedTuple):
@@ -56,6 +44,7 @@ class Result(NamedTuple):
     final: dict[str, Any]
     route: list[int] | None  # states; empty if the policy never succeeds
     seconds: float
+    tracked: Sequence[Mapping[str, float]] = ()  # by row of the curve
     files: Mapping[str, str] = {}  # that the run read, each with its hash
 
 
@@ -63,6 +52,18 @@ class Failure(NamedTuple):
     number: int
     error: str
     model: bytes = b""  # the file of one that trained, but could not be scored
+
+
+def attempt_all(jobs: Sequence[Job]) -> Iterator[Result | Failure]:
+    """Of one arm. Most are made by `Reruns`, if that gives the very result of the first."""
+    yield (first := attempt(jobs[0]))
+    reruns = _proven_reruns(jobs, first) if isinstance(first, Result) else None
+    for job in jobs[1:]:
+        outcome = None
+        if reruns is not None:
+            with contextlib.suppress(Exception):  # an ordinary run will tell what went wrong
+                outcome = _rerun(job, reruns)
+        yield outcome or attempt(job)
 
 
 def attempt(job: Job) -> Result | Failure:
@@ -78,144 +79,157 @@ def marks(total: int, points: int, is_planner: bool) -> list[int]:
     """The steps or episodes at which the greedy policy is scored, the end included."""
     if is_planner:  # it may converge after 5 sweeps or 50,000
         return np.unique(np.minimum(np.geomspace(1, 1e9, 400).round(), total)).astype(int).tolist()
-    return sorted({-(-total * point // points) for point in range(1, points + 1)})
+    return sorted({total, *(-(-total * point // points) for point in range(1, points))})
 
 
 def _run(job: Job) -> Result | Failure:
-    experiment, recording = job.experiment, job.recording
-    is_planner = experiment.algorithm.family == "planner"
-    episodes = None if is_planner else recording.episodes
-    env, model = experiment.make_env(), experiment.make_model()
-    recorder = EpisodeRecorder(solved_score(env), recording.episode_rows)
-    scored_at = marks(episodes or experiment.steps, recording.points, is_planner)
-    curve = _Curve(env, recorder, scored_at[:-1], bool(episodes), job)
-    callbacks: list[BaseCallback] = [recorder, *experiment.callbacks(), curve]
-    steps = experiment.steps
-    if episodes:
-        callbacks.append(_EpisodeBudget(recorder, episodes))
-        steps = episodes * ((env.spec and env.spec.max_episode_steps) or STEP_CAP) + 100 * STEP_CAP
-    together = CallbackList(callbacks)
+    experiment = job.experiment
+    record = _Record(job, model := experiment.make_model())
+    together = CallbackList([record.episodes, *experiment.callbacks(), record])
     try:
-        model.learn(steps, together)
+        experiment.learn(model, together, record.episodes)
     finally:
         together.locals.clear()  # or a cycle would keep every finished model until a collection
-    if episodes and model.num_timesteps >= steps:
-        raise ValueError(f"only {recorder.episodes:,} episodes ended in {steps:,} steps")
     try:
-        return _result(job, curve)
+        return record.result(model.num_timesteps)
     except Exception as error:
+        failure = Failure(job.number, f"{type(error).__name__}: {error}")
+        if experiment.algorithm.is_plain:
+            return failure
         with tempfile.TemporaryDirectory() as folder:  # a cluster's worker shares no disk with us
             save_model(experiment, model, path := Path(folder, MODEL))
-            return Failure(job.number, f"{type(error).__name__}: {error}", path.read_bytes())
+            return failure._replace(model=path.read_bytes())
 
 
-def _result(job: Job, curve: "_Curve") -> Result:
-    env, model, recorder, measure = curve.env, curve.model, curve.recorder, job.recording.measure
-    if math.isnan((last := curve.finish()).mean_return):
-        raise ValueError("the greedy return is NaN")
-    bins = np.zeros(len((table := recorder.table())["episode"]), BINS)
-    for name in table:
-        bins[name] = table[name]
-    final = _final_row(model, recorder, bins, last)
-    if measure:
-        final |= {key: float(each) for key, each in measure(env, model).items()}
-    route = _route(env, model) if job.keeps_route and last.returns is None else None
-    return Result(job.number, np.array(curve.rows, CURVE), bins, final, route, curve.seconds)
+def _proven_reruns(jobs: Sequence[Job], first: Result) -> Reruns | None:
+    """Built on another seed than the first's, so that anything which the seed sets will show."""
+    experiment, recording = jobs[-1].experiment, jobs[0].recording
+    is_shown = recording.measure or recording.track or experiment.training_callbacks
+    is_one_env = experiment.env_args == jobs[0].experiment.env_args
+    if len(jobs) < _FEWEST_RERUNS or is_shown or not (is_one_env and experiment.algorithm.is_ours):
+        return None
+    try:
+        reruns = Reruns(experiment.make_model(), experiment.most_steps, experiment.episodes)
+        again = _rerun(jobs[0], reruns)
+    except CannotRerun:
+        return None
+    is_same = all(again[part].tobytes() == first[part].tobytes() for part in (1, 2))  # type: ignore[union-attr]
+    return reruns if is_same and repr(again.final) == repr(first.final) else None
 
 
-def _final_row(model: Any, recorder: EpisodeRecorder, bins: np.ndarray, last: Score) -> dict:
-    row = {"step": model.num_timesteps, "episode": recorder.episodes, "return": last.mean_return}
-    if last.returns is None:
-        row |= {"optimal_return": last.optimal_return, "regret": last.regret}
-    widths = np.diff(bins["episode"], prepend=0)
-    training = float(np.average(bins["return"], weights=widths)) if len(bins) else None
-    row |= {"success": last.success_probability, "training_return": training}
-    row |= last.details()
-    return row if recorder.threshold is None else row | {"solved_after": recorder.solved_after}
+def _rerun(job: Job, reruns: Reruns) -> Result:
+    record, by_episodes = _Record(job, reruns.model), job.experiment.episodes is not None
+    reruns.restart(job.experiment.seed)
+    record.start_clock()
+    for mark in record.marks:
+        # A callback sees the policy that has yet to learn from its step.
+        reruns.advance(*((math.inf, mark) if by_episodes else (mark - 1, math.inf)))
+        record.record(reruns.steps if by_episodes else mark, mark)
+    reruns.advance()
+    if reruns.n_episodes < (job.experiment.episodes or 0):
+        raise CannotRerun("Its episodes do not end")
+    record.episodes.add(episodes := reruns.episodes())
+    result = record.result(reruns.steps)
+    result.curve["episode"] = episodes["step"].searchsorted(result.curve["step"], "right")
+    return result
 
 
-def _route(env: gym.Env, model: Any) -> list[int]:
-    mdp = exact.model_of(env).mdp
-    policy = by_row(mdp, choices_of(model, mdp, True).actions[:, 0], 0)
-    return [stop.state for stop in likeliest_route(mdp, policy)]
-
-
-class _Curve(PacedCallback):
-    """Scores the greedy policy at each mark, and counts the processor time spent on training."""
+class _Record(CurveRecorder):
+    """A run's curve, its episodes, and the processor time spent on training."""
 
     fuses = True
 
-    def __init__(
-        self,
-        env: gym.Env,
-        recorder: EpisodeRecorder,
-        scored_at: list[int],
-        counts_episodes: bool,
-        job: Job,
-    ) -> None:
-        super().__init__()
-        self.env, self.recorder = env, recorder
-        self.counts_episodes = counts_episodes
-        self.marks = [*scored_at, math.inf]
-        self.next_mark = self.marks[0]
-        self.seed, self.gamma = job.experiment.seed, job.gamma
+    def __init__(self, job: Job, model: Any) -> None:
+        experiment, recording = job.experiment, job.recording
+        self.job, self.scorer = job, experiment.scorer
+        self.episodes = episodes = EpisodeRecorder(
+            solved_score(self.scorer.env), recording.episode_rows
+        )
+        total = experiment.episodes or experiment.steps
+        scored_at = marks(total, recording.points, experiment.algorithm.is_planner)[:-1]
+        super().__init__(scored_at, (lambda: episodes.episodes) if experiment.episodes else None)
+        self.model = model
+        self.env = experiment.make_env() if recording.measure or recording.track else None
         self.rows: list[tuple[Any, ...]] = []
-        self.seconds = 0.0
-        self.since: float | None = None
+        self.tracked: list[dict[str, float]] = []
+        self.seconds, self.since = 0.0, 0.0
 
-    def calls_until_due(self) -> float:
-        return math.inf if self.counts_episodes else self.next_mark - self.model.num_timesteps
-
-    def episodes_until_due(self) -> float:
-        return self.next_mark - self.recorder.episodes if self.counts_episodes else math.inf
+    def start_clock(self) -> None:
+        self.since = time.thread_time()
 
     def _on_step(self) -> bool:
-        if self.since is None:  # only now, since what came before may have been compiling
-            self.since = time.thread_time()
-        position = self.recorder.episodes if self.counts_episodes else self.num_timesteps
-        if position >= self.next_mark:
-            self._add_row(try_score, CURVE_BUDGET, fresh_seed(self.seed, self.num_timesteps))
-            self.next_mark = self.marks[bisect.bisect(self.marks, position)]
+        if not self.since:  # only now, since what came before may have been compiling
+            self.start_clock()
+        return super()._on_step()
+
+    def record(self, step: int, position: int) -> bool:
+        job = self.job
+        self._stop_clock()
+        score = self.scorer.on_curve(self.model, job.experiment.seed, step, job.gamma, job.metric)
+        self._add_row(step, position if self.count_episodes else self.episodes.episodes, score)
+        self.start_clock()
         return True
 
-    def finish(self) -> Score:
-        self.rows = [row for row in self.rows if row[0] < self.model.num_timesteps]
+    def result(self, steps: int) -> Result:
+        job, episodes = self.job, self.episodes
+        self._stop_clock()
+        if self.rows and self.rows[-1][0] >= steps:
+            del self.rows[-1], self.tracked[len(self.rows) :]
         # Each run is tested on episodes of its own, so intervals over seeds include that noise.
-        return self._add_row(score, FINAL_BUDGET, SCORING_SEED + FINAL_BUDGET.episodes * self.seed)
+        seed = SCORING_SEED + FINAL_BUDGET.episodes * job.experiment.seed
+        last = self.scorer.score(self.model, FINAL_BUDGET, seed, job.gamma, job.metric)
+        if job.metric == TRAINING_RETURN:
+            last = last._replace(mean_return=episodes.mean_return())
+        if math.isnan(last.mean_return):
+            why = "no episode ended" if job.metric == TRAINING_RETURN else "its score is NaN"
+            raise ValueError(f"it has no {job.metric.noun}: {why}")
+        self._add_row(steps, episodes.episodes, last)
+        final = self._final_row(steps, last) | self._figures_of(job.recording.measure)
+        route = self._route() if job.keeps_route and job.metric == RETURN else None
+        curve = np.array(self.rows, CURVE)
+        return Result(job.number, curve, episodes.table(), final, route, self.seconds, self.tracked)
 
-    def _add_row(self, scorer: Callable[..., Score], budget: Budget, seed: int) -> Score:
-        self.seconds += time.thread_time() - (self.since or time.thread_time())
-        greedy = scorer(self.env, self.model, budget, seed, self.gamma)
-        counts = self.model.num_timesteps, self.recorder.episodes
+    def _stop_clock(self) -> None:
+        self.seconds += time.thread_time() - self.since if self.since else 0
+
+    def _add_row(self, step: int, episode: int, score: Score) -> None:
         residual = getattr(self.model, "residual", None)
-        self.rows.append((*counts, greedy.mean_return, greedy.success_probability, residual))
-        self.since = time.thread_time()
-        return greedy
+        self.rows.append((step, episode, score.mean_return, score.success_probability, residual))
+        if track := self.job.recording.track:
+            self.tracked.append(figures := self._figures_of(track))
+            if taken := figures.keys() & {
+                *(CURVE.names or ()),
+                "algo",
+                "seed",
+                score.metric.column,
+            }:
+                raise ValueError(f"track gives {min(taken)}, which is already a column of runs")
 
+    def _figures_of(self, measure: Measure | None) -> dict[str, float]:
+        if measure is None:
+            return {}
+        figures = measure(
+            self.env, self.model.agent if isinstance(self.model, PlainAgent) else self.model
+        )
+        if not isinstance(figures, Mapping):
+            raise ValueError(
+                f'a measure gives a dict, such as {{"name": 1.5}}, not {figures!r:.60}'
+            )
+        return {key: float(each) for key, each in figures.items()}
 
-class _EpisodeBudget(PacedCallback):
-    """Ends training after some episodes, and makes schedules follow them rather than steps."""
+    def _final_row(self, steps: int, last: Score) -> dict[str, Any]:
+        episodes, column = self.episodes, last.metric.column
+        row: dict[str, Any] = {"step": steps, "episode": episodes.episodes}
+        row[column] = last.mean_return
+        if last.optimal_return is not None:
+            row |= {f"optimal_{column}": last.optimal_return, "regret": last.regret}
+        row |= {"success": last.success_probability, "training_return": episodes.mean_return()}
+        row |= last.details()
+        return row if episodes.threshold is None else row | {"solved_after": episodes.solved_after}
 
-    fuses = True
-
-    def __init__(self, recorder: EpisodeRecorder, episodes: int) -> None:
-        super().__init__()
-        self.recorder, self.episodes = recorder, episodes
-        self.stair = math.ceil(episodes / _SCHEDULE_STAIRS)
-        self.next_stair = 0
-
-    def _on_training_start(self) -> None:
-        if not isinstance(self.model, LearningAgent):  # SB3's own would go by the steps
-            vars(self.model)["_update_current_progress_remaining"] = lambda *_: None
-        self._on_step()
-
-    def episodes_until_due(self) -> float:
-        return self.next_stair - self.recorder.episodes
-
-    def _on_step(self) -> bool:
-        if (done := self.recorder.episodes) >= self.next_stair:
-            self.next_stair = min(done + self.stair, self.episodes)
-            self.model._current_progress_remaining = 1 - done / self.episodes
-            if isinstance(self.model, LearningAgent):
-                self.model.hold_progress(done / self.episodes)
-        return done < self.episodes
+    def _route(self) -> list[int] | None:
+        if self.scorer.task is None:
+            return None
+        mdp = self.scorer.task.mdp
+        policy = by_row(mdp, choices_of(self.model, mdp, True).actions[:, 0], 0)
+        return [stop.state for stop in likeliest_route(mdp, policy)]

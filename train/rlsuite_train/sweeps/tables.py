@@ -2,6 +2,7 @@
 
 import csv
 import io
+import operator
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from rlsuite_agents.files.archive import atomic_text_file
 from rlsuite_train.spreadsheets import inert
 from rlsuite_train.sweeps.journal import Journal
 from rlsuite_train.sweeps.plan import Sweep, value_text
-from rlsuite_train.sweeps.run import Result
+from rlsuite_train.sweeps.run import CURVE, Result
 
 Part = Callable[[Result], np.ndarray]
 
@@ -31,6 +32,22 @@ def key_cells(sweep: Sweep, number: int) -> list[Any]:
         for key, value in arm.point.items()
     }
     return [arm.label, *map(point.get, sweep.grid_keys), arm.experiment.seed + repeat]
+
+
+def curves_in(sweep: Sweep, journal: Journal) -> tuple[Part, np.dtype]:
+    """The part of a run that is its curve: under the metric's name, and with what was tracked."""
+    runs = journal.results(range(sweep.n_runs)) if sweep.recording.track else ()
+    tracked = list({name: None for each in runs for row in each.tracked for name in row})
+    own = [(sweep.metric.column if n == "return" else n, kind) for n, kind, *_ in CURVE.descr]
+    dtype = np.dtype([*own, *((name, float) for name in tracked)])
+
+    def part(result: Result) -> np.ndarray:
+        if not tracked:
+            return result.curve.view(dtype)
+        more = [tuple(row.get(name, np.nan) for name in tracked) for row in result.tracked]
+        return np.array(list(map(operator.add, result.curve.tolist(), more)), dtype)
+
+    return part, dtype
 
 
 def long_frame(sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype) -> pd.DataFrame:
@@ -53,8 +70,8 @@ def write_long(
         file.write(_line([*key_columns(sweep), *(dtype.names or ()), *constants]) + "\n")
         for result in journal.results(range(sweep.n_runs)):
             key = _line(key_cells(sweep, result.number))
-            rows = (form % row for row in part(result).tolist())
-            file.writelines(key + row.replace("nan", "") for row in rows)
+            rows = "".join([form % row for row in part(result).tolist()]).replace("nan", "")
+            file.write(key.join(["", *rows.splitlines(keepends=True)]))
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:

@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 
 from gym_rlsuite.registry import ENV_IDS
-from rlsuite_train.algorithms import ALGORITHMS
+from rlsuite_train.algorithms import ALGORITHMS, algorithm
 
-OURS = [name for name, algorithm in ALGORITHMS.items() if not algorithm.is_stock]
+OURS = [name for name in ALGORITHMS if algorithm(name).is_ours]
 
 
 def register() -> None:
@@ -16,7 +16,7 @@ def register() -> None:
     from rl_zoo3 import ALGOS
     from rl_zoo3.callbacks import SaveVecNormalizeCallback
 
-    ALGOS.update({name: ALGORITHMS[name].load() for name in OURS})
+    ALGOS.update({name: algorithm(name).maker for name in OURS})
     # It does nothing without a VecNormalize, and with one nothing fuses.
     SaveVecNormalizeCallback.fuses = True  # type: ignore[attr-defined]
 

@@ -9,10 +9,10 @@ import gymnasium as gym
 import yaml
 
 from gym_rlsuite.registry import ENV_IDS
+from rlsuite_agents.probes.agents import policy_name
 from rlsuite_train.algorithms import algorithm
 from rlsuite_train.environments import COMPILED_GYMNASIUM_IDS, count_states
 from rlsuite_train.presets import preset_for
-from rlsuite_train.settings import policy_name
 
 KNOWN_IDS = (*ENV_IDS, *COMPILED_GYMNASIUM_IDS)
 
@@ -37,7 +37,7 @@ def _entry(algo: str, env_id: str, n_states: int, space: gym.Space) -> dict[str,
     # A preset's wrappers and callbacks stay out: the zoo would wrap its evaluation env too, and
     # has no env to give a callback.
     preset = preset_for(algo, env_id, n_states)
-    entry = {"policy": policy_name(algorithm(algo), space), "n_timesteps": preset.steps}
+    entry = {"policy": policy_name(algorithm(algo).maker, space), "n_timesteps": preset.steps}
     entry |= preset.settings
     if entry.get("learning_rate", 0) is None:  # the zoo refuses it, and it is the default
         del entry["learning_rate"]

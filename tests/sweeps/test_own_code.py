@@ -1,0 +1,281 @@
+"""A user's own env, wrapper, rule and agent in `compare` and the command."""
+
+import json
+import sys
+import threading
+from pathlib import Path
+
+import gymnasium as gym
+import pandas as pd
+import pytest
+from command_line import rlsuite, train
+from joblib.externals.loky import get_reusable_executor
+from pandas.testing import assert_frame_equal
+from stable_baselines3 import A2C
+
+import gym_rlsuite
+from gym_rlsuite import exact
+from rlsuite_agents import SARSA
+from rlsuite_train import Contender, compare
+from rlsuite_train.experiment import Experiment
+from rlsuite_train.runs.folder import open_run
+
+MINE = """
+import gymnasium as gym
+import numpy as np
+from rlsuite_agents import TabularAgent
+
+COST = 1.0
+
+class Corridor(gym.Env):
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, length=4):
+        self.length, self.observation_space = length, gym.spaces.Discrete(length + 1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return 0, {}
+
+    def step(self, action):
+        if self.np_random.random() < 0.8:
+            self.cell = max(self.cell + 2 * int(action) - 1, 0)
+        return self.cell, -COST, self.cell == self.length, False, {}
+
+class Double(gym.RewardWrapper):
+    def reward(self, reward):
+        return 2 * reward
+
+class Rule(TabularAgent):
+    def update(self, step):
+        future = 0.0 if step.terminated else self.gamma * step.next_q.max()
+        error = step.reward + future - self.q_table[step.state, step.action]
+        self.q_table[step.state, step.action] += step.step_size * error
+
+class Plain:
+    def __init__(self, env, gamma, seed, rate=0.2):
+        self.env, self.gamma, self.rate, self.rng = env, gamma, rate, np.random.default_rng(seed)
+        self.q = np.zeros((env.observation_space.n, env.action_space.n))
+
+    def predict(self, state):
+        return self.q[state].argmax()
+
+    def learn(self, episodes):  # which is more than its budget of steps
+        for _ in range(episodes):
+            state, done = self.env.reset()[0], False
+            while not done:
+                action = self.rng.integers(2) if self.rng.random() < 0.3 else self.predict(state)
+                after, reward, done, _, _ = self.env.step(action)
+                target = reward + self.gamma * (not done) * self.q[after].max()
+                self.q[state, action] += self.rate * (target - self.q[state, action])
+                state = after
+"""
+BEST = -4 / 0.8
+SMALL = {"steps": 600, "seeds": 2, "points": 2, "progress": False}
+
+
+def run_cell(text=MINE):
+    """Its names, defined as a notebook defines them."""
+    exec(text, names := {"__name__": "__main__"})
+    return names
+
+
+@pytest.fixture
+def mine(monkeypatch):
+    Path("mine.py").write_text(MINE)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    sys.modules.pop("mine", None)
+
+
+def test_a_class_a_factory_and_an_instance_give_the_same_exact_runs():
+    corridor = run_cell()["Corridor"]
+    instance = corridor()
+    found = [compare(env, SARSA, **SMALL) for env in (corridor, lambda: corridor(), instance)]
+    assert found[0].finals["optimal_return"].tolist() == pytest.approx([BEST] * 2)
+    assert found[0].sweep.labels == ["sarsa"]
+    for other in found[1:]:
+        assert_frame_equal(other.episodes, found[0].episodes)
+        assert str(other).startswith("sarsa on Corridor\n")
+    assert not hasattr(instance, "cell")
+    assert "--tabulate" in str(found[0])
+
+
+def test_a_sweep_tabulates_once_and_trains_on_the_table_only_if_asked(monkeypatch):
+    corridor, kinds, resets = run_cell()["Corridor"], [], []
+
+    def note(env, model):
+        kinds.append(isinstance(model.env.envs[0].unwrapped, corridor))
+        return {}
+
+    real = gym_rlsuite.tabulate
+    monkeypatch.setattr(gym_rlsuite, "tabulate", lambda env: resets.append(1) or real(env))
+    options = SMALL | {"grid": {"gamma": [0.9, 1]}, "measure": note}
+    assert "--tabulate" not in str(compare(corridor, ["sarsa"], tabulate=True, **options))
+    compare(corridor, ["sarsa"], **options)
+    assert (kinds, resets) == ([False] * 4 + [True] * 4, [1])
+
+
+def test_the_command_takes_an_env_a_wrapper_a_rule_and_a_plain_agent(mine, no_report):
+    printed = rlsuite(
+        "compare mine:Corridor --env-arg length=2 --wrapper mine:Double --algo mine:Rule "
+        "--algo mine.py:Plain --set Plain:rate=0.1 --steps 1500 --seeds 2 --points 2 --out out"
+    )
+    rows = pd.read_csv("out/finals.csv")
+    assert rows["algo"].tolist() == ["Rule", "Rule", "Plain", "Plain"]
+    assert rows["step"].tolist() == [1500] * 4
+    assert rows["return"].tolist() == pytest.approx([2 * -2 / 0.8] * 4)
+    assert "Rule and Plain cannot be told apart" in printed
+
+
+def test_a_plain_agent_gets_its_budget_of_episodes_and_is_shown_to_a_measure():
+    names = run_cell()
+    agent = Contender(names["Plain"], {"rate": 0.5})
+    options = {"episodes": 30, "seeds": 2, "measure": lambda _, agent: {"rate": agent.rate}}
+    found = compare(names["Corridor"], [agent], **options)
+    assert found.finals[["episode", "rate"]].to_numpy().tolist() == [[30, 0.5]] * 2
+    assert found.runs["episode"].tolist()[:10] == list(range(3, 31, 3))
+
+
+def test_a_plain_agent_is_sampled_where_there_is_no_table():
+    class Leaner:
+        def __init__(self, env, gamma, seed):
+            pass
+
+        def learn(self, steps):
+            pass
+
+        def predict(self, observation):
+            return int(observation[2] + observation[3] > 0)
+
+    found = compare(lambda: gym.make("CartPole-v1", max_episode_steps=30), Leaner, seeds=1)
+    assert found.finals["return"][0] == 30
+
+
+def test_an_sb3_subclass_takes_the_preset_of_its_base_unless_it_has_a_constructor():
+    class Same(A2C):
+        pass
+
+    class Own(SARSA):
+        def __init__(self, *args, extra=1, **kwargs):
+            super().__init__(*args, **kwargs)
+
+    same, base = (Experiment.create("CartPole-v1", each) for each in (Same, "a2c"))
+    assert (same.steps, same.settings) == (base.steps, base.settings)
+    assert type(same.make_model()) is Same
+    own = Experiment.create("Racetrack-L-mild-v0", Own, settings={"extra": 2})
+    assert (own.steps, own.settings) == (5_000_000, {"extra": 2})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("COST = 1.0", "COST = 3.0", "the env's code"),
+        ("2 * reward", "6 * reward", "the env's code"),
+        ("self.rate * (", "-self.rate * (", "an agent's code"),
+    ],
+)
+def test_an_edited_cell_never_gives_the_old_results(old, new, cause, no_report, capsys):
+    def run(text):
+        names = run_cell(text)
+        options = SMALL | {"wrappers": [names["Double"]], "out": "out", "progress": True}
+        return compare(names["Corridor"], names["Plain"], **options).finals["return"][0]
+
+    assert run(MINE) == run(MINE) == pytest.approx(2 * BEST)
+    assert "2 of 2 runs were already finished" in capsys.readouterr().err
+    assert run(MINE.replace(old, new)) < 2.5 * BEST
+    assert f"since {cause} changed" in capsys.readouterr().err
+
+
+def test_a_changed_instance_is_another_env(no_report):
+    env = gym.wrappers.TimeLimit(run_cell()["Corridor"](), 50)
+    for length in (4, 2):
+        env.unwrapped.length = length
+        found = compare(env, "sarsa", **SMALL, out="out")
+        assert found.finals["optimal_return"][0] == pytest.approx(-length / 0.8)
+
+
+def test_a_notebooks_classes_and_ids_reach_new_processes(monkeypatch):
+    monkeypatch.setattr("rlsuite_train.sweeps.workers.can_fork", lambda: False)
+    names = run_cell()
+    monkeypatch.setitem(
+        gym.registry, "Cell-v0", gym.envs.registration.EnvSpec("Cell-v0", names["Corridor"])
+    )
+    sweep = {"env": "Cell-v0", "algos": [names["Plain"], "sarsa"], **SMALL}
+    try:
+        assert_frame_equal(compare(**sweep, jobs=2).finals, compare(**sweep).finals)
+    finally:
+        get_reusable_executor().shutdown(kill_workers=True)
+    lock = threading.Lock()
+    with pytest.raises(ValueError, match=r"cannot be sent to another process.*jobs=1"):
+        compare(**sweep, jobs=2, measure=lambda *_: lock and {})
+
+
+def test_hidden_state_gives_exact_returns_and_says_why_there_is_no_regret():
+    found = compare("ShortCorridor-v0", "sarsa", env_args={"max_episode_steps": 20}, **SMALL)
+    assert found.finals["return"].tolist() == [-20, -20]
+    assert "regret" not in found.finals
+    assert "Returns are exact, but there is no regret." in str(found)
+
+
+def test_a_factory_of_differing_envs_is_refused():
+    corridor, lengths = run_cell()["Corridor"], iter(range(2, 99))
+    with pytest.raises(ValueError, match="other rules each time"):
+        compare(lambda: corridor(next(lengths)), "sarsa", **SMALL)
+
+
+def test_an_instance_that_cannot_be_copied_truly_is_refused():
+    inner = run_cell()["Corridor"]()
+    env = gym.wrappers.TransformReward(inner, lambda reward: inner.cell)
+    with pytest.raises(ValueError, match=r"reading the original. Pass a function"):
+        compare(env, "sarsa", **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("mine:Coridor --algo sarsa", "Did you mean 'Corridor'"),
+        ("mine:Corridor --algo mine:Rul", "Did you mean 'Rule'"),
+        ("mine:Corridor --algo Rule", "For your own, give MODULE:CLASS"),
+        ("mine:Corridor --algo sarsa --wrapper Double", "Give MODULE:CLASS"),
+        ("mine:Corridor --algo sarsa --env-arg size=2", "unexpected keyword argument 'size'"),
+        ("mine:Corridor --algo mine:Plain --set rat=1", "Did you mean 'rate'"),
+        ("mine:Corridor --algo mine:Corridor", "cannot train on"),
+        ("os:getcwd --algo sarsa", "must give a gym.Env"),
+        ("CartPole-v1 --algo linear-q --tabulate", "CartPole"),
+        ("FrozenLake-v1 --algo sarsa --steps 1 --episodes 1", "not both"),
+    ],
+)
+def test_bad_input_names_its_cause(line, message, mine):
+    assert message in rlsuite(f"train {line}", exit_code=1)
+    assert not Path("runs").exists()
+
+
+def test_a_run_of_a_users_code_is_scored_exactly_and_opens_without_importing_the_rule(mine):
+    summary = train("mine:Corridor --wrapper mine:Double --algo mine:Rule --episodes 200")
+    assert (summary["episodes"], summary["regret"]) == (200, 0)
+    assert summary["optimal_return"] == pytest.approx(2 * BEST)
+    with pytest.raises(ValueError, match="--env-arg wrappers="):
+        open_run("run", "mine:Corridor")
+    experiment, model = open_run("run", "mine:Corridor", {"wrappers": "mine:Double"})
+    assert type(model).__name__ == "TabularAgent"
+    assert exact.policy_return(experiment.make_env(), model) == pytest.approx(2 * BEST)
+
+
+def test_a_plain_agent_trains_from_the_command(mine):
+    summary = train("mine:Corridor --algo mine:Plain --steps 1000")
+    assert summary["mean_return"] == pytest.approx(BEST)
+    assert Path("run/curve.png").exists()
+
+
+def test_a_folder_cannot_make_the_command_import_its_agent(mine):
+    experiment = Experiment.create("FrozenLake-v1", "mine:Plain", steps=10)
+    del sys.modules["mine"]
+    Path("run").mkdir()
+    Path("run/experiment.json").write_text(json.dumps(experiment.to_json()))
+    Path("run/model.zip").touch()
+    for line in ("train --resume run", "play run --gif a.gif", "evaluate run"):
+        assert "could run other code" in rlsuite(line, exit_code=1)
+    assert "mine" not in sys.modules

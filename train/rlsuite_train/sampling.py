@@ -1,0 +1,107 @@
+"""A policy's score, and finding it by playing episodes."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.rollout import Chooser, Moment, greedy, rollout
+from gym_rlsuite.twins import inspect_env
+from gym_rlsuite.vector import KernelVectorEnv
+from rlsuite_train.metrics import RETURN, Metric
+from rlsuite_train.statistics import rate_interval, return_interval
+
+STEP_CAP = 10_000
+"""Where a sampled episode is cut off, in an env that has no time limit."""
+
+
+class Budget(NamedTuple):
+    """Batches of `episodes` are played until they have taken `steps`, so that results repeat."""
+
+    episodes: int
+    steps: int
+
+
+class Score(NamedTuple):
+    mean_return: float  # minus infinity if exact, with no time limit and no ending
+    optimal_return: float | None = None
+    regret: float | None = None
+    success_probability: float | None = None  # None where the env does not say what success is
+    returns: np.ndarray | None = None  # of the sampled episodes; None if the score is exact
+    gamma: float = 1.0  # the discount of the returns and the regret
+    cut_off: int = 0  # sampled episodes that reached `STEP_CAP`
+    error: str | None = None  # why there are no figures
+    metric: Metric = RETURN  # what the first three figures are of
+
+    def details(self) -> dict[str, Any]:
+        """What must stand beside the figures, under the names that every file uses."""
+        found: dict[str, Any] = {"scoring_gamma": self.gamma} if self.gamma < 1 else {}
+        if self.returns is None:
+            return found | ({"scoring_error": self.error} if self.error else {})
+        count, intervals = len(self.returns), {"return": return_interval(self.returns)}
+        if self.success_probability is not None:
+            intervals["success"] = rate_interval(self.success_probability, count)
+        for name, (_, low, high) in intervals.items():
+            bounds = (low, high) if math.isfinite(high - low) else (None, None)
+            found[f"{name}_low"], found[f"{name}_high"] = bounds
+        return (
+            found | {"test_episodes": count} | ({"cut_off": self.cut_off} if self.cut_off else {})
+        )
+
+
+def at_random(space: gym.Space) -> Chooser:
+    def choose(_: Any, info: Mapping[str, Any]) -> Any:
+        mask = info.get("action_mask")
+        return space.sample() if mask is None else space.sample(np.asarray(mask, np.int8))
+
+    space.seed(0)
+    return choose
+
+
+def sample(
+    sub_envs: gym.vector.VectorEnv,
+    model: Any,
+    budget: Budget,
+    seed: int,
+    gamma: float,
+    horizon: int,
+) -> Score:
+    width, steps = sub_envs.num_envs, 0
+    batches: list[Moment] = []
+    while len(batches) * width < budget.episodes or steps < budget.steps:
+        start = None if batches else seed  # later batches go on in the same random streams
+        batches.append(play_out(sub_envs, greedy(model), horizon, start, gamma))
+        steps += batches[-1].steps * width
+    count = None if budget.steps else budget.episodes
+    returns, has_ended, successes = (
+        np.concatenate(column)[:count] for column in list(zip(*batches, strict=True))[1:]
+    )
+    # An episode cut short where the discount is negligible might yet have succeeded.
+    is_unknown = np.isnan(successes).all() or (horizon < STEP_CAP and not has_ended.all())
+    success = None if is_unknown else float(np.nan_to_num(successes).mean())
+    cut_off = int((~has_ended).sum()) if horizon == STEP_CAP else 0
+    return Score(float(returns.mean()), None, None, success, returns, gamma, cut_off)
+
+
+def vector_env(env: gym.Env, spec: EnvSpec, count: int) -> gym.vector.VectorEnv:
+    """The env's own vector env, or one of its compiled twin, or else copies stepped in turn."""
+    if spec.vector_entry_point or spec.additional_wrappers or inspect_env(env).why_not_compiled:
+        return gym.make_vec(spec, count)
+    with gym.make(spec) as copy:
+        copy.reset(seed=0)  # only then has it a state
+        (sub_env,) = inspect_env(copy).sub_envs
+    if (twin := sub_env.twin).info() or sub_env.time_limit != (spec.max_episode_steps or math.inf):
+        return gym.make_vec(spec, count)  # for action masks, or a time limit of its own
+    single = KernelEnv(twin.dynamics, twin.read(), env.observation_space, env.action_space)
+    single.has_goal = twin.reports_success
+    return KernelVectorEnv(lambda: single, count, spec.max_episode_steps)
+
+
+def play_out(env: Any, choose: Chooser, horizon: int, seed: int | None, gamma: float = 1) -> Moment:
+    return deque(islice(rollout(env, choose, seed, gamma), horizon + 1), maxlen=1).pop()

@@ -1,0 +1,71 @@
+"""Putting the returns of different envs on one scale: 0 for a random policy, 1 for the best."""
+
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from rlsuite_train.episodes import solved_score
+from rlsuite_train.metrics import GAIN, RETURN
+from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED
+from rlsuite_train.sweeps.findings import Findings
+
+
+class Anchor(NamedTuple):
+    value: Any  # by scoring seed, where each has an env of its own
+    name: str
+
+
+def anchors_of(found: Findings, given: tuple[float, float] | None) -> tuple[Anchor, Anchor]:
+    """What counts as 0, and what as 1."""
+    if given:
+        return Anchor(given[0], "given"), Anchor(given[1], "given")
+    sweep, figures = found.sweep, np.concatenate(list(map(found.scores, found.best)))
+    finite = figures[np.isfinite(figures)] if np.isfinite(figures).any() else np.zeros(1)
+    worst, best = (finite.min(), finite.max())[:: sweep.metric.sign]
+    low, high = Anchor(worst, "the worst run"), Anchor(best, "the best run")
+    if sweep.metric not in (RETURN, GAIN):
+        return low, high
+    arm = sweep.arms[0]
+    scorer = arm.experiment_for(0).scorer
+    if np.isfinite(optima := found.optima()).all():
+        high = Anchor(optima, "the optimum")
+    elif (solved := solved_score(scorer.env)) is not None and sweep.gamma == 1:
+        high = Anchor(solved, "the env's reward_threshold")
+    random = [
+        arm.experiment_for(repeat)
+        .scorer.score(_Random(scorer.env), FINAL_BUDGET, SCORING_SEED, sweep.gamma, sweep.metric)
+        .mean_return
+        for repeat in (found.scoring if arm.has_env_per_seed else [0])
+    ]
+    if np.isfinite(random).all() and np.all(np.less(random, high.value)):
+        low = Anchor(np.array(random), "a random policy")
+    return low, high
+
+
+def normalized(figures: np.ndarray, low: Anchor, high: Anchor) -> np.ndarray:
+    """Minus infinity stays so. Where 0 and 1 coincide, a run that reaches them scores 1."""
+    span = np.subtract(high.value, low.value)
+    return (figures - low.value) / np.where(span, span, 1) + (span == 0)
+
+
+class _Random:
+    """Uniform over the allowed actions."""
+
+    def __init__(self, env: gym.Env) -> None:
+        self._space, self._rng = env.action_space, np.random.default_rng(0)
+        self._batch = gym.vector.utils.batch_space(self._space, FINAL_BUDGET.episodes)
+        self._batch.seed(0)
+
+    def action_probabilities(
+        self, observations: Any, deterministic: bool, action_masks: Any = None
+    ) -> np.ndarray:
+        weights = np.ones((len(observations), self._space.n))  # type: ignore[attr-defined]
+        weights *= 1 if action_masks is None else action_masks
+        weights[~weights.any(axis=1)] = 1
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def predict(self, observations: Any, deterministic: bool, action_masks: Any = None) -> Any:
+        if action_masks is None:
+            return self._batch.sample(), None
+        return (self._rng.random(np.shape(action_masks)) * action_masks).argmax(axis=1), None
