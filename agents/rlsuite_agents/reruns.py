@@ -52,6 +52,7 @@ class Reruns:
         _refuse(setup.why_not_fused or (setup.fused is False and "fused=False"))
         self._dynamics = setup.adapt(sub_env.twin)
         _refuse(self._dynamics if isinstance(self._dynamics, str) else None)
+        _refuse(setup.settle and "its rule assigns to attributes of its own")
         _refuse(sub_env.shrinking and "the time limit shrinks")
         setup.has_changed(math.inf)  # which reads the schedules to their end
 

@@ -20,14 +20,17 @@ from numba.core import event
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
+from gym_rlsuite.jit.errors import CompileError, condensed
 from gym_rlsuite.jit.extensions import KernelCompiler, dispatch_by_class, forget_compiled
 from gym_rlsuite.jit.pinning import Pinned, store, unpin
 from gym_rlsuite.jit.sources import SOURCES, Dependencies, source_digest
+from gym_rlsuite.stock import is_library
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
+Prepare = Callable[[list[FunctionType]], None]
 
 IS_ENABLED = not numba.config.DISABLE_JIT
 """False under `NUMBA_DISABLE_JIT=1`, where every kernel runs as Python, for a debugger."""
@@ -51,11 +54,16 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
     return register
 
 
+_MAY_ALLOCATE = ("look_ahead", "follows", "start", "step", "reset")
+"""A user's methods that return no array, so that whatever they make is freed again."""
+
+
 def kernel_methods(cls: Class) -> Class:
     """Make each public method of a named tuple a kernel. Call them with positional arguments."""
     for name, method in vars(cls).items():
         if inspect.isfunction(method) and not name.startswith("_"):
-            kernel(method)
+            allocates = name in _MAY_ALLOCATE and not is_library(cls.__module__)
+            kernel_with(forceinline=True, **{"_nrt": True} if allocates else {})(method)
             dispatch_by_class(name)
     return cls
 
@@ -64,10 +72,10 @@ def is_kernel(function: Any) -> bool:
     return inspect.isfunction(function) and function in SOURCES
 
 
-class _Version(NamedTuple):
+class Version(NamedTuple):
     machine_code: Callable[..., Any]
     dependencies: Dependencies
-    address: int
+    address: int  # in Numba's calling convention
 
 
 class Compiled(Generic[Params, Result]):
@@ -81,7 +89,8 @@ class Compiled(Generic[Params, Result]):
         SOURCES[function] = source_digest(function)
         self.function = function
         self.allocates = allocates
-        self._versions: dict[Any, _Version] = {}
+        self._versions: dict[Any, Version] = {}
+        self._failures: dict[Any, tuple[Dependencies, CompileError]] = {}
 
     def __call__(self, *args: Params.args, **_: Params.kwargs) -> Result:
         return self.specialise(*args)(*args, **_)
@@ -96,22 +105,34 @@ class Compiled(Generic[Params, Result]):
             return functools.partial(self._call_current, kind)
         return version.machine_code
 
+    def version(self, *args: Any, prepare: Prepare | None = None) -> Version:
+        """:param prepare: is given the user's functions that take part, before they compile."""
+        return self._current(_kind(args), args, prepare)
+
     def address(self, *args: Any) -> int:
-        """Of the machine code for arguments like these, in Numba's calling convention."""
-        return self._current(_kind(args), args).address
+        return self.version(*args).address
 
     def _call_current(self, kind: Any, *args: Any) -> Result:
         return self._current(kind, args).machine_code(*args)
 
-    def _current(self, kind: Any, args: tuple[Any, ...]) -> _Version:
+    def _current(self, kind: Any, args: tuple[Any, ...], prepare: Prepare | None = None) -> Version:
         version = self._versions.get(kind)
-        if version is None or version.dependencies.have_changed():
-            version = self._versions[kind] = self._compile(args)
+        if version is not None and not version.dependencies.have_changed():
+            return version
+        if kind in self._failures and not self._failures[kind][0].have_changed():
+            raise self._failures[kind][1].with_traceback(None)
+        dependencies = Dependencies(self.function, args)
+        try:
+            if prepare is not None:
+                prepare(dependencies.users_functions)
+            version = self._versions[kind] = self._compile(args, dependencies)
+        except CompileError as error:
+            self._failures[kind] = dependencies, error
+            raise
         return version
 
-    def _compile(self, args: tuple[Any, ...]) -> _Version:
+    def _compile(self, args: tuple[Any, ...], dependencies: Dependencies) -> Version:
         signature = tuple(numba.typeof(argument) for argument in args)
-        dependencies = Dependencies(self.function, args)
         checks_bounds = dependencies.has_user_code or bool(numba.config.BOUNDSCHECK)
         facts = dependencies.facts | {"checks bounds": str(checks_bounds)}
         # Numba's cache misses edits to other files, and processes that add different signatures
@@ -129,7 +150,7 @@ class Compiled(Generic[Params, Result]):
         with _compiling(facts, dependencies, checks_bounds):
             machine_code, result = dispatcher.compile(signature), dispatcher.overloads[signature]
         address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
-        return _Version(machine_code, dependencies, address)
+        return Version(machine_code, dependencies, address)
 
 
 def compiled(function: Callable[Params, Result]) -> Compiled[Params, Result]:
@@ -175,7 +196,16 @@ def _compiling(
             if any(_FACTS_SO_FAR.get(label, fact) != fact for label, fact in facts.items()):
                 forget_compiled(SOURCES, dependencies.dispatchers)
             _FACTS_SO_FAR.update(facts)
+            KernelCompiler.failures.clear()
             yield
+        except Exception as error:
+            if not (users := dependencies.users_functions):
+                raise
+            # The innermost failure comes first. If none is a user's, it is of what one returns.
+            failures = [*KernelCompiler.failures, (users[0], error)]
+            function, cause = next(each for each in failures if each[0] in users)
+            cause = failures[0][1] if cause is error else cause
+            raise condensed(cause, function.__code__) from None
         finally:
             numba.config.BOUNDSCHECK = usual
 

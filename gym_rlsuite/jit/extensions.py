@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Container, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from llvmlite import ir
@@ -11,6 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
+from numba.core.ir import SetAttr
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AttributeTemplate, _OverloadFunctionTemplate, bound_function
 from numba.cpython.unsafe import numbers
@@ -18,7 +19,7 @@ from numba.extending import infer_getattr, intrinsic, lower_builtin, overload
 
 
 @functools.cache
-def dispatch_by_class(name: str) -> None:
+def dispatch_by_class(name: str, owner: Any = types.BaseNamedTuple) -> None:
     """Compile `instance.name(...)` as a call of the kernel `type(instance).name`.
 
     `overload_method` could do this only through a wrapper, which doubles the time to compile.
@@ -35,14 +36,14 @@ def dispatch_by_class(name: str) -> None:
 
     @infer_getattr
     class Method(AttributeTemplate):
-        key = types.BaseNamedTuple
+        key = owner
 
         def generic_resolve(self, instance: Any, attribute: str) -> Any:
             if attribute == name and inspect.isfunction(getattr(instance.instance_class, name, 0)):
                 return bind(self, instance)
             return None
 
-    @lower_builtin(key, types.BaseNamedTuple, types.VarArg(types.Any))
+    @lower_builtin(key, owner, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         call = context.get_function(*callee(context.typing_context, *signature.args))
         context.add_linking_libs(getattr(call, "libs", ()))
@@ -59,9 +60,14 @@ class _InferAsIfCounted(NopythonTypeInference):
         context = state.targetctx
         state.targetctx = context.subtarget(enable_nrt=True)
         try:
-            return super().run_pass(state)
+            super().run_pass(state)
         finally:
             state.targetctx = context
+        for block in state.func_ir.blocks.values():
+            for statement in block.find_insts(SetAttr):
+                if check := getattr(state.typemap[statement.target.name], "check_assignment", None):
+                    check(statement, state.typemap[statement.value.name], state.func_ir)
+        return True
 
 
 class KernelCompiler(Compiler):
@@ -69,6 +75,16 @@ class KernelCompiler(Compiler):
 
     Between kernels that cannot happen: Python holds every array until the entry returns.
     """
+
+    failures: ClassVar[list[tuple[Any, Exception]]] = []
+    """Each function that has failed to compile, with its own error rather than its caller's."""
+
+    def compile_extra(self, function: Any) -> Any:
+        try:
+            return super().compile_extra(function)
+        except Exception as error:
+            self.failures.append((function, error))
+            raise
 
     def define_pipelines(self) -> list[Any]:
         [pipeline] = super().define_pipelines()

@@ -1,13 +1,14 @@
 """All that a piece of machine code depends on: source files, and the values that it has frozen."""
 
+import dis
 import enum
+import functools
 import hashlib
 import inspect
 import linecache
 import operator
-import uuid
 from collections.abc import Callable, Iterator, Mapping
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,39 @@ def source_digest(function: Callable[..., Any]) -> str:
     """A hash of the function's whole file, or of its notebook cell."""
     file = function.__code__.co_filename
     linecache.checkcache(file)
-    source = "".join(linecache.getlines(file)) or uuid.uuid4().hex  # none, at a bare prompt
-    return hashlib.sha256(source.encode()).hexdigest()
+    return hashlib.sha256("".join(linecache.getlines(file)).encode()).hexdigest()
+
+
+def bytecode_of(function: Any) -> str:
+    """Tells apart functions that have no source, share a line, or are older than their file."""
+    return _bytecode(function.__code__)
+
+
+@functools.lru_cache(maxsize=1024)
+def _bytecode(code: CodeType) -> str:
+    constants = [
+        _bytecode(each)
+        if isinstance(each, CodeType)
+        else sorted(map(repr, each))
+        if isinstance(each, frozenset)
+        else each
+        for each in code.co_consts
+    ]
+    parts = code.co_code, constants, code.co_names, code.co_varnames, code.co_argcount
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def instructions_of(code: CodeType) -> Iterator[dis.Instruction]:
+    """Those of its inner functions too."""
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions_of(constant)
+
+
+def users_functions(function: Callable[..., Any]) -> list[FunctionType]:
+    """`function` and all that it may call, but for the libraries' own."""
+    return Dependencies(function, ()).users_functions
 
 
 class Dependencies:
@@ -37,7 +69,7 @@ class Dependencies:
 
     def __init__(self, entry: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self.facts: dict[str, str] = {}
-        self.has_user_code = False
+        self.users_functions: list[FunctionType] = []
         self.dispatchers: list[Dispatcher] = []
         self._seen: set[Any] = set()
         self._places: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
@@ -48,6 +80,10 @@ class Dependencies:
         self._namespaces: list[Any] = [namespace for namespace, _, _ in self._places.values()]
         self._names = [name for _, name, _ in self._places.values()]
         self._values = [value for _, _, value in self._places.values()]
+
+    @property
+    def has_user_code(self) -> bool:
+        return bool(self.users_functions)
 
     def have_changed(self) -> bool:
         try:
@@ -63,6 +99,10 @@ class Dependencies:
     def _visit_classes(self, argument: Any) -> None:
         if isinstance(argument, Pinned):
             argument = argument.value
+        elif isinstance(argument, int) and hasattr(argument, "functions"):  # a `Struct`
+            self.facts["structs"] = source_digest(type(argument).__new__)
+            self._describe(tuple(argument.functions.values()))
+            argument = tuple(argument.values.values())  # type: ignore[attr-defined]
         if isinstance(argument, tuple):
             self._describe(type(argument))
             for part in argument:
@@ -104,10 +144,12 @@ class Dependencies:
         if function in self._seen:
             return name
         self._seen.add(function)
-        self.has_user_code |= not is_library(function.__module__)
         # Closures of one function share its name.
         label = name + "'" * sum(each.rstrip("'") == name for each in self.facts)
         source = SOURCES.get(function) or source_digest(function)
+        if not is_library(function.__module__):
+            self.users_functions.append(function)
+            source += bytecode_of(function)
         self.facts[label] = source + self._describe(function.__defaults__)
         names = list(dict.fromkeys(_names_in(code)))
         self._note_all(label, namespace, names)

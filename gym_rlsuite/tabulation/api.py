@@ -187,7 +187,6 @@ def _recalled(workspace: Workspace, max_states: int, budget: float) -> _Found | 
             if budget < math.inf:
                 return found
         elif len(found.graph.view) <= max_states:
-            workspace.know(findings.changing)
             with (sandbox := Sandbox(findings.chooser)).entered():
                 caller = Caller(workspace, sandbox, findings, math.inf)
                 try:

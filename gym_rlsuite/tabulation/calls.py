@@ -1,5 +1,6 @@
 """One call of `reset` or `step` from a frozen state, and all that must hold of it."""
 
+import itertools
 import math
 import traceback
 from collections.abc import Hashable, Sequence
@@ -18,6 +19,7 @@ from gym_rlsuite.tabulation.views import View, coder_for
 from gym_rlsuite.tabulation.workspace import Workspace
 
 Snapshot = tuple[Hashable, ...]
+_MOST_VARIANTS = 64
 _OBJECTS_A_CALL = 4  # copying this many takes about as long as a call of a small env
 
 
@@ -175,20 +177,21 @@ class Caller:
         """Give the last call's tests of unread values all other answers. Return the horizon."""
         call, script, options = self.call, self.chooser.choices, self.chooser.options
         horizon, pending, guesses = call.horizon, [], ()
-        while True:
+        for runs in itertools.count():
             for count in range(len(guesses), len(call.asked)):
                 others = (*guesses, *[False] * (count - len(guesses)), True)
                 pending.append((others, call.asked[count]))
             if not pending:
-                return horizon
-            guesses, (origin, lines) = pending.pop()
+                break
+            guesses, (origin, lines) = pending.pop(0)
             try:
                 is_same = self._once(snapshot, action, script, guesses, call.time) == result
             except Failure:
                 is_same = False
-            if not is_same or self.chooser.options != options:
+            if not is_same or self.chooser.options != options or runs == _MOST_VARIANTS:
                 origin.on_read(at_line(lines), is_test=True)
             horizon = min(horizon, call.horizon)
+        return horizon
 
     def _count_matters(self) -> NoReturn:
         origin, *lines = self.call.clock

@@ -17,6 +17,9 @@ from gym_rlsuite.tabulation.unread import Linear, Origin, Unread, is_unread
 _CONTINUOUS = "a continuous random number is used as a value, not only compared with one"
 
 
+_ROUNDINGS: dict[Any, Any] = {np.floor: math.floor, np.ceil: math.ceil, np.rint: round}
+
+
 class Variable(Origin):
     """One continuous draw. Its quantile is known to lie between `low` and `high`."""
 
@@ -91,6 +94,18 @@ class Draw(Linear):
 
     def __floordiv__(self, divisor: Any) -> float:
         return float(math.floor(self / divisor))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if ufunc in _ROUNDINGS and not options:
+            return np.float64(_ROUNDINGS[ufunc](self))
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:  # type: ignore[override]
+        if function is np.searchsorted and arguments[1] is self and "sorter" not in options:
+            return np.sum(self.compare(operator.gt, arguments[0]))
+        if function in (np.round, np.around) and len(arguments) == 1 and not options:
+            return np.float64(round(self))
+        return super().__array_function__()
 
     __trunc__ = __int__
 

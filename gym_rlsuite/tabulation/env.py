@@ -42,7 +42,9 @@ class TabulatedEnv(FiniteEnv):
     def render(self) -> Any:
         if self.render_mode not in self._own_modes:
             return super().render()
-        return self._puppet.render(self.mdp, *self.state.tolist(), self.render_mode)
+        return self._puppet.render(
+            self.mdp, *self.state.tolist(), self.episode_steps, self.render_mode
+        )
 
     def close(self) -> None:
         super().close()

@@ -149,6 +149,15 @@ def _open(
     return real(file, mode, *more, **options)
 
 
+def _import(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any:
+    """A module that is loaded meanwhile must not be built on stand-ins."""
+    try:
+        _thread.sandbox = None
+        return real(*arguments, **options)
+    finally:
+        _thread.sandbox = sandbox
+
+
 def _print(_: Sandbox, real: Any, *values: Any, file: Any = None, **options: Any) -> None:
     if isinstance(file, io.StringIO):
         real(*values, file=file, **options)
@@ -191,6 +200,7 @@ _STAND_INS: list[tuple[Any, str, Callable[..., Any]]] = [
     (builtins, "open", _open),
     (io, "open", _open),
     (builtins, "print", _print),
+    (builtins, "__import__", _import),
 ]
 PATCHES = {(owner, name): Patch(owner, name, stand_in) for owner, name, stand_in in _STAND_INS}
 PATCH_OF = {id(patch.real): patch for patch in PATCHES.values()}

@@ -5,13 +5,14 @@ import enum
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
 from gym_rlsuite.env import FiniteEnv
+from gym_rlsuite.jit.sources import instructions_of
 from gym_rlsuite.tabulation.snapshots import MISSING, Freezer, contents_of, with_generator
 from gym_rlsuite.tabulation.source import is_envs_own
 
@@ -129,7 +130,7 @@ class _Names(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def _names_in(code: CodeType) -> _Names:
-    instructions = list(_instructions(code))
+    instructions = list(instructions_of(code))
 
     def names(is_wanted: Callable[[dis.Instruction], bool]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(each.argval for each in instructions if is_wanted(each)))
@@ -150,10 +151,3 @@ def _names_in(code: CodeType) -> _Names:
         names(lambda each: each.opname.endswith(("_ATTR", "_METHOD"))),
         frozenset(names(lambda each: each.opname in loads and line(each) in identifying)),
     )
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)

@@ -6,6 +6,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from gym_rlsuite.dynamics import NO_OUTCOME
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.tabulation.branches import Chooser, Script
 from gym_rlsuite.tabulation.graph import GOES_ON, Graph
@@ -26,13 +27,16 @@ class Puppet:
         self._node: int | None = None
         self._shown: Any = None
 
-    def render(self, mdp: FiniteMDP, state: int, outcome: int, mode: str | None) -> Any:
-        """The env's picture of `state`, to which `outcome` has led, unless that is negative."""
+    def render(self, mdp: FiniteMDP, state: int, outcome: int, steps: int, mode: str | None) -> Any:
+        """The env's picture of `state`, to which `outcome` has led after so many steps."""
         if self._env is None:
             self._sandbox = Sandbox(Chooser(Call()))
             frozen = Freezer({}, set()).freeze(self._original())
             self._env = Thawer([], self._sandbox.generators).thaw(frozen)
-        if outcome < 0:
+        shown, self._shown = self._shown, (state, outcome, steps, mode)
+        if shown == self._shown:
+            moves = []
+        elif outcome == NO_OUTCOME:
             moves = self._way_to(state)
         else:
             moves = self._moves(*mdp.pair_of(outcome), state, mdp.reward[outcome])
@@ -93,7 +97,7 @@ class Puppet:
     def close(self) -> None:
         if self._env is not None:
             self._env.close()
-            self._env = self._node = None
+            self._env = self._node = self._shown = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker needs no pictures, so an env that cannot be pickled stops only those."""
@@ -103,4 +107,4 @@ class Puppet:
             )
         except Exception as error:
             copy = str(error)
-        return vars(self) | {"_copy": copy, "_env": None, "_sandbox": None, "_node": None}
+        return vars(self) | dict.fromkeys(("_env", "_sandbox", "_node", "_shown")) | {"_copy": copy}

@@ -13,6 +13,7 @@ _LIBRARIES = {
     *sys.stdlib_module_names,
     *("gym_rlsuite", "rlsuite_agents", "gymnasium", "stable_baselines3", "numpy", "scipy", "torch"),
     *("numba", "pandas", "networkx", "pygame", "matplotlib", "PIL", "tqdm", "rich"),
+    *("IPython", "ipykernel", "pytest", "_pytest"),
 }
 _GYMNASIUMS_OWN_ENVS = ("gymnasium.envs.", "gymnasium.wrappers.")
 _REPORTING_CALLS = {"print", "write", "writerow", "debug", "info", "warning", "warn", "append"}

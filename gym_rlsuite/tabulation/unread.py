@@ -13,7 +13,7 @@ import numpy as np
 
 from gym_rlsuite.tabulation.source import Line, at_line, calling_lines, is_only_reported
 
-_MOST_GUESSES = 4
+_MOST_GUESSES = 64
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
 _UFUNCS = {

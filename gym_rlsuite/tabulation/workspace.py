@@ -103,6 +103,9 @@ class Workspace:
         self, changing: list[str], constants: Constants, compares_arrays: bool
     ) -> None:
         """`fill`, but such that `changed` can tell when anything outside `changing` has."""
+        for label in set(changing) - self.places.keys():  # attributes that a call has made
+            layer, _, name = label.partition(".")
+            self.places[label] = Place(self._dicts[layer], name)
         self.frozen, rest = self.freeze(changing)
         values = {label: constants.add(label, frozen) for label, frozen in self.frozen.items()}
         constants.watch(compares_arrays)
@@ -116,8 +119,10 @@ class Workspace:
             if label not in self._outside or not isinstance(value, type | ModuleType):
                 by_owner.setdefault(id(self.places[label].owner), []).append(self.places[label])
         self._bindings = [_binding(places) for places in by_owner.values()]
+        self._known = {*values, *changing}
+        known = [self.places[label] for label in self._known]
         self._names = [
-            (each.keys(), {place.name for place in self.places.values() if place.owner is each})
+            (each.keys(), {place.name for place in known if place.owner is each})
             for each in self._dicts.values()
         ]
 
@@ -147,23 +152,12 @@ class Workspace:
         labels = {
             label for label, old in self._values.items() if self.places[label].read() is not old
         }
-        for layer, attributes in self._dicts.items():
-            for name in attributes:
-                if (label := f"{layer}.{name}") not in self.places:
-                    self.places[label] = Place(attributes, name)
-                    labels.add(label)
-        return labels | self._constants.changed()
+        present = {f"{layer}.{name}" for layer, each in self._dicts.items() for name in each}
+        return labels | present - self._known | self._constants.changed()
 
     def unset(self) -> list[str]:
         """The globals that the env's code assigns to, and that do not exist yet."""
         return [label for label, value in self.originals.items() if value is MISSING]
-
-    def know(self, labels: list[str]) -> None:
-        """Take in attributes that the env has yet to make."""
-        for label in set(labels) - self.places.keys():
-            layer, _, name = label.partition(".")
-            if layer in self._dicts:
-                self.places[label] = Place(self._dicts[layer], name)
 
     def _write(self, values: dict[str, Any]) -> None:
         for attributes in self._dicts.values():

@@ -290,8 +290,6 @@ def test_a_users_own_rule_gives_the_bits_of_the_compiled_one(own, ours, tmp_path
     for each in (model, loaded):
         each.learn(100, reset_num_timesteps=False)
     assert np.array_equal(model.q_table, loaded.q_table)
-    with pytest.raises(ValueError, match="update is plain Python"):
-        table(own, small_track(), fused=True).learn(1)
 
 
 def test_observation_and_action_spaces_may_start_anywhere():

@@ -179,8 +179,8 @@ def test_a_twin_that_differs_in_its_replay_is_not_used_and_the_env_is_untouched(
 
     assert exact.has_model("FrozenLake-v1")
     monkeypatch.setattr(frozen_lake, "categorical_sample", lambda *_: 0)
-    with pytest.raises(ValueError, match="fails its replay"):
-        exact.optimal_return("FrozenLake-v1")
+    assert "fails its replay" in inspect_env(gym.make("FrozenLake-v1")).unknown
+    assert exact.optimal_return("FrozenLake-v1") == 1  # of the lake as patched, which never slips
 
 
 def test_a_table_is_read_by_key_and_its_outcomes_may_be_lists():

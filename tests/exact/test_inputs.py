@@ -34,11 +34,9 @@ def test_wrappers_that_only_watch_are_seen_through(lake):
 @pytest.mark.parametrize(
     ("make", "named"),
     [
-        (lambda env: wrappers.TransformReward(env, abs), "TransformReward"),
         (ShrinkingTimeLimit, "ShrinkingTimeLimit"),
         (lambda env: VecNormalize(DummyVecEnv([lambda: env]), norm_obs=False), "VecNormalize"),
         (lambda env: DummyVecEnv([lambda: env, lambda: gym.make("FrozenLake-v1", 5)]), "differ"),
-        (lambda _: gym.make("Taxi-v4", fickle_passenger=True), "fickle_passenger"),
         (lambda _: gym.make("CartPole-v1"), "CartPoleEnv"),
     ],
 )

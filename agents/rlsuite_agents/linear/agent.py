@@ -1,6 +1,7 @@
 """The base of the linear agents, and the two that share their rules with the tabular ones."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, ClassVar, Literal
 
@@ -13,6 +14,7 @@ from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.settings import FINAL_EPS
 from rlsuite_agents.linear.counted import Counted
 from rlsuite_agents.linear.features import Bounded, OneHot, as_features
+from rlsuite_agents.linear.compiling import CompiledFeatures
 from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
 from rlsuite_agents.tabular.sarsa import SarsaRule
@@ -79,12 +81,19 @@ class LinearAgent(ValueAgent):
         return isinstance(features, Bounded) and (features.low is None or features.high is None)
 
     def _why_not_fused(self) -> str | None:
-        if callable(self.policy.features):
-            return "the feature function is plain Python"
-        return None
+        return self._own_code.why_not
+
+    def _compile_own_code(self, is_wanted: bool) -> None:
+        policy = self.policy
+        if callable(features := getattr(policy, "features", None)):
+            size, space = policy.layout.n_features, policy.observation_space
+            make = functools.partial(CompiledFeatures, features, space, size)
+            is_wanted = is_wanted and not self._why_python()
+            self._own_code.compile("the feature function", make if is_wanted else None)
+            policy.own_code = self._own_code
 
     def _adapt(self, twin: Twin) -> Dynamics | str:
-        if self.policy.layout.n_inputs != np.size(twin.observation()):
+        if self.policy.n_inputs != np.size(twin.observation()):
             return "the env's observations do not fit the features"
         return super()._adapt(twin)
 

@@ -11,8 +11,10 @@ from gym_rlsuite.jit import compiled, kernel_methods
 from gym_rlsuite.rows import RowIndex
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.files.allowed import storable_class
+from rlsuite_agents.linear.compiling import FunctionScaler
 from rlsuite_agents.linear.features import Layout, as_features, require_fitting
 from rlsuite_agents.linear.maps import FeatureMap, GridMap, NonZeroMap, UnitCube, Unscaled
+from rlsuite_agents.td.own_code import OwnCode
 from rlsuite_agents.td.policy import MOST_WEIGHTS, ValuePolicy
 from rlsuite_agents.td.values import value_of
 
@@ -22,7 +24,7 @@ class Linear(NamedTuple):
     """`Values` that keep the active features of each slot."""
 
     weights: np.ndarray
-    scaler: UnitCube | Unscaled
+    scaler: UnitCube | Unscaled | FunctionScaler
     map: FeatureMap
     counts: np.ndarray
     indices: np.ndarray
@@ -76,6 +78,7 @@ class LinearPolicy(ValuePolicy):
         features: Any = None,
     ) -> None:
         super().__init__(observation_space, action_space)
+        self.own_code = OwnCode()
         self.features = as_features(features, observation_space)
         if callable(self.features):
             self.layout = _function_layout(self.features, observation_space)
@@ -107,10 +110,12 @@ class LinearPolicy(ValuePolicy):
         """The features of each observation times the buffer `name`."""
         self.require_fitting(self.observation_space, self.action_space)
         space, values = self.observation_space, self.values(Memory(), 1)
-        values = values._replace(weights=self.array(name))
+        values = values._replace(weights=self.array(name), scaler=self.layout.scaler)
         if callable(self.features):
-            encode, shape = self.encoder(), space.shape if space.shape is not None else -1
-            observations = np.array([encode(each.reshape(shape)[()]) for each in observations])
+            shape = space.shape if space.shape is not None else -1
+            observations = np.array(
+                [self._features(each.reshape(shape)[()]) for each in observations]
+            )
         elif not isinstance(space, spaces.Box):
             RowIndex(space).rows(observations)  # refuses what the features would only clip
         q = np.empty((len(observations), values.weights.shape[1]))
@@ -118,10 +123,24 @@ class LinearPolicy(ValuePolicy):
             raise ValueError("An observation, or one of its features, is NaN or infinite")
         return q
 
+    @property
+    def n_inputs(self) -> int:
+        """The length of what `encoder` gives."""
+        return self.layout.n_inputs if self._scaler is None else len(self._scaler.inputs)
+
+    @property
+    def _scaler(self) -> FunctionScaler | None:
+        """The feature function, while the agent runs it compiled."""
+        return getattr(self.own_code.compiled, "scaler", None)
+
+    def _features(self, observation: Any) -> np.ndarray:
+        features: Any = self.features
+        return np.array(features(observation), float).reshape(self.layout.n_features)
+
     def encoder(self) -> Callable[[Any], np.ndarray]:
-        features, size = self.features, self.layout.n_inputs
-        if callable(features):
-            return lambda observation: np.array(features(observation), float).reshape(size)
+        size = self.n_inputs
+        if callable(self.features) and self._scaler is None:
+            return self._features
         if isinstance(self.observation_space, spaces.Tuple):
             return lambda observation: np.hstack(observation, dtype=float).reshape(size)
         return lambda observation: np.array(observation, float).reshape(size)
@@ -130,7 +149,7 @@ class LinearPolicy(ValuePolicy):
         layout = self.layout
         return Linear(
             self.array("weights"),
-            layout.scaler,
+            self._scaler or layout.scaler,
             layout.map,
             memory.slots("feature_counts", (n_slots,), np.int64),
             memory.slots("feature_indices", (n_slots, layout.n_active), np.uint32),

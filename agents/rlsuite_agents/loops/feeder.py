@@ -36,7 +36,7 @@ def _step(
 class Feeder:
     def __init__(self, setup: Setup, state: RunState) -> None:
         self.setup, self.state, self.encode = setup, state, setup.encode
-        self.record_infos = setup.record_infos
+        self.record_infos, self.settle = setup.record_infos, setup.settle
         self.actions = state.next_actions(setup.env.num_envs)
         self.n_actions, self.first_action = int(setup.action_space.n), int(setup.action_space.start)
         self.masks = (
@@ -120,6 +120,8 @@ class Feeder:
         action = self.steps[mask is None](
             env, reward, self.encode(observation), mask, done and not truncated, truncated
         )
+        if self.settle is not None:
+            self.settle()
         self.actions[env] = action if 0 <= action < self.n_actions else self.fail(action)
         if done:
             self._count_episode(info)

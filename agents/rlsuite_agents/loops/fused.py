@@ -69,6 +69,8 @@ class FusedLoop:
         with _interrupts_deferred():
             state.is_mid_step, began = True, time.perf_counter()
             rounds, ended, fault = self.roll_out(*arguments, rounds, most_episodes, is_watched)
+            if self.setup.settle is not None:
+                self.setup.settle()
             fitting = rounds * CHUNK_SECONDS / max(time.perf_counter() - began, 1e-9)
             self.chunk = min(fitting, 16 * max(rounds, chunk))
             self._write(envs, self.episodes[:ended], rounds, is_watched and not fault)

@@ -136,3 +136,5 @@ class Setup(NamedTuple):
     dump_logs: Callable[[bool], None] | None
     """Is told whether to print them too. None if nobody would read them."""
     error_for: Callable[[int], Exception]
+    settle: Callable[[], None] | None = None
+    """To be called when the learner has run, before any of a user's code does."""

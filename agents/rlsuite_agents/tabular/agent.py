@@ -1,5 +1,6 @@
 """The base of the tabular learners, and of a user's own rule."""
 
+import functools
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -9,11 +10,12 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.core.settings import FINAL_EPS
+from rlsuite_agents.core.settings import FINAL_EPS, inherited_setting_names
 from rlsuite_agents.loops.state import Setup
 from rlsuite_agents.loops.watch import EnvWatch
+from rlsuite_agents.tabular.compiling import CompiledUpdate
 from rlsuite_agents.tabular.envs import forget_masks, learn_masks, observing_rows
-from rlsuite_agents.tabular.own_rule import OwnRule
+from rlsuite_agents.tabular.own_rule import PythonRule, Surroundings
 from rlsuite_agents.tabular.policy import Table, TabularPolicy, listed_observations
 from rlsuite_agents.td.agent import ValueAgent
 from rlsuite_agents.td.exploration import Explorer
@@ -134,7 +136,11 @@ class TabularAgent(ValueAgent):
             raise ValueError(
                 "update() replaces the whole rule, so n_steps and trace_decay are unused"
             )
-        return OwnRule(self.update, values, explorer, history)
+        around = Surroundings(values, explorer, history, np.zeros(self.n_actions))
+        make = functools.partial(CompiledUpdate, self, around, _settings())
+        name = f"{type(self).__name__}.update"
+        compiled = self._own_code.compile(name, make if isinstance(explorer, Explorer) else None)
+        return PythonRule(self.update, around) if compiled is None else compiled.learner
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
         super()._restore(state, force_reset)
@@ -212,3 +218,9 @@ class TabularTD(TabularAgent):
         :param _init_setup_model: False leaves the policy unmade, for `load`.
         """
         self._construct(locals())
+
+
+@functools.cache
+def _settings() -> set[str]:
+    """The names that are ours, in a user's subclass."""
+    return {*inherited_setting_names(TabularAgent), *dir(TabularAgent), "n_envs"}

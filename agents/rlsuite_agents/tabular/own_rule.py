@@ -1,5 +1,6 @@
-"""Runs a user's plain-Python update on the same exploration and schedules as ours."""
+"""Runs a user's `update` on the same exploration and schedules as our own rules."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_rlsuite import checks
-from gym_rlsuite.jit import compiled
-from rlsuite_agents.core.clock import Clock
-from rlsuite_agents.core.learner import DIVERGED
+from gym_rlsuite.jit import compiled, kernel_methods, pin, unpin
+from gym_rlsuite.jit.plain import Callback
+from rlsuite_agents.core.learner import BAD_ACTION, DIVERGED
 from rlsuite_agents.tabular.policy import Table
-from rlsuite_agents.td.exploration import Explorer, Mask
+from rlsuite_agents.td.exploration import Explorer, Mask, allowed_value
 from rlsuite_agents.td.history import History
+from rlsuite_agents.td.learner import UNDECIDED
 
 
 class Transition(NamedTuple):
@@ -33,74 +35,130 @@ class Transition(NamedTuple):
     env: int
 
 
-@compiled
-def _choose(explorer: Explorer, q: np.ndarray) -> int:
-    return explorer.choose(q, None)
+@kernel_methods
+class Surroundings(NamedTuple):
+    """All of a step but the update."""
+
+    table: Table
+    explorer: Explorer
+    history: History
+    next_q: np.ndarray
+
+    def before(self, env: int, row: int, mask: Mask) -> tuple[int, int, float, float]:
+        """Fill `next_q`. Return the state, the action, the step size and the value so far."""
+        table, slot = self.table, self.history.slot(env, 0)
+        state, action = np.int64(table.rows[slot]), np.int64(self.history.actions[slot])
+        table.visit(slot, action)
+        for each in range(len(self.next_q)):
+            self.next_q[each] = allowed_value(table.weights[row], mask, each)
+        step_size = self.explorer.clock.learning_rate() * table.step_size(state, action)
+        return state, action, step_size, table.weights[state, action]
+
+    def after(self, env: int, row: int, mask: Mask, ended: bool, old: float, action: int) -> int:
+        """`old` is the value before the update, and `action` what that returned."""
+        table, slot = self.table, self.history.slot(env, 0)
+        if not math.isfinite(table.at(slot)[self.history.actions[slot]]):
+            table.at(slot)[self.history.actions[slot]] = old
+            return DIVERGED
+        self.explorer.clock.tick(ended)
+        return 0 if ended else self.play(env, row, mask, action)
+
+    def play(self, env: int, row: int, mask: Mask, action: int) -> int:
+        slot = self.history.slot(env, 0)
+        self.table.remember(slot, row, mask)
+        if action == UNDECIDED:
+            action = self.explorer.choose(self.table.at(slot), mask)
+        self.history.actions[slot] = action
+        return action
 
 
-@compiled
-def _step_size(clock: Clock, table: Table, slot: int, action: int) -> float:
-    table.visit(slot, action)
-    return clock.learning_rate() * table.step_size(table.rows[slot], action)
+@kernel_methods
+class CompiledRule(NamedTuple):
+    """A learner. `transition` and `counters` are records in the memory that `update` reads."""
 
-
-@compiled
-def _tick(clock: Clock, ended: bool) -> None:
-    clock.tick(ended)
-
-
-class OwnRule:
-    def __init__(
-        self,
-        update: Callable[[Transition], int | None],
-        table: Table,
-        explorer: Explorer,
-        history: History,
-    ) -> None:
-        self.update, self.table, self.explorer = update, table, explorer
-        self.actions, self.clock = history.actions, explorer.clock
-        self.slots = [int(history.slot(env, 0)) for env in range(len(history.times))]
-        self.choose: Callable[[Any, np.ndarray], int] = _choose.function
-        if isinstance(explorer, Explorer):
-            self.choose = _choose.specialise(explorer, table.weights[0])
-        self.step_size = _step_size.specialise(self.clock, table, 0, 0)
-        self.tick = _tick.specialise(self.clock, False)
+    around: Surroundings
+    update: Callback
+    transition: np.ndarray
+    counters: np.ndarray
 
     def start(self, env: int, row: int, mask: Mask) -> int:
-        return self._play(env, row, mask, None)
+        return self.around.play(env, row, mask, UNDECIDED)
 
     def step(
         self, env: int, reward: float, row: int, mask: Mask, terminated: bool, truncated: bool
     ) -> int:
-        slot = self.slots[env]
-        state, action = self.table.rows.item(slot), self.actions.item(slot)
-        size, next_q = self.step_size(self.clock, self.table, slot, action), self._q(row, mask)
+        around, step, counters = self.around, self.transition[0], self.counters[0]
+        step["state"], step["action"], step["step_size"], old = around.before(env, row, mask)
+        step["reward"], step["next_state"], step["env"] = reward, row, env
+        step["terminated"], step["truncated"] = terminated, truncated
+        counters["exploration_rate"] = around.explorer.clock.exploration()
+        counters["num_timesteps"] += len(around.history.times) if env == 0 else 0
+        action, ended = self.update.call(), terminated or truncated
+        if not UNDECIDED <= action < len(around.next_q):
+            return BAD_ACTION
+        counters["num_episodes"] += ended
+        return around.after(env, row, mask, ended, old, action)
 
-        def choose_next() -> int:
-            return 0 if terminated else self.choose(self.explorer, next_q)
 
-        before = self.table.weights.item(state, action)
-        ending = terminated, truncated
-        step = Transition(
-            state, action, float(reward), row, *ending, size, next_q, choose_next, env
-        )
-        next_action = self.update(step)
-        if not math.isfinite(self.table.weights.item(state, action)):
-            self.table.weights[state, action] = before
-            return DIVERGED
-        self.tick(self.clock, terminated or truncated)
-        return 0 if terminated or truncated else self._play(env, row, mask, next_action)
+@compiled
+def _before(around: Surroundings, env: int, row: int, mask: Mask) -> tuple[int, int, float, float]:
+    return unpin(around).before(env, row, mask)
 
-    def _play(self, env: int, row: int, mask: Mask, action: int | None) -> int:
-        q = self._q(row, mask)
-        if action is None:
-            action = self.choose(self.explorer, q)
-        else:
-            action = checks.integer("The action that update returns", action, 0, len(q) - 1)
-        self.table.remember(self.slots[env], row, mask)
-        self.actions[self.slots[env]] = action
-        return action
 
-    def _q(self, row: int, mask: Mask) -> np.ndarray:
-        q = self.table.weights[row]
-        return q.copy() if mask is None else np.where(mask, q, -np.inf)
+@compiled
+def _after(
+    around: Surroundings, env: int, row: int, mask: Mask, ended: bool, old: float, action: int
+) -> int:
+    return unpin(around).after(env, row, mask, ended, old, action)
+
+
+@compiled
+def _play(around: Surroundings, env: int, row: int, mask: Mask) -> int:
+    return unpin(around).play(env, row, mask, UNDECIDED)
+
+
+@compiled
+def _choose(around: Surroundings, q: np.ndarray) -> int:
+    return unpin(around).explorer.choose(q, None)
+
+
+class PythonRule:
+    """A learner for an `update` that cannot be compiled. All else still is, if it can be."""
+
+    def __init__(self, update: Callable[[Transition], int | None], around: Surroundings) -> None:
+        self.update, self.next_q = update, around.next_q
+        held = pin(around) if isinstance(around.explorer, Explorer) else around
+
+        def bound(entry: Any, *arguments: Any) -> Any:
+            function = entry.function if held is around else entry.specialise(held, *arguments)
+            return functools.partial(function, held)
+
+        @functools.cache
+        def kernels(has_mask: bool) -> tuple[Any, ...]:
+            where = 0, 0, np.ones(len(around.next_q), bool) if has_mask else None
+            return (
+                bound(_before, *where),
+                bound(_after, *where, False, 0.0, 0),
+                bound(_play, *where),
+            )
+
+        self.kernels, self.choose = kernels, bound(_choose, around.next_q)
+
+    def start(self, env: int, row: int, mask: Mask) -> int:
+        return self.kernels(mask is not None)[2](env, row, mask)
+
+    def step(
+        self, env: int, reward: float, row: int, mask: Mask, terminated: bool, truncated: bool
+    ) -> int:
+        before, after, _ = self.kernels(mask is not None)
+        state, action, step_size, old = before(env, row, mask)
+        next_q, ended = self.next_q.copy(), terminated or truncated
+        choose_next = int if terminated else functools.partial(self.choose, next_q)
+        parts = state, action, float(reward), row, terminated, truncated, step_size, next_q
+        chosen = self.update(tuple.__new__(Transition, (*parts, choose_next, env)))
+        chosen = UNDECIDED if chosen is None or ended else checked_action(chosen, len(next_q))
+        return after(env, row, mask, ended, old, chosen)
+
+
+def checked_action(action: Any, n_actions: int) -> int:
+    return checks.integer("The action that update returns", action, 0, n_actions - 1)

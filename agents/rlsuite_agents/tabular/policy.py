@@ -65,6 +65,8 @@ class TabularPolicy(ValuePolicy):
     :param observations: for a `Box` or a `Dict`, all that occur, in order.
     """
 
+    _view: tuple[Any, int, Any] = None, 0, None
+
     def __init__(
         self,
         observation_space: spaces.Space,
@@ -93,7 +95,16 @@ class TabularPolicy(ValuePolicy):
 
     @property
     def q_table(self) -> np.ndarray:
-        return self.array("weights")
+        """A rule in Python asks for it several times a step, and torch is slow to make a view."""
+        tensor = self._buffers["weights"]
+        known, address, view = self._view
+        if known is not tensor or address != tensor.data_ptr():  # type: ignore[union-attr]
+            view = self.array("weights")
+            vars(self)["_view"] = tensor, tensor.data_ptr(), view  # type: ignore[union-attr]
+        return view
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_view": TabularPolicy._view}
 
     def action_values(self, observations: np.ndarray) -> np.ndarray:
         if len(observations) == 1:  # NumPy's batched indexing has a high fixed cost

@@ -12,7 +12,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from gym_rlsuite.jit import is_kernel
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream
-from rlsuite_agents.core.learner import Learner
+from rlsuite_agents.core.learner import BAD_ACTION, BAD_OBSERVATION, Learner
 from rlsuite_agents.core.learning import LearningAgent
 from rlsuite_agents.core.settings import inherited_setting_names
 from rlsuite_agents.loops.state import Setup
@@ -21,6 +21,7 @@ from rlsuite_agents.td.credit import Credit, Eligibility, NStep, OneStep
 from rlsuite_agents.td.exploration import STRATEGIES, Explorer, Strategy, fill_probabilities
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.learner import Rule, TDLearner
+from rlsuite_agents.td.own_code import OwnCode
 from rlsuite_agents.td.policy import ValuePolicy, as_batch
 from rlsuite_agents.td.traces import Traces
 from rlsuite_agents.td.ucb import NotingRows, UpperBound, fill_by_row
@@ -53,10 +54,13 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
     trace_decay: float = 0.0
     replacing_traces: bool
 
+    _own_code: OwnCode
+
     _fixed_settings = ("policy_kwargs", "initial_q", "features")
 
     def _setup_model(self) -> None:
         self._prepare()
+        self._own_code = OwnCode()
         arguments = self._policy_arguments() | self.policy_kwargs
         self.policy = self.policy_class(self.observation_space, self._columns(), **arguments)  # type: ignore[assignment]
         self._finish_setup()
@@ -91,13 +95,17 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         self._refuse_unused_methods()
         policy.require_fitting(self.observation_space, self._columns())
         history = History.create(memory, self.n_envs, self.n_steps)
+        asks = replaced_method(self, ["predict"]) or replaced_method(policy, _POLICY_METHODS)
+        self._compile_own_code(is_wanted=not asks)
         explorer: Any = self._explorer()
         strategy = explorer.strategy
-        encode, reason = policy.encoder(), self._why_python()
-        if own := replaced_method(self, ["predict"]) or replaced_method(policy, _POLICY_METHODS):
+        encode = policy.encoder()
+        if asks:
             explorer = AskingExplorer(explorer, self.predict, encode, int(self.action_space.start))
-            encode, reason = explorer.encode, f"{own} chooses the actions"
+            encode = explorer.encode
         learner = self._make_learner(self._values(history), explorer, history)
+        reason = f"{asks} chooses the actions" if asks else self._why_python()
+        own_code = self._own_code.compiled
         if self.exploration == "ucb":
             learner = NotingRows(learner, strategy.row)
         records = replaced_method(self, ["_update_info_buffer"])
@@ -111,8 +119,16 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
             has_changed=self._watch(),
             grounds=self._grounds,
             record_infos=records and self._update_info_buffer,
+            settle=own_code and own_code.settle,
             **self._limits(),
         )
+
+    def _compile_own_code(self, is_wanted: bool) -> None:
+        """A linear agent's feature function, before anything is made of its policy."""
+
+    def _error_for(self, fault: int) -> Any:
+        own = self._own_code.compiled if fault in (BAD_ACTION, BAD_OBSERVATION) else None
+        return (own and own.error()) or super()._error_for(fault)
 
     def _refuse_unused_methods(self) -> None:
         unused = replaced_method(self, _NEVER_CALLED)
@@ -126,7 +142,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
     def _why_python(self) -> str | None:
         """Why the learner cannot be compiled."""
         if self.update is not None:
-            return f"{type(self).__name__}.update is plain Python"
+            return self._own_code.why_not
         rule = type(self.rule)
         methods = [getattr(rule, name, None) for name in ("look_ahead", "follows")]
         if self.rule is None or (isinstance(self.rule, tuple) and all(map(is_kernel, methods))):
@@ -144,7 +160,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         """For what `__setattr__` cannot see: patched classes, and tensors that have moved."""
         cls, policy, rule = type(self), self.policy, Rule if self.rule is None else type(self.rule)
         schedules, tensors = self._schedules, policy._buffers.values()
-        address = torch.Tensor.data_ptr
+        address, own_code = torch.Tensor.data_ptr, self._own_code.compiled
 
         def look() -> list[Any]:
             return [
@@ -158,7 +174,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         def has_changed(steps_ahead: float) -> bool:
             if schedules.readers:
                 schedules.read_ahead(steps_ahead)
-            return look() != seen
+            return look() != seen or (own_code is not None and own_code.has_changed())
 
         seen = look()
         return has_changed

@@ -1,0 +1,439 @@
+"""`tabulate` gives an env's true table or refuses it, and leaves no trace."""
+
+import copy
+import heapq
+import itertools
+import pickle
+import random
+import secrets
+import threading
+import time
+
+import gymnasium as gym
+import numpy as np
+import own_envs
+import pytest
+from gymnasium import spaces, wrappers
+from own_envs import DRAWS, Line, Tangle
+
+from gym_rlsuite import exact, tabulate
+from gym_rlsuite.tabulation import api
+
+RIGHT, COIN = np.ones(5, int), np.full((5, 2), 0.5)
+
+
+def outcomes_by_row(env):
+    """Of the states that an episode can be in."""
+    mdp, table = exact.model_of(env).mdp, {}
+    pending = list(np.flatnonzero(mdp.start))
+    while pending:
+        state = pending.pop()
+        for action in range(mdp.n_actions) if (mdp.rows[state], 0) not in table else ():
+            listed = table[mdp.rows[state], action] = {}
+            pair = state * mdp.n_actions + action
+            for each in range(*mdp.offsets[pair : pair + 2]):
+                key = mdp.rows[mdp.next_state[each]], mdp.reward[each], mdp.terminated[each]
+                if mdp.probability[each]:
+                    listed[key] = listed.get(key, 0) + mdp.probability[each]
+                    pending += [mdp.next_state[each]] * (not mdp.terminated[each])
+    return table
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options"),
+    [
+        ("FrozenLake-v1", {}),
+        ("FrozenLake-v1", {"is_slippery": False}),
+        ("FrozenLake8x8-v1", {"success_rate": 0.8, "reward_schedule": (5, -2, -0.1)}),
+        ("CliffWalking-v1", {}),
+        ("CliffWalking-v1", {"is_slippery": True}),
+        ("Taxi-v4", {}),
+        ("Taxi-v4", {"is_rainy": True}),
+        ("CliffWalking-terminal-v0", {}),
+        ("Gridworld-4x3-v0", {}),
+        ("Racetrack-v0", {"track": ["######", "#S..F#", "######"]}),
+    ],
+)
+def test_it_finds_the_known_table_behind_a_wrapper(env_id, options):
+    env = gym.make(env_id, **options)
+    table = tabulate(gym.Wrapper(env))
+    found, known = outcomes_by_row(table), outcomes_by_row(env)
+    assert found.keys() == known.keys()
+    assert all(found[pair] == pytest.approx(known[pair], abs=1e-12) for pair in known)
+    assert exact.model_of(table).time_limit == exact.model_of(env).time_limit
+    assert exact.optimal_return(table) == pytest.approx(exact.optimal_return(env), abs=1e-9)
+    assert (table.observation_space, table.action_space) == (
+        env.observation_space,
+        env.action_space,
+    )
+
+
+def test_the_fickle_passengers_optimum():
+    assert exact.optimal_return(gym.make("Taxi-v4", fickle_passenger=True)) == pytest.approx(8.38)
+
+
+@pytest.mark.parametrize(("seed", "draw"), list(enumerate(DRAWS)))
+def test_a_random_env_with_hidden_state_and_logs_has_its_known_return(seed, draw):
+    env = Tangle(seed, draw)
+    policy = np.random.default_rng(seed).dirichlet([1, 1], env.n)
+    task = exact.model_of(wrappers.TimeLimit(env, 10))
+    assert task.time_limit == min(env.limit or 10, 10)
+    assert task.mdp.n_states <= 4 * env.n + 1
+    found = exact.policy_return(task.mdp, policy, time_limit=task.time_limit)
+    assert found == pytest.approx(env.known_return(policy, task.time_limit), abs=1e-10)
+
+
+@pytest.mark.parametrize("stop", [None, KeyboardInterrupt, ZeroDivisionError])
+def test_the_env_its_globals_and_the_generators_are_as_before(stop, tmp_path, capsys):
+    log, calls = tmp_path / "log.txt", []
+
+    def meddle(env):
+        own_envs.CALLS.append(random.random() < 0.5)
+        calls.append(np.random.randint(2))
+        Line.made_up = env.grid[1, 1] = 7
+        env.file.write(f"{env.steps}\n")
+        with log.open("a") as file:
+            file.write("again\n")
+        print("step", env.steps)
+        del Line.made_up
+        if stop and env.x == 3:
+            raise stop
+
+    def look():
+        attributes = {name: value for name, value in vars(env).items() if name != "file"}
+        generators = random.getstate(), np.random.get_state(), np.random.rand, open, print
+        return repr(
+            [attributes, env.np_random.bit_generator.state, generators, own_envs.CALLS, calls]
+        )
+
+    with log.open("w") as file:
+        env = Line(meddle, grid=np.zeros((3, 3)), file=file)
+        env.reset(seed=0)
+        before, trail = look(), env.trail
+        if stop is None:
+            assert exact.optimal_return(env) == -4
+        else:
+            with pytest.raises(ValueError if stop is ZeroDivisionError else stop):
+                exact.optimal_return(env)
+        assert look() == before
+    assert env.trail is trail
+    assert env.grid.flags.writeable
+    assert log.read_text() == capsys.readouterr().out == ""
+
+
+def test_another_thread_keeps_its_real_generators():
+    def draw_elsewhere(env):
+        thread = threading.Thread(target=lambda: drawn.send(type(random.gauss())))
+        thread.start()
+        thread.join()
+
+    class Box:
+        kinds = set()  # noqa: RUF012
+
+    drawn = type("Sink", (), {"send": staticmethod(Box.kinds.add), "__module__": "numpy"})
+    with pytest.raises(ValueError, match=r"global generator|cannot be copied"):
+        tabulate(Line(draw_elsewhere))
+    assert Box.kinds == {float}
+
+
+@pytest.mark.parametrize(
+    ("on_step", "limit", "coin_return"),
+    [
+        (lambda env: {"truncated": env.steps >= 5}, 5, -4 / 16 - 5 * 15 / 16),
+        (lambda env: {"truncated": env.steps == 3}, 3, -3),
+        (lambda env: {"truncated": 10 - 2 * env.steps < 3}, 4, -4),
+        (lambda env: {"terminated": env.x == 4 or env.steps > 2}, 3, -3),
+        (lambda env: {"truncated": env.steps >= 3, "reward": -env.steps}, 3, -6),
+        (lambda env: {"truncated": env.x == 1}, None, -2),
+    ],
+)
+def test_the_table_ends_episodes_as_the_env_does(on_step, limit, coin_return):
+    env, table = Line(on_step), tabulate(Line(on_step))
+    assert exact.model_of(table).time_limit == exact.model_of(env).time_limit == limit
+    assert exact.policy_return(env, COIN) == pytest.approx(coin_return)
+    for actions in itertools.product(range(2), repeat=5):
+        assert table.reset()[0] == env.reset()[0]
+        for action in actions:
+            assert (result := table.step(action)[:4]) == env.step(action)[:4]
+            if result[2] or result[3]:
+                break
+
+
+def test_a_limit_under_a_wrapper_that_repeats_actions_counts_the_wrappers_steps():
+    class Twice(gym.Wrapper):
+        def step(self, action):
+            first = self.env.step(action)
+            return first if first[2] or first[3] else self.env.step(action)
+
+    assert exact.model_of(Twice(wrappers.TimeLimit(Line(), 20))).time_limit == 10
+
+
+def test_a_state_that_counts_the_steps_is_explored_up_to_the_time_limit():
+    env = wrappers.TimeLimit(Line(lambda env: {"reward": -float(env.steps)}), 6)
+    assert exact.policy_return(env, RIGHT) == -10
+    assert exact.policy_return(env, 0 * RIGHT) == -21
+    with pytest.raises(ValueError, match="ends at its time limit"):
+        exact.policy_return(env, RIGHT, time_limit=50)
+
+
+def take_coin(env):
+    coin, env.coins[env.x] = env.coins[env.x], 0
+    return {"reward": coin}
+
+
+def refill(env):
+    env.coins[:5] = [1] * 5
+
+
+def share_a_row(env):
+    env.board = np.ones((2, 5))
+    env.coins = env.board[1]
+
+
+def take_through_the_board(env):
+    coin, env.board[1, env.x] = env.coins[env.x], 0
+    return {"reward": coin}
+
+
+def share_a_list(env):
+    env.coins = env.log = [1] * 5
+
+
+def take_through_the_log(env):
+    coin, env.log[env.x] = env.coins[env.x], 0
+    return {"reward": coin}
+
+
+def fill_slots(env):
+    env.slots = ["coin"] * 5
+
+
+def take_by_identity(env):
+    is_gone, env.slots[env.x] = env.slots[env.x] is None, None
+    return {"reward": float(not is_gone)}
+
+
+def take_from_a_heap(env):
+    is_new = env.x not in env.coins
+    if is_new:
+        heapq.heappush(env.coins, env.x)
+    return {"reward": float(is_new)}
+
+
+def empty_the_heap(env):
+    while env.coins[0] < 5:
+        heapq.heappop(env.coins)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Line(take_coin, refill, coins=[1] * 5),
+        lambda: Line(take_coin, refill, coins=[1] * 500),
+        lambda: Line(take_coin, refill, coins=np.ones(500)),
+        lambda: Line(take_coin, refill, coins=bytearray([1] * 5)),
+        lambda: Line(take_through_the_board, share_a_row),
+        lambda: Line(take_through_the_log, share_a_list),
+        lambda: Line(take_by_identity, fill_slots),
+        lambda: Line(take_from_a_heap, empty_the_heap, coins=[9] * 40),
+    ],
+)
+def test_state_is_found_wherever_it_is_kept(make):
+    # Right, left, right, left, and so on: two cells, each of which pays once.
+    assert exact.policy_return(make(), [1, 0, 0, 0, 0], time_limit=9) == 2
+
+
+def test_a_closure_over_the_env_reads_the_state_being_explored():
+    inner = Line()
+    assert exact.optimal_return(wrappers.TransformReward(inner, lambda r: r * (inner.x + 1))) == -14
+
+
+def test_an_edit_between_two_calls_is_never_answered_from_memory(monkeypatch):
+    env = Line(lambda env: {"reward": env.cost[0] + own_envs.PARITY}, cost=[-1])
+    monkeypatch.setattr(own_envs, "PARITY", 0)
+    first = exact.model_of(env).mdp
+    env.reset()
+    env.step(1)
+    assert exact.model_of(env).mdp is first
+    env.cost[0] = -2
+    assert exact.optimal_return(env) == -8
+    monkeypatch.setattr(own_envs, "PARITY", -1)
+    assert exact.optimal_return(env) == -12
+    monkeypatch.setattr(Line, "step", lambda self, action: (0, 5, True, False, {}))
+    assert exact.optimal_return(env) == 5
+
+
+def count_episodes(env):
+    env.episodes += 1
+
+
+def remember_the_end(env):
+    env.x = env.end
+
+
+def reseed(env):
+    env.np_random = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: Line(lambda env: {"reward": env.np_random.normal()}), r"continuous.*normal\(\)"),
+        (lambda: Line(lambda env: {"reward": np.random.beta(1, 2)}), r"beta\(\)"),
+        (lambda: Line(lambda env: {"reward": secrets.randbelow(2)}), "entropy.*randbelow"),
+        (
+            lambda: Line(lambda env: {"reward": time.perf_counter_ns()}),
+            "cannot be followed|earlier",
+        ),
+        (lambda: Line(lambda env: {"reward": env.np_random.integers(2)}, reseed), "fixed seed"),
+        (
+            lambda: Line(lambda env: {"reward": next(env.pay)}, pay=(k for k in range(9))),
+            "a generator, which cannot be copied",
+        ),
+        (lambda: Line(lambda env: {"reward": np.ones(2)}), "reward is a vector"),
+        (
+            lambda: Line(lambda env: {"reward": [0, 0][env.x]}),
+            r"step\(1\) at the observation 1 raises IndexError.*\[0, 0\]",
+        ),
+        (
+            lambda: Line(
+                lambda env: {"reward": -(env.episodes > 1000)}, count_episodes, episodes=0
+            ),
+            "earlier episodes, through Line.episodes",
+        ),
+        (
+            lambda: Line(lambda env: setattr(env, "end", env.x % 2), remember_the_end, end=0),
+            "earlier episodes",
+        ),
+        (lambda: Line(lambda env: {"reward": sum(env.trail)}), "over 300 states.*Line.trail.*sum"),
+        (lambda: Line(None, lambda env: env.np_random.permutation(52)), "shuffles 52"),
+        (lambda: Line(None, lambda env: env.np_random.integers(2, size=100)), "1,000,000 outcomes"),
+        (lambda: Line(observe=lambda x: (x, x)), r"\(0, 0\) does not fit Discrete"),
+        (lambda: Line(observe=lambda x: x + 1), "observation 5 is outside"),
+        (lambda: gym.make("Pendulum-v1"), "Discrete actions"),
+        (lambda: gym.make("Banana-v0"), "no table"),
+    ],
+)
+def test_a_refusal_gives_the_cause(make, cause):
+    with pytest.raises(ValueError, match=cause):
+        tabulate(make(), max_states=300)
+
+
+def test_an_episode_count_that_only_gets_printed_is_no_curriculum():
+    def report(env):
+        count_episodes(env)
+        if env.episodes % 100 == 0:
+            print(f"Episode {env.episodes:5d}")
+
+    assert exact.optimal_return(Line(None, report, episodes=0)) == -4
+
+
+def test_unasked_it_stops_at_a_budget_and_names_tabulate(monkeypatch):
+    monkeypatch.setattr(api, "UNASKED_CALLS", 10)
+    env = Line(lambda env: {"reward": -3})
+    with pytest.raises(ValueError, match=r"10 calls.*tabulate\(env\) goes further"):
+        exact.optimal_return(env)
+    assert exact.optimal_return(tabulate(env)) == -12
+
+
+def test_an_optimum_that_needs_hidden_state_is_refused_with_its_bound():
+    def toss(env):
+        env.side = env.np_random.integers(2)
+
+    env = Line(lambda env: {"reward": float(env.x == env.side), "terminated": True}, toss)
+    assert exact.policy_return(env, RIGHT) == exact.state_values(env, RIGHT)[0] == 0.5
+    for ask in (exact.optimal_return, exact.solve, exact.optimal_gain):
+        with pytest.raises(exact.HiddenState, match=r"Line.side.*would earn 1, .* earns 0.5"):
+            ask(env)
+
+
+def test_hidden_state_that_changes_no_choice_still_has_an_optimum():
+    def toss(env):
+        env.cost = env.np_random.choice([1, 3])
+
+    env = Line(lambda env: {"reward": -env.cost}, toss)
+    assert exact.model_of(env).mdp.has_hidden_state
+    assert exact.solve(env).values[:4].tolist() == [-8, -6, -4, -2]
+    assert exact.diagnose(env, COIN).blame.sum() == pytest.approx(exact.evaluate(env, COIN).regret)
+
+
+def test_masks_carry_over_and_a_masked_action_may_raise():
+    class Walled(Line):
+        def action_masks(self):
+            return [self.x != 2, True]
+
+        def step(self, action):
+            assert self.action_masks()[action]
+            return super().step(action)
+
+    table = tabulate(Walled())
+    table.reset()
+    assert [table.step(1)[4]["action_mask"].tolist() for _ in range(2)] == [[1, 1], [0, 1]]
+
+
+def test_the_table_draws_as_the_env_does_and_so_does_its_pickle():
+    def slip(env):
+        env.x = max(env.x - env.np_random.integers(2), 0)
+
+    table = tabulate(Line(slip, render_mode="ansi"))
+    for each in (table, pickle.loads(pickle.dumps(table)), copy.deepcopy(table)):
+        seen = each.reset(seed=3)[0]
+        assert each.render() == "0 after []"
+        for steps in range(1, 4):
+            seen = each.step(1)[0]
+            picture = each.render()
+            assert picture.startswith(f"{seen} after")
+            assert picture.count(",") == steps - 1
+            assert each.render() == picture
+
+
+def test_frozen_lakes_table_gives_its_very_frames():
+    env = gym.make("FrozenLake-v1", is_slippery=False, render_mode="rgb_array")
+    table = tabulate(env)
+    for each in (env, table):
+        each.reset(seed=0)
+        each.step(1)
+        each.step(2)
+    assert np.array_equal(table.render(), env.render())
+
+
+FORMS = {
+    "box": (spaces.Box(0, 1, (2,)), lambda x: np.array([x / 10, -0.0])),
+    "dict": (
+        spaces.Dict(x=spaces.Discrete(5), half=spaces.Box(0, 9, (1,))),
+        lambda x: {"x": x, "half": np.float32([x / 2])},
+    ),
+    "tuple": (spaces.Tuple([spaces.Discrete(2), spaces.Discrete(3)]), lambda x: (x % 2, x // 2)),
+    "binary": (spaces.MultiBinary(5), lambda x: np.eye(5, dtype=np.int8)[x]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_tabular_agents_take_any_finite_observations_and_any_discrete_actions(form, tmp_path):
+    from rlsuite_agents import QLearning, ValueIteration
+
+    space, observe = FORMS[form]
+    options = {
+        "observation_space": space,
+        "observe": observe,
+        "action_space": spaces.Discrete(2, start=-1),
+    }
+    env = Line(lambda env: {"terminated": env.x == 4 or env.steps >= 9}, **options)
+    table = tabulate(env)
+    assert table.observation_space.contains(table.reset()[0])
+    models = [
+        QLearning("TabularPolicy", each, seed=0, fused=fused)
+        for each, fused in ((table, True), (env, False))
+    ]
+    fused, stepped = (each.learn(2000) for each in models)
+    assert np.array_equal(fused.q_table, stepped.q_table)
+    fused.save(tmp_path / "model")
+    planner = ValueIteration("TabularPolicy", env).learn(100)
+    for policy in (
+        QLearning.load(tmp_path / "model"),
+        planner,
+        exact.solve(env).policy,
+        lambda _: 0,
+    ):
+        assert exact.evaluate(env, policy).regret == 0
+    assert fused.predict(env.reset()[0], deterministic=True)[0] == 0
