@@ -34,6 +34,7 @@ class Struct(int):
     functions: dict[str, Callable[..., Any]]
     values: dict[str, Any]
     kind: Any
+    _methods: dict[str, Callable[..., Any]]
 
     def __new__(cls, values: dict[str, Any], methods: dict[str, Callable[..., Any]]) -> "Struct":
         words = np.zeros(len(values), np.int64)

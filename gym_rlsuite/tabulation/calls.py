@@ -4,7 +4,7 @@ import itertools
 import math
 import traceback
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class Player:
     """Calls an env as it stands, and reads what it gives."""
 
     def __init__(self, workspace: Workspace, findings: Findings) -> None:
-        self.env: Any = workspace.env
+        self.env = cast("Any", workspace.env)
         self.findings, self.coder = findings, coder_for(self.env.observation_space)
         self.n_actions, self.first_action = (
             int(self.env.action_space.n),
@@ -127,7 +127,7 @@ class Caller:
         workspace, findings, generators = self.workspace, self.findings, self.sandbox.generators
         self.call.begin()
         self.ending, self._knows_ending, self.cut_short = None, False, set()
-        constants = Constants(workspace.kept, generators, self.call)
+        constants = Constants(workspace.kept, generators, self.call, workspace.survey.has_heaps)
         workspace.fill_watched(findings.changing, constants, findings.compares_arrays)
         self.player = Player(workspace, findings)
         self._places = [workspace.places[label] for label in findings.changing]
@@ -176,7 +176,8 @@ class Caller:
     def _vary_guesses(self, snapshot: Snapshot, action: int | None, result: Result) -> float:
         """Give the last call's tests of unread values all other answers. Return the horizon."""
         call, script, options = self.call, self.chooser.choices, self.chooser.options
-        horizon, pending, guesses = call.horizon, [], ()
+        guesses: tuple[bool, ...] = ()
+        horizon, pending = call.horizon, []
         for runs in itertools.count():
             for count in range(len(guesses), len(call.asked)):
                 others = (*guesses, *[False] * (count - len(guesses)), True)

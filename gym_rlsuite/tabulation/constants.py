@@ -11,7 +11,7 @@ from gym_rlsuite.tabulation.snapshots import Freezer, Same, Thawer, is_plain_cla
 from gym_rlsuite.tabulation.unread import Call, Origin, Output, Unread
 
 _FEW = 32
-_MUTATORS = {
+_MUTATORS: dict[type, str] = {
     list: "append clear extend insert pop remove reverse sort "
     "__setitem__ __delitem__ __iadd__ __imul__",
     dict: "clear pop popitem setdefault update __setitem__ __delitem__ __ior__",
@@ -51,7 +51,7 @@ class IsolatedThawer(Thawer):
 
 class Uncopied(Unread):
     __slots__ = ()
-    __getattr__ = __getitem__ = __setitem__ = Unread.read  # type: ignore[assignment]
+    __getattr__ = __getitem__ = __setitem__ = Unread.read
 
 
 class Constants(IsolatedThawer):
@@ -60,8 +60,11 @@ class Constants(IsolatedThawer):
     Large containers report their own changes, and arrays are read-only. The rest is compared.
     """
 
-    def __init__(self, kept: list[Any], generators: dict[str, Any], call: Call) -> None:
+    def __init__(
+        self, kept: list[Any], generators: dict[str, Any], call: Call, compares_lists: bool
+    ) -> None:
         super().__init__(kept, generators, call)
+        self._compares_lists = compares_lists
         self._touched: list[Any] = []
         self._n_plain = 0
         self._labels: list[str] = []
@@ -74,7 +77,7 @@ class Constants(IsolatedThawer):
         return value
 
     def container(self, kind: type, size: int) -> Any:
-        if size <= _FEW and self._n_plain < _FEW:
+        if (size <= _FEW and self._n_plain < _FEW) or (kind is list and self._compares_lists):
             self._n_plain += 1
             return self.new(kind())
         made = self.new(_WATCHED[kind]())

@@ -89,7 +89,7 @@ class Draw(Linear):
     def __int__(self) -> int:
         return (floor := self.__floor__()) + (floor < 0)
 
-    def __round__(self, digits: int | None = None) -> Any:  # type: ignore[override]
+    def __round__(self, digits: int | None = None) -> Any:
         return math.floor(self + 0.5) if digits is None else self._derived()
 
     def __floordiv__(self, divisor: Any) -> float:
@@ -100,7 +100,7 @@ class Draw(Linear):
             return np.float64(_ROUNDINGS[ufunc](self))
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
-    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:  # type: ignore[override]
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         if function is np.searchsorted and arguments[1] is self and "sorter" not in options:
             return np.sum(self.compare(operator.gt, arguments[0]))
         if function in (np.round, np.around) and len(arguments) == 1 and not options:
@@ -190,7 +190,7 @@ class NumpyDraws(np.random.Generator):
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
         return self._many(_exponential, size, scale)
 
-    def integers(  # type: ignore[override]
+    def integers(
         self,
         low: Any,
         high: Any = None,
@@ -221,7 +221,7 @@ class NumpyDraws(np.random.Generator):
         if size is not None:
             rows = [self.multinomial(n, pvals) for _ in range(np.prod(size))]
             return np.reshape(rows, (*np.ravel(size), -1))
-        weights, counts = np.asarray(pvals, float).tolist(), []
+        weights, counts = np.asarray(pvals, float).tolist(), list[int]()
         for index, weight in enumerate(weights[:-1]):
             rest = 1 - math.fsum(weights[:index])
             share = weight / rest if weight < rest - TAIL else 1.0
@@ -277,7 +277,7 @@ class NumpyDraws(np.random.Generator):
         self.chooser.call.refuse("it copies a generator, so that later draws repeat earlier ones")
 
     random_sample = ranf = sample = random
-    bit_generator = get_state = property(__reduce__)  # type: ignore[assignment]
+    bit_generator = get_state = property(__reduce__)
 
 
 def _as(values: Any, dtype: Any) -> Any:
@@ -324,7 +324,7 @@ class PythonDraws(random.Random):
         _refuse_seed(self.chooser, a)
 
     normalvariate = gauss
-    getstate = NumpyDraws.__reduce__  # type: ignore[assignment]
+    getstate = NumpyDraws.__reduce__
     betavariate = gammavariate = vonmisesvariate = _unlisted("a continuous distribution's method")  # type: ignore[assignment]
 
 

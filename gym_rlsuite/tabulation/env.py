@@ -42,9 +42,8 @@ class TabulatedEnv(FiniteEnv):
     def render(self) -> Any:
         if self.render_mode not in self._own_modes:
             return super().render()
-        return self._puppet.render(
-            self.mdp, *self.state.tolist(), self.episode_steps, self.render_mode
-        )
+        state, outcome = self.state.tolist()
+        return self._puppet.render(self.mdp, state, outcome, self.episode_steps, self.render_mode)
 
     def close(self) -> None:
         super().close()

@@ -166,13 +166,13 @@ def _print(_: Sandbox, real: Any, *values: Any, file: Any = None, **options: Any
 def global_states() -> list[Any]:
     torch = sys.modules.get("torch")
     name, key, *rest = _numpys.get_state()
-    states = [random._inst.getstate(), (name, key.tobytes(), *rest)]  # type: ignore[attr-defined, union-attr]
+    states = [random._inst.getstate(), (name, key.tobytes(), *rest)]
     return states + ([torch.get_rng_state().numpy().tobytes()] if torch else [])
 
 
 def set_global_states(states: list[Any]) -> None:
     python, (name, key, *rest), *torchs = states
-    random._inst.setstate(python)  # type: ignore[attr-defined]
+    random._inst.setstate(python)
     _numpys.set_state((name, np.frombuffer(key, np.uint32), *rest))
     for state in torchs:
         torch = sys.modules["torch"]

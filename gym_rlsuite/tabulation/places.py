@@ -63,6 +63,8 @@ class Survey:
         """The classes' methods, so that a change to one shows."""
         self.identified: set[str] = set()
         """Names of attributes whose identity or type is tested, which no stand-in would notice."""
+        self.has_heaps = False
+        """`heapq` changes a list without calling its methods."""
         self._freezer, self._known = Freezer(kept, None), set[tuple[int, str]]()
         for value in values:
             self._freezer.freeze(value)
@@ -93,6 +95,7 @@ class Survey:
     def _visit_function(self, function: FunctionType) -> None:
         names = _names_in(function.__code__)
         self.identified |= names.identified
+        self.has_heaps |= any(each.startswith("heap") for each in names.globals + names.attributes)
         for name in names.globals:
             if name in function.__globals__ or name in names.assigned:
                 self._add(f"the global {name}", function.__globals__, name, names.attributes)

@@ -309,15 +309,15 @@ class Freezer:
         try:
             if library == "matplotlib":  # which could be copied, at great length
                 raise TypeError
-            reduce = copyreg.dispatch_table.get(kind)  # type: ignore[attr-defined]
-            reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+            reduce = copyreg.dispatch_table.get(kind)
+            reduced: Any = reduce(value) if reduce else value.__reduce_ex__(4)
         except Exception:
             return Node(("uncopied", Same(value), library in _OUTPUTS))
         if isinstance(reduced, str):  # a global, such as a cached function
             self.code.append(getattr(value, "__wrapped__", None))
             return Node(("_same", Same(value)))
         self._note(value)
-        make, arguments, state, items, pairs, *_ = *reduced, None, None, None
+        make, arguments, state, items, pairs = [*reduced, None, None, None][:5]
         parts = (make, arguments), state, tuple(items or ()), tuple(pairs or ())
         return Node(("_reduced", *map(self.freeze, parts)))
 

@@ -119,7 +119,7 @@ class Unread:
 
     def __iadd__(self, other: Any) -> Any:
         self.origin.on_store(other)
-        return self + other  # type: ignore[operator]
+        return self + other
 
     def __len__(self) -> int:
         return 1000 if self.origin.call.guess_for_report(self) else 1
@@ -149,8 +149,8 @@ class Unread:
     __bool__ = __contains__ = _guess
     __setitem__ = _store
     __neg__ = __pos__ = __abs__ = __round__ = __copy__ = __deepcopy__ = _derived
-    __hash__ = __index__ = __call__ = __next__ = __setattr__ = __reduce_ex__ = read  # type: ignore[assignment]
-    __class__ = property(read)  # type: ignore[assignment]  # which `isinstance` asks for
+    __hash__ = __index__ = __call__ = __next__ = __setattr__ = __reduce_ex__ = read
+    __class__ = property(read)  # which `isinstance` asks for
 
 
 for _name in _ARITHMETIC:
@@ -211,10 +211,10 @@ class Linear(Unread):
     def __mul__(self, factor: Any) -> Any:
         return self._changed(factor, 0)
 
-    def __neg__(self) -> Any:  # type: ignore[override]
+    def __neg__(self) -> Any:
         return self._changed(-1, 0)
 
-    def __bool__(self) -> bool:  # type: ignore[override]
+    def __bool__(self) -> bool:
         return bool(self.compare(operator.ne, 0))
 
     __radd__ = __iadd__ = __add__

@@ -154,7 +154,8 @@ def test_the_table_ends_episodes_as_the_env_does(on_step, limit, coin_return):
     for actions in itertools.product(range(2), repeat=5):
         assert table.reset()[0] == env.reset()[0]
         for action in actions:
-            assert (result := table.step(action)[:4]) == env.step(action)[:4]
+            result = table.step(action)[:4]
+            assert result == env.step(action)[:4]
             if result[2] or result[3]:
                 break
 

@@ -12,9 +12,9 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.settings import FINAL_EPS
+from rlsuite_agents.linear.compiling import CompiledFeatures
 from rlsuite_agents.linear.counted import Counted
 from rlsuite_agents.linear.features import Bounded, OneHot, as_features
-from rlsuite_agents.linear.compiling import CompiledFeatures
 from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
 from rlsuite_agents.tabular.sarsa import SarsaRule

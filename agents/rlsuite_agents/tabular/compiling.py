@@ -58,12 +58,12 @@ def _compiled_as_action(returned):  # type: ignore[no-untyped-def]
 
 
 @kernel
-def _index(action: int) -> int:
+def _index(action: int) -> Any:
     return np.int64(action) if action >= 0 else FAILED
 
 
 @compiled_allocating
-def _update(agent: Any, step: Any) -> int:
+def _update(agent: Any, step: Any) -> Any:
     action = _as_action(agent.update(step))
     return np.int64(UNDECIDED if step.terminated or step.truncated else action)
 

@@ -47,12 +47,12 @@ class Surroundings(NamedTuple):
     def before(self, env: int, row: int, mask: Mask) -> tuple[int, int, float, float]:
         """Fill `next_q`. Return the state, the action, the step size and the value so far."""
         table, slot = self.table, self.history.slot(env, 0)
-        state, action = np.int64(table.rows[slot]), np.int64(self.history.actions[slot])
+        state, action = table.rows[slot], self.history.actions[slot]
         table.visit(slot, action)
         for each in range(len(self.next_q)):
             self.next_q[each] = allowed_value(table.weights[row], mask, each)
         step_size = self.explorer.clock.learning_rate() * table.step_size(state, action)
-        return state, action, step_size, table.weights[state, action]
+        return int(state), int(action), step_size, table.weights[state, action]
 
     def after(self, env: int, row: int, mask: Mask, ended: bool, old: float, action: int) -> int:
         """`old` is the value before the update, and `action` what that returned."""

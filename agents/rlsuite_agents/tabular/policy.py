@@ -98,7 +98,7 @@ class TabularPolicy(ValuePolicy):
         """A rule in Python asks for it several times a step, and torch is slow to make a view."""
         tensor = self._buffers["weights"]
         known, address, view = self._view
-        if known is not tensor or address != tensor.data_ptr():  # type: ignore[union-attr]
+        if known is not tensor or address != tensor.data_ptr():
             view = self.array("weights")
             vars(self)["_view"] = tensor, tensor.data_ptr(), view  # type: ignore[union-attr]
         return view

@@ -31,7 +31,7 @@ class OwnCode:
         """`make` is None where something else keeps the learner in Python."""
         self.compiled = self.why_not = compiled = None
         try:
-            self.compiled = compiled = make and make(self._code)  # type: ignore[assignment]
+            self.compiled = compiled = make and make(self._code)
         except NotCompiled as reason:
             self.why_not = f"{name} runs in Python: {reason}"
         return compiled
