@@ -12,6 +12,7 @@ from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream, stream_array
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.agent import STREAMS
+from rlsuite_agents.core.clock import Clock
 from rlsuite_agents.loops.feeder import Feeder
 from rlsuite_agents.loops.rollout import EPISODE, TALLY, SubEnvs, roll_out
 from rlsuite_agents.td.agent import ValueAgent
@@ -166,7 +167,9 @@ def _stream(seed: int, name: str) -> np.random.PCG64:
 
 
 def _parts(learner: Any) -> Iterator[Any]:
-    if isinstance(learner, tuple) and not isinstance(learner, Stream):
+    if isinstance(learner, Clock):  # whose large tables never change
+        yield learner.reading
+    elif isinstance(learner, tuple) and not isinstance(learner, Stream):
         for part in learner:
             yield from _parts(part)
     elif not isinstance(learner, np.ndarray) or learner.flags.writeable:

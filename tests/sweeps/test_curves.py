@@ -10,8 +10,9 @@ from pandas.testing import assert_frame_equal
 from gym_rlsuite import exact
 from rlsuite_agents import DifferentialSARSA, QLearning, Reruns, TDPrediction
 from rlsuite_train import Contender, compare
+from rlsuite_train.episodes import BINS
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.sweeps import run
+from rlsuite_train.sweeps import curves, run
 
 LAKE, CLIFF = "FrozenLake-v1", "CliffWalking-classic-v0"
 
@@ -109,3 +110,9 @@ def test_track_adds_a_column_along_the_run(no_report):
 def test_epsilon_goes_over_the_presets_schedule(algo):
     model = Experiment.create(LAKE, algo, settings={"epsilon": 0.25}).make_model()
     assert [model.exploration_schedule(left) for left in (1, 0.5, 0)] == [0.25] * 3
+
+
+def test_a_training_curve_by_step_averages_the_episodes_of_each_stretch():
+    bins = np.array([(1, 2, -2, 2, 1), (3, 4, -1, 1, 1), (4, 8, -4, 4, 1)], BINS)
+    edges = np.array([0, 4, 8, 12])
+    assert curves._means_between(edges, bins, "step", "return") == pytest.approx([-4 / 3, -4, -4])

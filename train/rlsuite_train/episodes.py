@@ -5,7 +5,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from gym_rlsuite import checks
 from rlsuite_agents.loops.episode_history import EpisodeHistory
@@ -27,7 +26,7 @@ def solved_after(returns: Any, threshold: float, window: int = SOLVED_WINDOW) ->
     """The episodes before the first `window` in a row whose mean return reaches `threshold`."""
     if len(returns) < window:
         return None
-    reaches = sliding_window_view(np.asarray(returns, float), window).mean(axis=1) >= threshold
+    reaches = np.convolve(returns, np.ones(window), "valid") / window >= threshold
     return int(reaches.argmax()) if reaches.any() else None
 
 

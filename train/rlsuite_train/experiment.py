@@ -101,8 +101,9 @@ class Experiment:
             raise ValueError(f"{min(misplaced)} is an argument of the env: give it with --env-arg")
         with contextlib.closing(make_env(env, env_args, None, context.objects)) as bare:
             env_args = as_plain_data(with_files_embedded(bare, env_args))
-        n_states = context.scorer(env, env_args, tabulate).n_states
-        base = preset_for(agent.nearest_named() or "", env, n_states)
+        scorer = context.scorer(env, env_args, tabulate)
+        limit = scorer.task.time_limit if scorer.task else scorer.time_limit
+        base = preset_for(agent.nearest_named() or "", env, scorer.n_states, limit)
         if not preset or agent.has_own_defaults:
             base = base._replace(settings={}, wrappers={}, callbacks={})
         experiment = cls(

@@ -13,7 +13,7 @@ import gym_rlsuite
 from gym_rlsuite import checks, exact
 from gym_rlsuite.changing import ChangingEnv
 from gym_rlsuite.exact import play
-from gym_rlsuite.exact.policies import Choices, choices_of
+from gym_rlsuite.exact.policies import choices_of
 from gym_rlsuite.exact.problem import EndlessGain
 from gym_rlsuite.twins import inspect_env
 from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric
@@ -23,7 +23,6 @@ CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
 SCORING_SEED = 1_000_000_007
 _NEGLIGIBLE_DISCOUNT = 1e-6
 _MOST_SUB_ENVS = 1_000
-_MOST_REMEMBERED, _MOST_REMEMBERED_STATES = 4_096, 256
 
 
 class Scorer:
@@ -41,7 +40,6 @@ class Scorer:
         self.table: gym.Env | None = gym_rlsuite.tabulate(make()) if tabulate else None
         self.why_sampled = self.why_no_optimum = ""
         self._optima: dict[float | None, float | None] = {}
-        self._known: dict[tuple[float, bytes], Score] = {}
 
     @classmethod
     def of(cls, env: gym.Env) -> "Scorer":
@@ -136,14 +134,10 @@ class Scorer:
         mdp = self.task.mdp
         if metric == GAIN:
             return _beside(exact.policy_gain(mdp, model), self.optimum(None), metric=metric)
-        choices = choices_of(model, mdp, True)
-        if choices.actions.size > _MOST_REMEMBERED_STATES:
-            return self._exactly(choices, gamma)
-        # In short runs, the same few policies come again and again.
-        key = gamma, choices.actions.tobytes() + choices.weights.tobytes()
-        if len(self._known) > _MOST_REMEMBERED:
-            self._known.clear()
-        return self._known.get(key) or self._known.setdefault(key, self._exactly(choices, gamma))
+        best = self.optimum(gamma)
+        played = play.Play(*self.task, choices_of(model, mdp, True), gamma)
+        success = None if self.never_ends else played.success_probability()
+        return _beside(played.expected_return(), best, success_probability=success, gamma=gamma)
 
     def try_score(
         self, model: Any, budget: Budget, seed: int, gamma: float, metric: Metric
@@ -164,12 +158,6 @@ class Scorer:
         is_quick = vars(self).get("task") is not None and not self.is_explored
         left_out = ["env", "task"] if is_quick else ["env"]
         return {name: each for name, each in vars(self).items() if name not in left_out}
-
-    def _exactly(self, choices: Choices, gamma: float) -> Score:
-        assert self.task is not None
-        best, played = self.optimum(gamma), play.Play(*self.task, choices, gamma)
-        success = None if self.never_ends else played.success_probability()
-        return _beside(played.expected_return(), best, success_probability=success, gamma=gamma)
 
     def _copy(self) -> gym.Env:
         if not self.has_spec:

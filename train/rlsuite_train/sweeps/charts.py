@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.transforms import offset_copy
 
 from gym_rlsuite import plot
-from gym_rlsuite.plot.style import INK, line_style
+from gym_rlsuite.plot.style import INK, legend_below, line_style
 from rlsuite_train.metrics import TRAINING_RETURN
 from rlsuite_train.remarks import discount_text
 from rlsuite_train.statistics import LEVEL, Interval, interval
@@ -19,7 +18,7 @@ from rlsuite_train.sweeps.plan import value_text
 from rlsuite_train.sweeps.wording import number_text, percent, shortened
 
 _LETTERS = 50  # across a chart
-_MOST_DOTS = 300
+_MOST_DOTS, _MOST_TICKS = 300, 12
 _TRAINING = {"return": "Training return", "length": "Steps an episode", "success": "Success rate"}
 
 
@@ -44,6 +43,7 @@ class Curves(NamedTuple):
             band=f"{percent(self.level)} interval",
             yscale=self.yscale,
         )
+        ax.set_ylabel(ax.get_ylabel().replace(" (stretched", "\n(stretched"))
         if self.ticks:
             _name_places(ax, self.ticks)
         return ax
@@ -152,16 +152,26 @@ def seed_chart(found: Findings, ranked: Sequence[str]) -> Chart:
 
 def _draw_seeds(curves: Curves, ax: Axes) -> None:
     curves.draw(ax).grid(axis="x", visible=False)
+    legend: Any = ax.get_legend()
+    entries = zip(legend.texts, legend.legend_handles, strict=True)
+    # The ticks name the agents.
+    others = {text.get_text(): each for text, each in entries}
+    others = {name: others[name] for name in list(others)[list(others).index("Mean") :]}
+    legend_below(ax, others, 22 + _slant_depth(curves.ticks))
 
 
 def _name_places(ax: Axes, names: Sequence[str]) -> None:
-    texts, stride = [shortened(each, 20) for each in names], -(-len(names) // 12)
-    is_crowded = len(texts[::stride]) * (max(map(len, texts)) + 1) > _LETTERS
+    texts, stride = [shortened(each, 20) for each in names], -(-len(names) // _MOST_TICKS)
     slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(range(len(texts))[::stride], texts[::stride], **slant if is_crowded else {})
+    look = slant if (depth := _slant_depth(names)) else {}
+    ax.set_xticks(range(len(texts))[::stride], texts[::stride], **look)
     ax.set_xlim(-0.5, len(texts) - 0.5)
-    if is_crowded and (legend := ax.get_legend()):
-        drop = offset_copy(
-            ax.transAxes, ax.figure.figure, y=-36 - 2.6 * max(map(len, texts)), units="points"
-        )
-        legend.set_bbox_to_anchor((0.5, 0), drop)
+    legend: Any = ax.get_legend()
+    labels = [text.get_text() for text in legend.texts]
+    legend_below(ax, dict(zip(labels, legend.legend_handles, strict=True)), 36 + depth)
+
+
+def _slant_depth(names: Sequence[str]) -> float:
+    """The points that names take up below the axis if they must slant to fit, and otherwise 0."""
+    longest = min(max(map(len, names)), 20)
+    return 2.6 * longest * (min(len(names), _MOST_TICKS) * (longest + 1) > _LETTERS)

@@ -9,7 +9,7 @@ from rlsuite_train.episodes import BINS
 from rlsuite_train.sweeps.plan import Arm, Sweep
 from rlsuite_train.sweeps.run import Result, marks
 
-_TRAINING_POINTS = 100
+_TRAINING_POINTS = 60
 
 
 def along(arm: Arm) -> str:
@@ -48,11 +48,18 @@ def training_values(
     if len({each.tobytes() for each in places}) == 1:
         return places[0], np.array([bins[column] for bins in tables])
     end = max(bins[by][-1] for bins in tables)
-    x = np.unique(np.linspace(0, end, _TRAINING_POINTS + 1)[1:].round().clip(1))
-    pairs = zip(places, tables, strict=True)
+    x = np.unique(np.linspace(0, end, _TRAINING_POINTS + 1).round())
     if is_count:  # which rises only when an episode ends
-        return x, np.array([np.r_[0, b[column]][at.searchsorted(x, "right")] for at, b in pairs])
-    return x, np.array([np.interp(x, at, bins[column]) for at, bins in pairs])
+        return x, np.array([np.r_[0, b[column]][b[by].searchsorted(x, "right")] for b in tables])
+    return _middles(x[1:]), np.array([_means_between(x, bins, by, column) for bins in tables])
+
+
+def _means_between(edges: np.ndarray, bins: np.ndarray, by: str, column: str) -> np.ndarray:
+    """Over the episodes in each stretch. Past a run's last episode, that one's figure holds."""
+    ends, counts = np.append(0, bins[by]), np.append(0, bins["episode"])
+    totals = np.append(0, np.cumsum(bins[column] * np.diff(counts)))
+    sums, sizes = (np.diff(np.interp(edges, ends, each)) for each in (totals, counts))
+    return np.divide(sums, sizes, out=np.full(len(sums), bins[column][-1]), where=sizes > 0)
 
 
 def _middles(ends: np.ndarray) -> np.ndarray:

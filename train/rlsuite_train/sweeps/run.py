@@ -1,6 +1,7 @@
 """The runs of a sweep. A run's result depends on its job alone."""
 
 import contextlib
+import functools
 import math
 import tempfile
 import time
@@ -14,6 +15,7 @@ from stable_baselines3.common.callbacks import CallbackList
 from gym_rlsuite.exact.optimum import by_row
 from gym_rlsuite.exact.policies import choices_of
 from gym_rlsuite.plot import likeliest_route
+from rlsuite_agents import TabularAgent
 from rlsuite_agents.callbacks.curve import CurveRecorder
 from rlsuite_agents.reruns import CannotRerun, Reruns
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
@@ -35,6 +37,7 @@ CURVE = np.dtype(
     ]
 )
 _FEWEST_RERUNS = 5  # to pay for proving them
+_MOST_KNOWN_ROWS = 256
 
 
 class Result(NamedTuple):
@@ -58,11 +61,12 @@ def attempt_all(jobs: Sequence[Job]) -> Iterator[Result | Failure]:
     """Of one arm. Most are made by `Reruns`, if that gives the very result of the first."""
     yield (first := attempt(jobs[0]))
     reruns = _proven_reruns(jobs, first) if isinstance(first, Result) else None
+    known: dict[bytes, Score] = {}
     for job in jobs[1:]:
         outcome = None
         if reruns is not None:
             with contextlib.suppress(Exception):  # an ordinary run will tell what went wrong
-                outcome = _rerun(job, reruns)
+                outcome = _rerun(job, reruns, known)
         yield outcome or attempt(job)
 
 
@@ -75,7 +79,8 @@ def attempt(job: Job) -> Result | Failure:
         return Failure(job.number, f"{type(error).__name__}: {error}")
 
 
-def marks(total: int, points: int, is_planner: bool) -> list[int]:
+@functools.lru_cache(maxsize=16)
+def marks(total: int, points: int, is_planner: bool) -> Sequence[int]:
     """The steps or episodes at which the greedy policy is scored, the end included."""
     if is_planner:  # it may converge after 5 sweeps or 50,000
         return np.unique(np.minimum(np.geomspace(1, 1e9, 400).round(), total)).astype(int).tolist()
@@ -110,15 +115,18 @@ def _proven_reruns(jobs: Sequence[Job], first: Result) -> Reruns | None:
         return None
     try:
         reruns = Reruns(experiment.make_model(), experiment.most_steps, experiment.episodes)
-        again = _rerun(jobs[0], reruns)
+        again = _rerun(jobs[0], reruns, {})
     except CannotRerun:
         return None
     is_same = all(again[part].tobytes() == first[part].tobytes() for part in (1, 2))  # type: ignore[union-attr]
     return reruns if is_same and repr(again.final) == repr(first.final) else None
 
 
-def _rerun(job: Job, reruns: Reruns) -> Result:
+def _rerun(job: Job, reruns: Reruns, known: dict[bytes, Score]) -> Result:
     record, by_episodes = _Record(job, reruns.model), job.experiment.episodes is not None
+    mdp = record.scorer.task and record.scorer.task.mdp
+    if isinstance(reruns.model, TabularAgent) and mdp and mdp.action_mask is None:
+        record.known = known if mdp.n_rows <= _MOST_KNOWN_ROWS else None
     reruns.restart(job.experiment.seed)
     record.start_clock()
     for mark in record.marks:
@@ -138,6 +146,8 @@ class _Record(CurveRecorder):
     """A run's curve, its episodes, and the processor time spent on training."""
 
     fuses = True
+    known: dict[bytes, Score] | None = None
+    """Scores by a small table's greedy actions, since in short runs the same few recur."""
 
     def __init__(self, job: Job, model: Any) -> None:
         experiment, recording = job.experiment, job.recording
@@ -165,7 +175,11 @@ class _Record(CurveRecorder):
     def record(self, step: int, position: int) -> bool:
         job = self.job
         self._stop_clock()
-        score = self.scorer.on_curve(self.model, job.experiment.seed, step, job.gamma, job.metric)
+        key = b"" if self.known is None else self.model.q_table.argmax(axis=1).tobytes()
+        known = {} if self.known is None else self.known
+        if (score := known.get(key)) is None:
+            seed = job.experiment.seed
+            score = known[key] = self.scorer.on_curve(self.model, seed, step, job.gamma, job.metric)
         self._add_row(step, position if self.count_episodes else self.episodes.episodes, score)
         self.start_clock()
         return True

@@ -17,13 +17,14 @@ def number_text(value: float, decimals: int | None = None) -> str:
 
 
 def decimals_for(intervals: Any) -> int:
-    """For a column of means with their bounds: as many as its typical interval warrants."""
+    """For a column of means with their bounds: as many as its intervals warrant."""
     means, lows, highs = np.reshape(intervals, (-1, 3)).astype(float).T
     with np.errstate(invalid="ignore"):
         reaches = (highs - lows) / 2
         reaches = reaches[np.isfinite(reaches) & (reaches > 1e-9 * abs(means))]
     if len(reaches):
-        return _decimals(np.sort(reaches)[(len(reaches) - 1) // 2], 2)
+        typical = _decimals(np.sort(reaches)[(len(reaches) - 1) // 2], 2)
+        return min(max(typical, _decimals(reaches.min(), 1)), typical + 2)
     means = abs(means[np.isfinite(means)])
     return 0 if np.allclose(means, means.round(), 1e-9, 0) else _decimals(means.max(), 4)
 
