@@ -85,8 +85,16 @@ def print_page(page: Page, to: Console = console) -> None:
 
 
 def page_text(page: Page) -> str:
-    plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False}
-    print_page(page, Console(file=(text := io.StringIO()), force_jupyter=False, **plain))
+    plain: dict[str, Any] = {
+        "markup": False,
+        "emoji": False,
+        "highlight": False,
+        "color_system": None,
+    }
+    print_page(
+        page,
+        Console(file=(text := io.StringIO()), force_jupyter=False, force_terminal=False, **plain),
+    )
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
