@@ -84,7 +84,7 @@ class Geometry:
     labels: Mapping[str, str] = field(default_factory=dict)
     """By symbol, the text for its cells, if not the symbol itself."""
     jumps: Mapping[tuple[int, int], tuple[int, int]] = field(default_factory=dict)
-    """From one cell (x, y) to another. A jump from the cell marked A marks its landing as A prime."""
+    """From one cell (x, y) to another. The landing is marked with the first one's symbol."""
     walls: Sequence[ArrayLike] = ()
     """Walls between cells: lines through points (x, y), in the axes' coordinates."""
     parts: Mapping[str, ArrayLike] = field(default_factory=dict)
@@ -106,15 +106,15 @@ class Geometry:
         if wind is not None and len(wind) != width:
             raise ValueError(f"wind needs a number for each of {width} columns, not {len(wind)}")
         x = Axis("", range(width)) if wind is None else Axis("Wind", [f"{w:g}" for w in wind])
-        return cls(np.array(lines), **{"x": x, "y": Axis("", range(height))} | fields)
+        return cls(np.array(lines), x, Axis("", range(height)), **fields)
 
     @classmethod
     def plane(
         cls, y: tuple[str, Sequence[Any]], x: tuple[str, Sequence[Any]], **fields: Any
     ) -> "Geometry":
         """Two quantities, each a name and its ticks. `y` rises upwards, and changes slowest."""
-        blank = np.full((len(y[1]), len(x[1])), FREE)
-        return cls(**{"symbols": blank, "x": Axis(*x), "y": Axis(*y), "y_up": True} | fields)
+        symbols = fields.pop("symbols", np.full((len(y[1]), len(x[1])), FREE))
+        return cls(symbols, Axis(*x), Axis(*y), fields.pop("y_up", True), **fields)
 
     @classmethod
     def chain(

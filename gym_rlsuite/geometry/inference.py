@@ -60,7 +60,7 @@ def _likely_shape(mdp: FiniteMDP) -> tuple[int, int] | None:
 
 
 def _of_shape(table: np.ndarray, shape: Any) -> Geometry:
-    if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and n > 0 for n in shape):
+    if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and int(n) > 0 for n in shape):
         raise ValueError(f"shape must be (rows, columns), not {shape!r}")
     is_pair = table.shape[1] == 2
     y, x = table.T if is_pair else np.divmod(table[:, 0], shape[1])
@@ -166,7 +166,10 @@ def _with_moves(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
     pairs = [(move, aim) for move, aim in zip(moves, meant, strict=False) if move and aim]
     if geometry.y is not None and pairs:  # turn the picture so that "up" is up
         if all((move[0] == 0) == (aim[1] == 0) for move, aim in pairs):
-            turned = {"symbols": geometry.symbols.T, "cells": _cells(geometry)[:, ::-1]}
+            turned: dict[str, Any] = {
+                "symbols": geometry.symbols.T,
+                "cells": _cells(geometry)[:, ::-1],
+            }
             geometry = dataclasses.replace(geometry, x=geometry.y, y=geometry.x, **turned)
             moves = [move and (move[1], move[0]) for move in moves]
         if any(

@@ -81,7 +81,13 @@ class Canvas:
         """From `points`, by `shifts` in cells as seen, so that up is negative."""
         u, v = (shifts * self.step * [1, -1 if self.geometry.y_up else 1]).T
         exact: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x"}
-        head = {"headwidth": 4, "headlength": 3.6, "headaxislength": 3.3, "color": INK, "zorder": 3}
+        head: dict[str, Any] = {
+            "headwidth": 4,
+            "headlength": 3.6,
+            "headaxislength": 3.3,
+            "color": INK,
+            "zorder": 3,
+        }
         ax.quiver(*points, u, v, width=width * self.step[0], **exact | head | look)
 
     def colour_bar(self, scale: ScalarMappable, label: str = "", **options: Any) -> Any:
@@ -135,7 +141,7 @@ class Canvas:
     def _show(self, ax: Axes, image: np.ndarray, **options: Any) -> None:
         (left, top), (right, bottom) = self._corners()
         extent = (left, right, bottom, top)
-        aspect = "auto" if self._is_stretched else self.step[0] / self.step[1]
+        aspect: Any = "auto" if self._is_stretched else self.step[0] / self.step[1]
         ax.imshow(image, extent=extent, aspect=aspect, interpolation="nearest", **options)
         ax.set(xlim=(left, right), ylim=(top, bottom) if self.geometry.y_up else (bottom, top))
 
@@ -182,7 +188,7 @@ class Canvas:
                 look = {"letters": max(6.5, 2.6 * len(text)), "ha": "left", "va": "top"}
                 look["path_effects"] = HALO
             text = re.sub(r"-(?=\d)", MINUS, text)
-            ax.add_artist(CellText(*at, text, self.step, color=ink, weight="bold", **look))
+            ax.add_artist(CellText(at[0], at[1], text, self.step, color=ink, weight="bold", **look))
 
     def _set_titles(self, title: str) -> None:
         names = {

@@ -180,7 +180,7 @@ def _line_of(label: str, model: Any, x: str, y: str, window: int | None) -> Line
 
 
 def _episode_numbers(history: Any) -> np.ndarray:
-    return history.index.to_numpy() + (history.index[0] == 0)
+    return history.index.to_numpy() + (history.index.name != "episode")
 
 
 def _mean_and_band(samples: np.ndarray) -> tuple[Any, Any, Any]:

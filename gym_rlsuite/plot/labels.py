@@ -25,8 +25,8 @@ class CellText(Text):
     def __init__(
         self, x: float, y: float, text: str, cell: Any, letters: float, **look: Any
     ) -> None:
-        look = {"ha": "center", "va": "center_baseline", "zorder": 4} | look
-        super().__init__(x, y, text, in_layout=False, **look)
+        super().__init__(x, y, text, in_layout=False, ha="center", va="center_baseline", zorder=4)
+        self.set(**look)
         self._cell, self._letters = cell, max(letters, 3)
 
     def draw(self, renderer: Any) -> None:

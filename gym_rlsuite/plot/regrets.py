@@ -20,6 +20,8 @@ from gym_rlsuite.plot.style import COLOURS, HALO, INK, styled
 
 _HEAT = ListedColormap(colormaps["YlOrRd"](np.linspace(0, 0.72)))  # dark arrows show on all of it
 _TAKEN, _BEST = INK, COLOURS[0]
+_BADGE = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": "none"}
+_CENTRED: dict[str, Any] = {"ha": "center", "va": "center_baseline", "zorder": 5}
 
 
 @styled()
@@ -100,60 +102,41 @@ def _draw_cells(canvas: Canvas, blame: np.ndarray, states: np.ndarray) -> None:
 
 def _mark(canvas: Canvas, found: exact.Diagnosis, worst: np.ndarray) -> None:
     """Each cell's costliest state: its place in the list, the action taken and the best one."""
-    placement, geometry, signs = canvas.placement, canvas.geometry, initials(canvas.geometry)
-    ranks = {state: rank for rank, state in enumerate(worst.tolist(), 1)}
-    reach, used = max(0.48, max(geometry.shape) / 34), set()
+    if not len(worst):
+        return
+    placement, geometry, signed = canvas.placement, canvas.geometry, set()
     for ax, states in canvas.panels(worst):
-        by_cell = {placement.points(state): state for state in states[::-1].tolist()}
-        for point, state in by_cell.items():
+        for point, state in {placement.points(each): each for each in states[::-1]}.items():
             row = placement.rows[state]
-            for action, colour, side in (
-                (found.action[row], _TAKEN, -1),
-                (found.best_action[row], _BEST, 1),
-            ):
-                if any(move := geometry.moves[action] or ()):
-                    shift = np.array([move]) / np.hypot(*move) * reach
-                    canvas.arrows(
-                        ax,
-                        point,
-                        shift,
-                        reach / 11,
-                        color=colour,
-                        clip_on=False,
-                        path_effects=HALO,
-                    )
-                    continue
-                used.add(int(action))
-                at = np.add(
-                    point,
-                    canvas.step
-                    * [
-                        0.26 * side * geometry.has_arrows or 0.24 * side,
-                        0.26 * geometry.has_arrows,
-                    ],
-                )
-                look = {"ha": "center", "va": "center_baseline", "size": 9, "weight": "bold"}
-                ax.annotate(signs[action], at, color=colour, path_effects=HALO, **look)
+            for action, colour in ((found.action[row], _TAKEN), (found.best_action[row], _BEST)):
+                if any(geometry.moves[action] or ()):
+                    _draw_arrow(canvas, ax, point, action, colour)
+                else:
+                    _draw_sign(canvas, ax, point, action, colour)
+                    signed.add(int(action))
             if geometry.has_arrows:
-                badge = {"boxstyle": "circle,pad=0.15", "fc": "white", "ec": "none"}
-                size = 8 if max(geometry.shape) <= 20 else 6
-                ax.annotate(
-                    str(ranks[state]),
-                    point,
-                    ha="center",
-                    va="center",
-                    size=size,
-                    bbox=badge,
-                    zorder=5,
-                )
-    if len(worst):
-        marker = ">" if geometry.has_arrows else "s"
-        line = "-" if geometry.has_arrows else ""
-        keys = {"Action taken": _TAKEN, "Best action": _BEST}
-        handles = {
-            name: Line2D([], [], color=c, marker=marker, ls=line) for name, c in keys.items()
-        }
-        canvas.legend(handles | sign_keys(geometry, sorted(used)))
+                rank, size = worst.tolist().index(state) + 1, 8 if max(geometry.shape) <= 20 else 6
+                ax.annotate(str(rank), point, size=size, bbox=_BADGE, **_CENTRED)
+    look: dict[str, Any] = {"marker": ">"} if geometry.has_arrows else {"marker": "s", "ls": ""}
+    keys = {"Action taken": _TAKEN, "Best action": _BEST}
+    handles = {name: Line2D([], [], color=colour, **look) for name, colour in keys.items()}
+    canvas.legend(handles | sign_keys(geometry, sorted(signed)))
+
+
+def _draw_arrow(canvas: Canvas, ax: Axes, point: Any, action: int, colour: str) -> None:
+    move, reach = (
+        np.array([canvas.geometry.moves[action]]),
+        max(0.48, max(canvas.geometry.shape) / 34),
+    )
+    shift = move / np.linalg.norm(move) * reach
+    canvas.arrows(ax, point, shift, reach / 11, color=colour, clip_on=False, path_effects=HALO)
+
+
+def _draw_sign(canvas: Canvas, ax: Axes, point: Any, action: int, colour: str) -> None:
+    """The action taken is on the left and the best on the right, clear of any arrows."""
+    shift = [-0.25 if colour == _TAKEN else 0.25, 0.26 * canvas.geometry.has_arrows]
+    at, sign = tuple(point + canvas.step * shift), initials(canvas.geometry)[action]
+    ax.annotate(sign, at, color=colour, size=9, weight="bold", path_effects=HALO, **_CENTRED)
 
 
 def _draw_bars(

@@ -13,7 +13,7 @@ from gym_rlsuite.exact.bellman import action_values, table_of
 from gym_rlsuite.exact.envs import as_env
 from gym_rlsuite.exact.policies import adapter_of, choices_of
 from gym_rlsuite.geometry import NoGeometry, Placement, place
-from gym_rlsuite.rows import batched
+from gym_rlsuite.rows import RowIndex, batched, is_numbered
 
 KINDS = ("q-values", "probabilities", "actions", "values")
 _BATCH = 4096
@@ -181,9 +181,9 @@ class Source:
     def _by_state(self, given: Any) -> np.ndarray:
         table, placement = np.asarray(given), self.placement
         n_rows, geometry, space = placement.n_rows, placement.geometry, self.env.observation_space
-        forms = [(n_rows,)]
-        if isinstance(space, gym.spaces.MultiDiscrete | gym.spaces.Tuple):
-            forms.append(tuple(getattr(part, "n", 0) for part in space))
+        forms: list[tuple[int, ...]] = [(n_rows,)]
+        if is_numbered(space) and not isinstance(space, gym.spaces.Discrete):
+            forms.append(RowIndex(space).sizes)
         elif isinstance(space, gym.spaces.Discrete) and table.shape != (n_rows, self.n_actions):
             y, x = np.divmod(placement.rows, geometry.shape[1])
             if (

@@ -153,10 +153,10 @@ def _draw_chain(read: Source, ax: Axes | None, title: str, digits: int | None) -
     broken = (np.insert(each.astype(float), gaps, np.nan) for each in (x, y))
     ax.plot(*broken, style if len(x) <= 50 or (style and not len(gaps)) else f".{style}")
     if len(x) <= _MOST_NUMBERS:
-        for *point, text in zip(x, y, labels.number_texts(y, digits), strict=True):
+        for point, text in zip(zip(x, y, strict=True), labels.number_texts(y, digits), strict=True):
             ax.annotate(
                 text, point, (0, 7), textcoords="offset points", ha="center", path_effects=HALO
-            )  # type: ignore[arg-type]
+            )
         ax.margins(0.07, 0.14)
     if (is_endless := np.isneginf(y)).any():
         floor: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": COLOURS[1]}
@@ -172,7 +172,7 @@ def _draw_chain_actions(read: Source, ax: Axes | None, title: str, digits: int |
     if read.n_actions <= len(COLOURS):
         ax, handles = labels.chart(ax, title, geometry.x, "Value"), {}
         for action, name in enumerate(geometry.action_names):
-            look = line_style(action) | {"markevery": len(x) // 30 + 1}
+            look: dict[str, Any] = line_style(action) | {"markevery": len(x) // 30 + 1}
             label = f"{geometry.action_label} {name}" if geometry.has_numeric_actions else name
             (handles[label],) = ax.plot(x, q_values[:, action], **look)
         legend_below(ax, handles)

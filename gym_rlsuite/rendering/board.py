@@ -200,7 +200,7 @@ class BoardViewer(Viewer):
             self.redraw_background()
 
     def _is_hazard(self, x: int, y: int) -> bool:
-        return self.kinds["hazard"][y : y + 1, x : x + 1].any()
+        return bool(self.kinds["hazard"][y : y + 1, x : x + 1].any())
 
     def _in_panel(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The x, y and row of those states that are in the agent's panel."""
