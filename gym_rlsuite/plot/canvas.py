@@ -90,6 +90,13 @@ class Canvas:
         }
         ax.quiver(*points, u, v, width=width * self.step[0], **exact | head | look)
 
+    def rule(self, ax: Axes, colour: str, width: float, **look: Any) -> None:
+        """Lines between the cells, unless those are too many."""
+        if max(self.geometry.shape) <= 40:
+            (left, top), (right, bottom) = self._corners()
+            ax.vlines(self.xs[1:] - self.step[0] / 2, top, bottom, colour, linewidth=width, **look)
+            ax.hlines(self.ys[1:] - self.step[1] / 2, left, right, colour, linewidth=width, **look)
+
     def colour_bar(self, scale: ScalarMappable, label: str = "", **options: Any) -> Any:
         height, width = self.geometry.shape
         if not self._owns_figure and len(self.axes) == 1 and self.first.get_aspect() != "auto":
@@ -163,11 +170,7 @@ class Canvas:
         for kind, colour in _PALE.items():
             ground[kinds[kind] & is_used] = to_rgba(colour)
         self._show(ax, ground, zorder=0.1)
-        (left, top), (right, bottom) = self._corners()
-        if max(geometry.shape) <= 40:
-            seam: dict[str, Any] = {"colors": _SEAM, "linewidth": 0.6, "zorder": 0.5, "alpha": 0.7}
-            ax.vlines(self.xs[1:] - self.step[0] / 2, top, bottom, **seam)
-            ax.hlines(self.ys[1:] - self.step[1] / 2, left, right, **seam)
+        self.rule(ax, _SEAM, 0.6, zorder=0.5, alpha=0.7)
         for wall in geometry.walls:
             ax.plot(*np.transpose(wall), color=INK, linewidth=1.8, scalex=False, scaley=False)
         self._draw_marks(ax, is_used, (kinds["hazard"] | kinds["goal"]) & ~is_used)
@@ -185,10 +188,12 @@ class Canvas:
             ink = "white" if is_dark[y, x] else INK
             if is_used[y, x]:
                 at += self.step * [-0.46, 0.46 * up]
-                look = {"letters": max(6.5, 2.6 * len(text)), "ha": "left", "va": "top"}
-                look["path_effects"] = HALO
+                look = {"letters": max(6, 2.3 * len(text)), "ha": "left", "va": "top"}
+                look |= {"path_effects": HALO, "largest": 12}
             text = re.sub(r"-(?=\d)", MINUS, text)
-            ax.add_artist(CellText(at[0], at[1], text, self.step, color=ink, weight="bold", **look))
+            ax.add_artist(
+                CellText(at[0], at[1], text, self.step, color=ink, weight="bold", zorder=6, **look)
+            )
 
     def _set_titles(self, title: str) -> None:
         names = {

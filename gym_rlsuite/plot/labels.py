@@ -23,16 +23,23 @@ class CellText(Text):
     """
 
     def __init__(
-        self, x: float, y: float, text: str, cell: Any, letters: float, **look: Any
+        self,
+        x: float,
+        y: float,
+        text: str,
+        cell: Any,
+        letters: float,
+        largest: float = _LARGEST,
+        **look: Any,
     ) -> None:
         super().__init__(x, y, text, in_layout=False, ha="center", va="center_baseline", zorder=4)
         self.set(**look)
-        self._cell, self._letters = cell, max(letters, 3)
+        self._cell, self._letters, self._largest = cell, max(letters, 3), largest
 
     def draw(self, renderer: Any) -> None:
         corners = self.get_transform().transform([(0, 0), self._cell])
         width = np.ptp(corners, axis=0).min() / renderer.points_to_pixels(1)
-        if (size := min(width * 1.3 / self._letters, _LARGEST)) >= _SMALLEST:
+        if (size := min(width * 1.3 / self._letters, self._largest)) >= _SMALLEST:
             self.set_fontsize(size)
             super().draw(renderer)
 

@@ -125,11 +125,12 @@ def _draw_arrows(canvas: Canvas, read: Source) -> None:
         is_taken = weights > _UNLIKELY
         at, action = np.nonzero(is_taken & moves.any(axis=1))
         is_alone, share = is_taken.sum(axis=1)[at] == 1, weights[at, action]
-        fanned = (0.24 if is_crowded else 0.42) * share / weights[at].max(axis=1)
+        fanned = (0.24 if is_crowded and geometry.y else 0.42) * share / weights[at].max(axis=1)
         shifts = units[action] * np.where(is_alone, 0.62, fanned)[:, None]
         canvas.arrows(ax, (points[at] - shifts * is_alone[:, None] / 2 * in_data).T, shifts, width)
         if is_crowded:
-            places = (points[at] + units[action] * 0.365 * in_data)[~is_alone]
+            aside = units[action] * 0.365 if geometry.y else units[action] * 0.22 + [0, 0.22]
+            places = (points[at] + aside * in_data)[~is_alone]
             shares = [f"{each:.0%}" for each in share[~is_alone]]
             canvas.write(ax, places.T, shares, COLOURS[0], letters=12)
         texts = np.array([" ".join(signs[a] for a in signs if row[a]) for row in is_taken], object)

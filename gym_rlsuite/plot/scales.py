@@ -1,5 +1,6 @@
 """The y axis of a chart of returns."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -81,6 +82,8 @@ def _stretch(ax: Axes, bottom: float, top: float, detail: float) -> None:
         _roundest(inverse(max(h - gap / 2.6, -1.04 * depth)), inverse(h + gap / 2.6))
         for h in heights
     ]
+    is_clear = -np.diff(forward(np.array(ticks)), prepend=np.inf) > gap / 2
+    ticks = list(itertools.compress(ticks, is_clear))
     ax.set_yticks(ticks, [f"{tick + 0:,.10g}".replace("-", MINUS) for tick in ticks])
     ax.yaxis.set_minor_locator(NullLocator())
 

@@ -13,7 +13,15 @@ from gym_rlsuite.geometry import COMPASS, DIRECTIONS
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas, panels_named, panels_of
 from gym_rlsuite.plot.sources import Source
-from gym_rlsuite.plot.style import COLOURS, HALO, VALUE_COLOURS, legend_below, line_style, styled
+from gym_rlsuite.plot.style import (
+    COLOURS,
+    HALO,
+    INK,
+    VALUE_COLOURS,
+    legend_below,
+    line_style,
+    styled,
+)
 
 _MOST_NUMBERS = 12  # on a chart
 
@@ -114,11 +122,12 @@ def _draw_triangles(canvas: Canvas, read: Source, digits: int | None) -> None:
         centres, across = np.column_stack(read.placement.points(states[at])), side[:, ::-1]
         corners = np.stack([0 * side, side + across, side - across], axis=1) * canvas.step / 2
         colours = scale.to_rgba(np.clip(numbers, *scale.get_clim()))
-        look: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.6 * (not canvas.is_fine)}
+        look: dict[str, Any] = {"edgecolors": "#ffffffb0", "linewidths": 0.6 * (not canvas.is_fine)}
         triangles = PolyCollection(
             centres[:, None] + corners, facecolors=colours, zorder=0.6, **look
         )
         ax.add_collection(triangles, autolim=False)
+        canvas.rule(ax, INK, 1.2 if max(geometry.shape) <= 20 else 0.5, zorder=0.7)
         texts = labels.number_texts(numbers, digits)
         points = (centres + side * canvas.step * np.where(side[:, :1], 0.29, 0.35)).T
         letters = 2.2 * max(map(len, texts), default=1)
