@@ -153,9 +153,14 @@ def _with_marks(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
     is_start = holds(np.flatnonzero(mdp.start))
     ends = holds(mdp.next_state[mdp.terminated]) & ~holds(mdp.next_state[~mdp.terminated])
     ends &= ~is_start
+    wins, losses = (
+        holds(mdp.next_state[mdp.terminated & (mdp.success == won)]) for won in (True, False)
+    )
     symbols[ends] = "T"
+    if (ends & wins).any():
+        symbols[ends & ~losses], symbols[ends & ~wins] = "G", "H"
     symbols[is_start & (is_start.mean() < 0.26 and len(geometry.panels) == 1)] = START
-    return dataclasses.replace(geometry, symbols=symbols, labels={"T": "end"})
+    return dataclasses.replace(geometry, symbols=symbols, labels=dict.fromkeys("TGH", "end"))
 
 
 def _with_moves(geometry: Geometry, mdp: FiniteMDP) -> Geometry:

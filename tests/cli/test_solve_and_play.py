@@ -54,6 +54,12 @@ def test_solve_tells_the_time_limit_and_the_discount_apart():
     assert "0.542026" in rlsuite("solve FrozenLake-v1 --gamma 0.99")
 
 
+def test_solve_draws_values_where_there_is_no_route():
+    assert "Gambler-v0_values.png" in rlsuite("solve Gambler-v0")
+    assert Image.open("runs/Gambler-v0_values.png").width > 400
+    assert ".png" in rlsuite("solve Gambler-v0 --out stakes.gif", exit_code=1)
+
+
 def test_solve_takes_a_track_file():
     Path("[bold]track.txt").write_text("S.F\n")
     assert "-2.250000" in rlsuite("solve Racetrack-v0 --env-arg 'track=[bold]track.txt'")

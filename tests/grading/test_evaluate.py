@@ -136,7 +136,14 @@ def test_a_model_files_env_id_imports_nothing():
 
 def test_without_an_exact_model_the_interval_holds_the_truth_and_narrows():
     np.save("stick.npy", np.zeros((32, 11, 2)))
-    few, many = (graded(f"stick.npy --env Blackjack-v1 --episodes {n}") for n in (100, 1600))
+    Path("jitter.py").write_text(
+        "import gymnasium\n"
+        "class Jitter(gymnasium.RewardWrapper):\n"
+        "    def reward(self, reward):\n"
+        "        return reward + self.np_random.normal(0, 0.01)\n"
+    )
+    line = "stick.npy --env Blackjack-v1 --wrapper jitter:Jitter --episodes"
+    few, many = (graded(f"{line} {n}") for n in (100, 1600))
     assert many["return_low"] < -0.185 < many["return_high"]  # never taking a card
     widths = [each["return_high"] - each["return_low"] for each in (few, many)]
     assert widths[0] / widths[1] == pytest.approx(4, rel=0.15)

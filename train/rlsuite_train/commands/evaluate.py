@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlsuite_train.options import EnvArgs, count_option, parse_pairs
+from rlsuite_train.options import EnvArgs, Wrappers, count_option, parse_pairs
 
 if TYPE_CHECKING:
     from rlsuite_train.grading.submissions import Assignment, Submission
@@ -23,6 +23,7 @@ def evaluate(
         str | None, typer.Option(metavar="ID", help="Grade on this env, whatever the file says.")
     ] = None,
     env_args: EnvArgs = None,
+    wrappers: Wrappers = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     kind: Annotated[
         str | None,
@@ -48,6 +49,7 @@ def evaluate(
     if not path.exists():
         raise ValueError(f"There is no file or folder at {path}")
     from gym_rlsuite import checks
+    from rlsuite_train.environments import with_wrappers
     from rlsuite_train.grading.grade import strict
     from rlsuite_train.grading.submissions import Assignment
     from rlsuite_train.runs.folder import is_run
@@ -58,7 +60,7 @@ def evaluate(
         checks.integer("--episodes", episodes, 2)
     if gamma is not None:
         checks.number("--gamma", gamma, 0, 1)
-    arguments = parse_pairs(env_args, "--env-arg")
+    arguments = with_wrappers(parse_pairs(env_args, "--env-arg"), wrappers)
     # With --json, all that is meant for people goes to standard error.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         assignment = Assignment(env, arguments, gamma) if env else None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlsuite_train.options import EnvArgs, count_option, parse_pairs
+from rlsuite_train.options import EnvArgs, Wrappers, count_option, parse_pairs
 
 if TYPE_CHECKING:
     from gym_rlsuite.rendering.stage import Stage
@@ -32,14 +32,16 @@ def play(
         str | None, typer.Option(metavar="ID", help="Replay on this env instead of the run's.")
     ] = None,
     env_args: EnvArgs = None,
+    wrappers: Wrappers = None,
 ) -> None:
     """Replay a run in a window or into a GIF, or drive with the keyboard."""
     from gym_rlsuite import checks
+    from rlsuite_train.environments import with_wrappers
     from rlsuite_train.terminal import console
 
     if episodes is not None:
         checks.integer("--episodes", episodes, 1)
-    arguments, path = parse_pairs(env_args, "--env-arg"), Path(target)
+    arguments, path = with_wrappers(parse_pairs(env_args, "--env-arg"), wrappers), Path(target)
     if path.exists():
         folder = path.parent if path.name == "model.zip" else path
         stage, choose = _replay(folder, env, arguments, seed, overlay, has_window=gif is None)

@@ -6,12 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from rlsuite_train.options import EnvArgs, EnvId, parse_pairs
+from rlsuite_train.options import EnvArgs, EnvId, Wrappers, parse_pairs
 
 
 def solve(
     env: EnvId,
     env_args: EnvArgs = None,
+    wrappers: Wrappers = None,
     gamma: Annotated[float, typer.Option(metavar="X", help="The discount.")] = 1.0,
     out: Annotated[
         Path | None,
@@ -20,13 +21,13 @@ def solve(
 ) -> None:
     """Print the exact optimum, and draw the best route."""
     from gym_rlsuite import checks, exact
-    from rlsuite_train.environments import make_env
+    from rlsuite_train.environments import make_env, with_wrappers
     from rlsuite_train.scoring import check_optimum
     from rlsuite_train.terminal import console, print_table
 
     if out is not None:
         checks.choice("picture format", out.suffix.lower(), [".png", ".gif"])
-    arguments = parse_pairs(env_args, "--env-arg")
+    arguments = with_wrappers(parse_pairs(env_args, "--env-arg"), wrappers)
     bare = make_env(env, arguments)
     mdp, limit = exact.model_of(bare)
     check_optimum(bare, gamma)
