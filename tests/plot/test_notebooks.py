@@ -18,7 +18,8 @@ def run(name, folder):
     for cell in json.loads((EXAMPLES / f"{name}.ipynb").read_text("utf-8"))["cells"]:
         if cell["cell_type"] == "code":
             *body, last = ast.parse("".join(cell["source"])).body
-            lines += [*map(ast.unparse, body), f"_show({ast.unparse(last)})"]
+            ending = "_show({})" if isinstance(last, ast.Expr) else "{}"
+            lines += [*map(ast.unparse, body), ending.format(ast.unparse(last))]
     script = folder / "notebook.py"  # a real file, since the compiler reads a rule's source
     script.write_text("\n".join(lines), "utf-8")
     variables = runpy.run_path(str(script), {"_show": shown.append}, "__main__")

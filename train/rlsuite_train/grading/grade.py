@@ -9,7 +9,7 @@ from gym_rlsuite import exact
 from gym_rlsuite.geometry import Placement, place
 from rlsuite_train.grading.submissions import Submission
 from rlsuite_train.grading.table_grade import TablePlayer, policy_notes, value_grade
-from rlsuite_train.scoring import FINAL_BUDGET, score
+from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED, Budget
 
 FIGURES = ("return", "optimal_return", "regret", "success_probability")
 _LISTED_STATES = 10
@@ -45,7 +45,8 @@ def grade_of(submission: Submission, episodes: int | None) -> dict[str, Any]:
     gamma = assignment.gamma_for(policy)
     if isinstance(policy, np.ndarray) and not exact.has_model(env):
         policy = TablePlayer(policy, env)
-    found = score(env, policy, episodes or FINAL_BUDGET, gamma=gamma)
+    budget = Budget(episodes, 0) if episodes else FINAL_BUDGET
+    found = assignment.scorer.score(policy, budget, SCORING_SEED, gamma)
     grade = dict(zip(FIGURES, found, strict=False)) | found.details()
     if found.returns is None and table is not None:
         notes = policy_notes(table, env, assignment.layout, found)

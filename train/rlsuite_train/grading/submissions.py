@@ -11,13 +11,14 @@ import rlsuite_agents
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.files import model_file
 from rlsuite_agents.loops import sub_envs
+from rlsuite_train.context import Context
 from rlsuite_train.environments import chosen_env, make_env, with_files_embedded
 from rlsuite_train.grading import table_grade
 from rlsuite_train.grading.formats import PICKLE_ADVICE, SUFFIXES
 from rlsuite_train.grading.layout import Layout, layout_of
 from rlsuite_train.grading.tables import Kind, Table, read_table
 from rlsuite_train.runs.folder import MODEL, check_spaces, is_run, open_run, read_experiment
-from rlsuite_train.scoring import check_optimum, never_ends, scoring_gamma
+from rlsuite_train.scoring import Scorer, check_optimum, never_ends, scoring_gamma
 
 _WHAT_IS_GRADED = f"Only runs, model files (.zip) and tables ({', '.join(SUFFIXES)}) are graded"
 _OTHER = "It was trained on another env, or with other arguments."
@@ -32,6 +33,10 @@ class Assignment:
     ) -> None:
         self.env_id, self.env_args, self.gamma = env_id, dict(env_args), gamma
         self.env = make_env(env_id, env_args)
+
+    @functools.cached_property
+    def scorer(self) -> Scorer:
+        return Context().scorer(self.env_id, self.env_args, False)
 
     @functools.cached_property
     def layout(self) -> Layout:
