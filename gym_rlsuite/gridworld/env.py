@@ -143,7 +143,7 @@ def _wind(grid: Grid, wind: Sequence[int]) -> tuple[int, ...]:
 
 
 def _geometry(grid: Grid, rules: Rules, wind: Sequence[int] | None) -> Geometry:
-    labels = {key: f"{key * key.isalnum()} {each:+g}".strip() for key, each in rules.rewards}
+    labels = {key: f"{key * key.isalpha()}{each:+g}" for key, each in rules.rewards}
     jumps = {
         (cell % grid.width, cell // grid.width): (column, row)
         for symbol, (row, column) in rules.jumps
