@@ -2,13 +2,18 @@
 
 import importlib.util
 from collections.abc import Iterator
+from typing import Any
 
 import gymnasium as gym
+import numpy as np
+import torch
 from dqn_timing import SETTINGS, STEPS_PER_UPDATE, updates_per_second
 from harness import Row, rate
 from stable_baselines3 import DQN
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
-from rlsuite_agents import PERDoubleDQN
+from rlsuite_agents import PERDoubleDQN, Rainbow
 
 UNIT, SB3 = "updates/s", "SB3 DQN"
 
@@ -42,6 +47,61 @@ class OwnActions(PERDoubleDQN):
         return super()._sample_action(*arguments, **keywords)
 
 
+class AsDict(gym.ObservationWrapper):
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        half = gym.spaces.Box(-np.inf, np.inf, (2,))
+        self.observation_space = gym.spaces.Dict(cart=half, pole=half)
+
+    def observation(self, observation: np.ndarray) -> dict[str, np.ndarray]:
+        return {"cart": observation[:2], "pole": observation[2:]}
+
+
+def updates_at_blas_rate(width: int, batch: int) -> float:
+    """If CartPole's five passes went as fast as NumPy's product of one hidden layer."""
+    left, right = np.ones((batch, width), np.float32), np.ones((width, width), np.float32)
+    out, count = left.copy(), max(2 * 10**9 // (batch * width**2), 1)
+    products = rate(lambda: [np.dot(left, right, out) for _ in range(count)], count)
+    return products * width**2 / (5 * (4 + width + 2) * width)
+
+
+def rows_by_size() -> Iterator[Row]:
+    """The last two sizes are here to show that nothing is tuned to the first three."""
+    for width, batch, share, ratio in [
+        (64, 64, 0.5, 40),
+        (256, 128, 0.75, 4),
+        (1024, 256, 0.75, 1.8),
+        (100, 50, 0.5, None),
+        (400, 200, 0.75, None),
+    ]:
+        size = {"batch_size": batch, "policy_kwargs": {"net_arch": [width, width]}}
+        updates = max(3 * 10**9 // (batch * width**2), 12)
+        speed = updates_per_second(PERDoubleDQN, "CartPole-v1", updates, **size)
+        theirs = updates_per_second(DQN, "CartPole-v1", min(updates // 4 + 9, 200), **size)
+        work = f"PER double DQN, CartPole, {width}-{width}, batch {batch}"
+        yield Row(work, UNIT, speed, SB3, theirs, ratio)
+        yield Row("The same", UNIT, speed, "BLAS's rate", updates_at_blas_rate(width, batch), share)
+
+
+def rows_by_kind() -> Iterator[Row]:
+    def cart_pole() -> gym.Env:
+        return gym.make("CartPole-v1")
+
+    kinds: dict[str, tuple[Any, dict[str, Any]]] = {
+        "Tanh": (cart_pole, {"policy_kwargs": {"activation_fn": torch.nn.Tanh}}),
+        "RMSprop": (cart_pole, {"policy_kwargs": {"optimizer_class": torch.optim.RMSprop}}),
+        "a `Dict` of vectors": (lambda: AsDict(cart_pole()), {"policy": "MultiInputPolicy"}),
+        "`VecNormalize`": (lambda: VecNormalize(make_vec_env(cart_pole)), {}),
+    }
+    for name, (make_env, settings) in kinds.items():
+        speed = updates_per_second(PERDoubleDQN, make_env(), 2000, **settings)
+        theirs = updates_per_second(DQN, make_env(), 200, **settings)
+        yield Row(f"PER double DQN, CartPole, 64-64, with {name}", UNIT, speed, SB3, theirs, 10)
+    dense = updates_per_second(Rainbow, cart_pole(), 2000)
+    eager = updates_per_second(Rainbow, cart_pole(), 150, backend="torch")
+    yield Row("Rainbow, CartPole, 64-64, 51 atoms", UNIT, dense, "its torch back end", eager, 8)
+
+
 def rows() -> Iterator[Row]:
     def ours(env: gym.Env | str, updates: int, **settings: object) -> float:
         return updates_per_second(PERDoubleDQN, env, updates, **settings)
@@ -64,10 +124,8 @@ def rows() -> Iterator[Row]:
         return Row(f"PER double DQN, {work}", UNIT, speed, SB3, theirs, target)
 
     yield against_sb3("Banana, 64-64, batch 64", "Banana-v0", (5000, 200), 20)
-    medium = {"batch_size": 128, "policy_kwargs": {"net_arch": [256, 256]}}
-    yield against_sb3("CartPole, 256-256, batch 128", env, (300, 60), None, **medium)
-    wide = {"batch_size": 256, "policy_kwargs": {"net_arch": [1024, 1024]}}
-    yield against_sb3("CartPole, 1024-1024, batch 256, torch", env, (12, 12), 1, **wide)
+    yield from rows_by_size()
+    yield from rows_by_kind()
     pixels = {"policy": "CnnPolicy", "batch_size": 32, "buffer_size": 1000}
     banana = gym.make("Banana-v0", observation="pixels")
     yield against_sb3("Banana, 84 x 84 pixels, batch 32, torch", banana, (30, 30), 1, **pixels)

@@ -52,6 +52,8 @@ def main() -> None:
         sys.exit(f"Unknown area {unknown.pop()!r}. The areas are {', '.join(AREAS)}.")
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ[variable] = "1"
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # which can halve BLAS's speed
+        os.environ.pop(variable, None)
     print("| Work | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")
     sys.stdout.flush()
     for area in areas:  # a process each, so that one's threads and heap do not slow the next

@@ -11,7 +11,7 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.logger import Logger
 from torch import nn
 
-from rlsuite_agents import PERDoubleDQN
+from rlsuite_agents import PERDoubleDQN, Rainbow
 
 
 def quiet(algorithm, **settings):
@@ -79,6 +79,30 @@ def test_updates_after_a_change_are_sb3s(change):
         model.train(9, 8)
     theirs, ours = (each.policy.state_dict() for each in models)
     torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: setattr(model.q_net.q_net[1], "eps", 0.5),
+        lambda model: setattr(model.q_net_target, "support", model.q_net.support / 2),
+        lambda model: setattr(model.q_net, "support", model.q_net.support * 2),
+        lambda model: model.policy.optimizer.param_groups[0].update(betas=(0.1, 0.2)),
+    ],
+)
+def test_both_back_ends_see_a_change_to_rainbows_insides(change):
+    settings = {"policy_kwargs": {"net_arch": [9], "layer_norm": True}, "n_atoms": 5}
+    models = [quiet(Rainbow, backend=each, **settings).learn(40) for each in ("dense", "torch")]
+    for model in models:
+        change(model)
+        model.learn(20, reset_num_timesteps=False)
+    np.testing.assert_allclose(*map(numbers_of, models), atol=2e-5)
+
+
+def test_adamws_own_wrapped_step_is_no_users_code(monkeypatch):
+    wrapped = torch.optim.Optimizer.profile_hook_step(torch.optim.AdamW.step)
+    monkeypatch.setattr(torch.optim.AdamW, "step", wrapped)  # as when it is the first one made
+    assert small(backend="dense", policy_kwargs={"optimizer_class": torch.optim.AdamW}).learn(40)
 
 
 def test_the_optimizer_state_of_another_network_is_refused():

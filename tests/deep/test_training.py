@@ -19,6 +19,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.dqn import MlpPolicy
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import rlsuite_agents
 from rlsuite_agents import NotFiniteError, PERDoubleDQN, Rainbow
@@ -332,3 +333,16 @@ def test_another_envs_buffer_is_refused(tmp_path):
 def test_bad_settings_are_refused_by_name(settings, message):
     with pytest.raises(ValueError, match=message):
         small(**settings).learn(1)
+
+
+def test_only_a_wide_network_gets_torchs_threads_and_blas_gets_its_own_back(monkeypatch):
+    def blas_threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    seen = []
+    with threadpool_limits(2, "blas"):
+        for width in (8, 500):
+            model = small(policy_kwargs={"net_arch": [width, width]})
+            model.learn(1, lambda *_: seen.append(blas_threads()) is None)
+        assert [*seen, blas_threads()] == [{1}, {3}, {2}]

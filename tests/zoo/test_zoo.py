@@ -31,7 +31,10 @@ COMMANDS = {
     "whole": f"train --algo q-learning --env {CLIFF} --seed 0 --eval-freq -1 -f whole",
     "enjoy whole": f"enjoy --algo q-learning --env {CLIFF} --no-render -n 30 -f whole",
     "planner": f"train --algo value-iteration --env {CLIFF}",
+    "classes": "train --algo sac --env Maze-continuous-v0 -n 9 --eval-freq -1",
     "stock": "train --algo a2c --env Maze-v0 -n 32",
+    "search": "train --algo per-ddqn --env CartPole-v1 -n 60 -optimize --n-trials 1 -f search"
+    " --n-evaluations 1 --eval-episodes 1 --no-optim-plots",
     "files": "hyperparams files",
     "own file": f"train --algo sarsa --env {CLIFF} -n 9 --conf-file files/sarsa.yml -f own",
 }
@@ -72,6 +75,14 @@ def test_the_zoo_trains_every_learner_fused_and_plays_it(tmp_path):
     assert "Episode Reward: -13.00" in printed["enjoy whole"]
     assert exact.policy_return(gym.make(CLIFF), model_of("value-iteration", CLIFF)) == -13
     assert "Saving to logs/a2c/Maze-v0_1" in printed["stock"]
+    assert "Saving to logs/sac" in printed["classes"]
+    assert "Number of finished trials:  1" in printed["search"]
+    entries = yaml.safe_load((tmp_path / "files" / "per-ddqn.yml").read_text())
+    assert entries["atari"]["frame_stack"] == 4
+    assert (
+        entries["LunarLander-v3"]["n_timesteps"] == preset_for("per-ddqn", "LunarLander-v3").steps
+    )
+    assert entries["LunarLander-v3"]["dueling"]
     assert "from: files/sarsa.yml" in printed["own file"]
     for name in LEARNERS:
         entry = yaml.safe_load((tmp_path / "files" / f"{name}.yml").read_text())["CartPole-v1"]

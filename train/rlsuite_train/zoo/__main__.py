@@ -15,8 +15,13 @@ def register() -> None:
     """Tell the zoo of our agents."""
     from rl_zoo3 import ALGOS
     from rl_zoo3.callbacks import SaveVecNormalizeCallback
+    from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
+
+    from rlsuite_train.zoo.hyperparameters import STANDS_IN_FOR
 
     ALGOS.update({name: algorithm(name).maker for name in OURS})
+    for table in (HYPERPARAMS_SAMPLER, HYPERPARAMS_CONVERTER):
+        table.update({ours: table[theirs] for ours, theirs in STANDS_IN_FOR.items()})
     # It does nothing without a VecNormalize, and with one nothing fuses.
     SaveVecNormalizeCallback.fuses = True  # type: ignore[attr-defined]
 
