@@ -40,7 +40,7 @@ def start_at(env: Any, observation: Any) -> gym.Env:
     """
     mdp, time_limit = model_of(env)
     seen, wanted = mdp.observations.reshape(mdp.n_states, -1), np.ravel(observation)
-    states = np.flatnonzero((seen == wanted).all(axis=1)) if len(wanted) == seen.shape[1] else []
+    states = np.flatnonzero(len(wanted) == seen.shape[1] and (seen == wanted).all(axis=1))
     if not len(states):
         raise ValueError(f"No state of this env has the observation {observation!r}")
     weights = mdp.start[states]
@@ -48,13 +48,13 @@ def start_at(env: Any, observation: Any) -> gym.Env:
 
 
 def _starting_in(
-    states: Any, mdp: FiniteMDP, time_limit: int | None, weights: np.ndarray | None = None
+    states: np.ndarray, mdp: FiniteMDP, time_limit: int | None, weights: np.ndarray | None = None
 ) -> gym.Env:
     """A crash that sends the agent back to the start still sends it to the original one."""
     starts, restarts = np.flatnonzero(mdp.start), mdp.next_state == RESTART
     copies = np.where(restarts, len(starts), 1)  # a restart becomes an outcome for each start
     names = "probability", "next_state", "reward", "terminated", "success"
-    outcomes = {name: np.repeat(getattr(mdp, name), copies) for name in names}
+    outcomes: dict[str, Any] = {name: np.repeat(getattr(mdp, name), copies) for name in names}
     spread = np.repeat(restarts, copies)
     outcomes["next_state"][spread] = np.tile(starts, restarts.sum())
     outcomes["probability"][spread] *= np.tile(mdp.start[starts], restarts.sum())

@@ -156,7 +156,7 @@ def with_own_step():
     ("env", "callback", "reason"),
     [
         (lambda: gym.wrappers.ClipReward(small_track(), -0.5, 0), None, "ClipReward"),
-        (lambda: gym.make("Blackjack-v1"), None, "BlackjackEnv has no compiled model"),
+        (lambda: Script([(1, 0.0, True, False)]), None, "Script has no compiled model"),
         (lambda: gym.make("Taxi-v4", fickle_passenger=True), None, "fickle_passenger"),
         (lambda: VecMonitor(DummyVecEnv([small_track])), None, "VecMonitor"),
         (lambda: DummyVecEnv([small_track, lambda: small_track(crash="mild")]), None, "differ"),

@@ -42,7 +42,7 @@ class LinearAgent(ValueAgent):
             unbounded = {"low": -math.inf, "high": math.inf}
             self.features = dataclasses.replace(self._resolved_features(), **unbounded)
         if self.learning_rate is None:
-            self.learning_rate = self._usual_rate()  # type: ignore[assignment]
+            self.learning_rate = self._usual_rate()
         super()._setup_model()
 
     def _usual_rate(self) -> float | None:

@@ -175,7 +175,7 @@ class PredictionAgent(TabularOrLinear):
         return np.eye(self.n_actions)[likeliest] if deterministic else probabilities
 
     @property
-    def action_values(self) -> Any:  # type: ignore[override]
+    def action_values(self) -> Any:
         raise AttributeError(f"{type(self).__name__} learns no action values: use state_values()")
 
     # The learner.

@@ -59,7 +59,7 @@ class Errors(NamedTuple):
     observations: np.ndarray  # by state, as `Values.remember` takes them
     true_values: np.ndarray
     recorded: np.ndarray
-    count: np.ndarray
+    n_recorded: np.ndarray
 
     def record(self, values: Values, slot: int) -> None:
         if len(self.true_values) == 0:
@@ -68,8 +68,8 @@ class Errors(NamedTuple):
         for state in range(len(self.true_values)):
             values.remember(slot, self.observations[state], None)
             total += (value_of(values, slot, 0) - self.true_values[state]) ** 2
-        self.recorded[self.count[0]] = math.sqrt(total / len(self.true_values))
-        self.count[0] += 1
+        self.recorded[self.n_recorded[0]] = math.sqrt(total / len(self.true_values))
+        self.n_recorded[0] += 1
 
 
 @kernel_methods
