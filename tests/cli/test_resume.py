@@ -264,3 +264,20 @@ def test_a_released_run_that_was_stopped_is_finished(name, done, steps):
     with Path("run/progress.csv").open() as file:
         rows = [int(row["time/total_timesteps"]) for row in csv.DictReader(file)]
     assert rows[0] < done < steps <= rows[-1] < steps + 4  # DQN takes four steps at a time
+
+
+def test_a_run_by_episodes_resumes_to_the_same_model(monkeypatch):
+    line = "FrozenLake-v1 --algo sarsa --episodes 400 --seed 0"
+    rlsuite(f"train {line} --out whole")
+    stop(monkeypatch, f"{line} --out run", 1_500)
+    assert "from step" in rlsuite("train --resume run")
+    whole, resumed = (open_run(folder).model for folder in ("whole", "run"))
+    assert resumed.num_episodes == 400
+    assert resumed.q_table.tolist() == whole.q_table.tolist()
+    assert whole.q_table.any()
+
+
+def test_sb3s_own_agents_resume_to_their_episodes(monkeypatch):
+    stop(monkeypatch, "FrozenLake-v1 --algo a2c --episodes 12 --seed 0 --out run", 30)
+    rlsuite("train --resume run")
+    assert json.loads(Path("run/summary.json").read_text())["episodes"] == 12

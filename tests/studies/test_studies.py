@@ -104,6 +104,7 @@ def test_a_published_figure_agrees_only_if_our_interval_reaches_it():
     ours = Interval(5, 4, 6)
     assert agreement(ours, 5.9, 7, "Why.") == "Yes"
     assert agreement(ours, 6.1, 7, "Why.") == "No, ours is lower. Why."
+    assert agreement(Interval(5, -90, 100), 6, 7, "Why.") == "Too few runs to say"
     assert agreement(ours, 3, 3, "Why.") == "No, ours is higher. Why."
 
 

@@ -154,6 +154,28 @@ def test_a_plain_agent_is_sampled_where_there_is_no_table():
     assert found.finals["return"][0] == 30
 
 
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_a_plain_agent_sees_tuples_and_dicts_as_its_env_gives_them(as_dict):
+    class Sticker:
+        def __init__(self, env, gamma, seed):
+            pass
+
+        def learn(self, steps):
+            pass
+
+        def predict(self, seen):
+            assert type(seen) is (dict if as_dict else tuple)
+            return int(seen["cell"] >= 0 if as_dict else seen[0] < 20)
+
+    def named_cells():
+        env = run_cell()["Corridor"]()
+        space = gym.spaces.Dict({"cell": env.observation_space})
+        return gym.wrappers.TransformObservation(env, lambda cell: {"cell": cell}, space)
+
+    found = compare(named_cells if as_dict else "Blackjack-v1", Sticker, seeds=1)
+    assert found.finals["return"][0] == pytest.approx(BEST if as_dict else -0.350111, abs=1e-6)
+
+
 def test_an_sb3_subclass_takes_the_preset_of_its_base_unless_it_has_a_constructor():
     class Same(A2C):
         pass

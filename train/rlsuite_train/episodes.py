@@ -14,7 +14,7 @@ SOLVED_WINDOW = 100
 BINS = np.dtype(
     [("episode", "<i8"), ("step", "<i8"), ("return", "<f8"), ("length", "<f8"), ("success", "<f8")]
 )
-_SET_PROGRESS = "_update_current_progress_remaining"
+SET_PROGRESS = "_update_current_progress_remaining"
 
 
 def solved_score(env: gym.Env) -> float | None:
@@ -98,7 +98,7 @@ class EpisodeBudget(PacedCallback):
         self.recorder, self.episodes = recorder, episodes
 
     def _on_training_start(self) -> None:
-        vars(self.model)[_SET_PROGRESS] = lambda *_: None
+        vars(self.model)[SET_PROGRESS] = lambda *_: None
         self._on_step()
 
     def _on_step(self) -> bool:
@@ -106,4 +106,4 @@ class EpisodeBudget(PacedCallback):
         return self.recorder.episodes < self.episodes
 
     def _on_training_end(self) -> None:
-        del vars(self.model)[_SET_PROGRESS]
+        del vars(self.model)[SET_PROGRESS]

@@ -11,11 +11,13 @@ from stable_baselines3.common.save_util import load_from_zip_file
 
 from rlsuite_agents.deep.sb3_file import read_data
 from rlsuite_agents.files import archive
+from rlsuite_train.episodes import SET_PROGRESS
 
 
 def save_model(model: Any, path: Path) -> None:
     """SB3's own format, so that its `load` opens it too."""
-    model.save(contents := io.BytesIO())  # torch would report a full disk as a RuntimeError
+    # torch would report a full disk as a RuntimeError
+    model.save(contents := io.BytesIO(), exclude=[SET_PROGRESS])
     with archive.atomic_file(path) as file:
         file.write(contents.getbuffer())
 

@@ -32,10 +32,9 @@ def difference_cells(first: np.ndarray, second: np.ndarray, pairs: int = 1) -> t
 
 def agreement(ours: Interval, low: float, high: float, why_not: str) -> str:
     """Whether our interval meets the range in which the published figure may lie."""
-    if math.isnan(ours.high - ours.low):
-        return "Too few runs to say"
-    if ours.low <= high and low <= ours.high:
-        return "Yes"
+    reach = (ours.high - ours.low) / 2
+    if math.isnan(reach) or (ours.low <= high and low <= ours.high):
+        return "Yes" if reach <= max(abs(low), abs(high)) else "Too few runs to say"
     return f"No, ours is {'higher' if ours.low > high else 'lower'}. {why_not}"
 
 

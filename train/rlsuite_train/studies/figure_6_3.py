@@ -74,6 +74,7 @@ def analyse(results: Results) -> list[Section]:
         for half in PUBLISHED.values()
         for ys in half.values()
         for x, y in zip(READ_AT, ys, strict=True)
+        if y > FLOOR
     ]
     crosses = {"color": INK, "marker": "x", "linestyle": "", "markevery": 1, "alpha": 0.7}
     book = plot.Line("Read off the book's plot", *np.transpose(read))._replace(style=crosses)

@@ -65,7 +65,7 @@ def _scoring_text(comparison: Findings) -> str:
     )
     if "cut_off" in comparison.finals:
         text += f" Some episodes had not ended after {STEP_CAP:,} steps, and were cut off there."
-    return f"{text} {scorer.why_sampled}"
+    return f"{text} {scorer.why_sampled.rstrip('.')}."
 
 
 def _is_grid(value: Any) -> bool:
@@ -125,4 +125,6 @@ def _defaults(run: Experiment, model: Any) -> dict[str, Any]:
     pairs += [(name, getattr(model, name, None)) for name in run.algorithm.setting_names()]
     plain = {name: value for name, value in pairs if isinstance(value, int | float | str)}
     left_out = {*_PLUMBING, *run.settings}
+    if run.settings.get("epsilon") is not None:
+        left_out |= {name for name in plain if name.startswith("exploration_")}
     return {name: plain[name] for name in sorted(plain) if name not in left_out and name[0] != "_"}

@@ -57,7 +57,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(names: Sequence[str], word: str = "and") -> str:
-    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    mark = "; " if any("," in name for name in names) else ", "
+    return f" {word} ".join(filter(None, [mark.join(names[:-1]), names[-1]]))
 
 
 def _decimals(value: float, digits: int) -> int:
