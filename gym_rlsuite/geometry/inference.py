@@ -153,9 +153,9 @@ def _with_marks(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
     is_start = holds(np.flatnonzero(mdp.start))
     ends = holds(mdp.next_state[mdp.terminated]) & ~holds(mdp.next_state[~mdp.terminated])
     ends &= ~is_start
-    wins, losses = (
-        holds(mdp.next_state[mdp.terminated & (mdp.success == won)]) for won in (True, False)
-    )
+    left = np.repeat(np.arange(mdp.n_states), np.diff(mdp.offsets[:: mdp.n_actions]))
+    arrives = mdp.terminated & (mdp.next_state != left)
+    wins, losses = (holds(mdp.next_state[arrives & (mdp.success == won)]) for won in (True, False))
     symbols[ends] = "T"
     if (ends & wins).any():
         symbols[ends & ~losses], symbols[ends & ~wins] = "G", "H"

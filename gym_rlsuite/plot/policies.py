@@ -103,7 +103,11 @@ def sign_keys(geometry: Geometry, actions: Iterable[int]) -> dict[str, Artist]:
     """Legend entries that say what those actions' signs stand for."""
     signs, names = initials(geometry), geometry.action_names
     label = f"{geometry.action_label.lower()} " * geometry.has_numeric_actions
-    return {f"{signs[action]}  {label}{names[action]}": _blank() for action in actions}
+    return {
+        f"{signs[action]}  {label}{names[action]}": _blank()
+        for action in actions
+        if geometry.has_arrows or signs[action] != names[action]
+    }
 
 
 def _blank() -> Artist:

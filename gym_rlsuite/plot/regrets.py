@@ -81,12 +81,12 @@ def regret(
         if placement.panel[states].size and len(set(placement.panel[states])) > 6 and panel is None:
             title += " (the 6 costliest panels)"
     canvas = Canvas(placement, ax, title, panel, panels)
-    _draw_cells(canvas, blame, states)
+    _draw_cells(canvas, blame, states, np.isinf(found.blame).any())
     _mark(canvas, found, states[:count])
     return canvas.first
 
 
-def _draw_cells(canvas: Canvas, blame: np.ndarray, states: np.ndarray) -> None:
+def _draw_cells(canvas: Canvas, blame: np.ndarray, states: np.ndarray, is_endless: bool) -> None:
     if not len(states):
         return
     placement = canvas.placement
@@ -97,7 +97,10 @@ def _draw_cells(canvas: Canvas, blame: np.ndarray, states: np.ndarray) -> None:
     scale = ScalarMappable(PowerNorm(0.5, 0, totals.max()), _HEAT)
     for ax, here in canvas.panels(states):
         canvas.paint(ax, here, totals[here], scale)
-    canvas.colour_bar(scale, "Regret from this cell")
+    bar = canvas.colour_bar(scale, "Regret from this cell")
+    if is_endless:
+        ticks = [tick for tick in bar.get_ticks() if tick <= blame.max() / 2]
+        bar.set_ticks([*ticks, totals.max()], labels=[*(f"{tick:g}" for tick in ticks), "∞"])
 
 
 def _mark(canvas: Canvas, found: exact.Diagnosis, worst: np.ndarray) -> None:

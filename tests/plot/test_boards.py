@@ -162,6 +162,11 @@ def test_a_detour_is_blamed_on_its_two_wrong_turns():
     assert arrows(ax) == {(0, 1): {"up", "right"}, (0, 2): {"up", "right"}}
 
 
+def test_an_endless_loop_is_not_given_a_finite_blame():
+    bar = plot.regret("CliffWalking-v1", np.full(48, UP)).figure.axes[-1]
+    assert bar.get_yticklabels()[-1].get_text() == "∞"
+
+
 def test_a_route_passes_through_its_cells_or_says_that_it_never_arrives():
     ax = plot.route(CLIFF, along_the_top())
     path = ax.lines[0].get_xydata().tolist()
@@ -227,8 +232,8 @@ def test_bad_input_names_its_cause(draw, message):
 @pytest.mark.parametrize("env_id", [i for i in ENV_IDS if "Racetrack" not in i or "L-mild" in i])
 def test_every_env_of_ours_with_finite_actions_has_its_policy_drawn(env_id):
     env = gym.make(env_id)
-    if env_id in ("Banana-v0", "Maze-continuous-v0"):
-        assert plot.has_board(env) == (env_id != "Banana-v0")
+    if env_id in ("Banana-v0", "Maze-random-v0", "Maze-continuous-v0"):
+        assert plot.has_board(env) == (env_id == "Maze-continuous-v0")
         return
     n_rows = place(env, exact.model_of(env).mdp if exact.has_model(env) else None).n_rows
     ax = plot.policy(env, np.random.default_rng(0).normal(size=(n_rows, env.action_space.n)))

@@ -11,6 +11,7 @@ from typing import Any
 from gymnasium.error import DependencyNotInstalled
 
 from gym_rlsuite import plot
+from gym_rlsuite.env import FiniteEnv, KernelEnv
 from gym_rlsuite.plot.style import offscreen
 from gym_rlsuite.rendering.stage import Stage, has_picture
 from gym_rlsuite.rollout import Moment, greedy
@@ -110,6 +111,9 @@ def _draw_playback(training: Training) -> None:
 
 def draw_value_map(env: Any, model: Any, path: Path) -> None:
     """Nothing is drawn for states that have no cells, or a model that has no values for them."""
+    trained_on = getattr(getattr(model, "env", None), "envs", [env])[0].unwrapped
+    if isinstance(trained_on, KernelEnv) and not isinstance(trained_on, FiniteEnv):
+        env = trained_on  # whose map may have changed since it was made
     with contextlib.suppress(ValueError), offscreen():
         plot.overview(env, model).savefig(path, pil_kwargs={"compress_level": 3})
 
