@@ -5,7 +5,7 @@ import functools
 import itertools
 import linecache
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
 
@@ -90,7 +90,7 @@ def _is_only_reported(code: CodeType, file: str, offset: int) -> bool:
     return False
 
 
-def _are_plain(expressions: list[ast.AST]) -> bool:
+def _are_plain(expressions: Sequence[ast.AST]) -> bool:
     """Whether the last one's value is only put into tuples, dicts and text."""
     plain = ast.Tuple | ast.Dict | ast.JoinedStr | ast.FormattedValue
     return all(

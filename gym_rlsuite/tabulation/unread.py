@@ -84,6 +84,7 @@ class Origin:
 
 class Unread:
     __slots__ = ("origin",)
+    origin: Origin
 
     def __init__(self, origin: Origin) -> None:
         object.__setattr__(self, "origin", origin)
