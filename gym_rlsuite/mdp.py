@@ -50,6 +50,7 @@ class FiniteMDP:
     state_names: Names = None  # by number, if they were given names
     action_names: Names = None
     first_action: int = 0  # what the env calls the action that is 0 here
+    horizon: int | None = None  # if it holds only the states that are reached in so many steps
     hidden: str = ""  # what states with one observation differ in, for messages
 
     def __post_init__(self) -> None:

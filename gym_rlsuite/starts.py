@@ -39,7 +39,7 @@ def start_at(env: Any, observation: Any) -> gym.Env:
     Of several states that look alike, each is as likely as when the env itself starts there.
     """
     mdp, time_limit = model_of(env)
-    seen, wanted = mdp.observations.reshape(mdp.n_states, -1), np.ravel(observation)
+    seen, wanted = mdp.numbers.reshape(mdp.n_states, -1), np.ravel(observation)
     states = np.flatnonzero(len(wanted) == seen.shape[1] and (seen == wanted).all(axis=1))
     if not len(states):
         raise ValueError(f"No state of this env has the observation {observation!r}")

@@ -26,10 +26,16 @@ def model_of(env: Any, time_limit: bool | int = True) -> Task:
     `time_limit` is True for the env's own, False for none, or a number of steps. An env that is
     not known is tabulated, if that is quick. Otherwise a `ValueError` gives the cause.
     """
-    if isinstance(time_limit, bool | np.bool_):
-        return _task_of(env, bool(time_limit))
-    steps = checks.integer("time_limit", time_limit, 1)
-    return Task(_task_of(env, False, steps).mdp, steps)
+    is_flag = isinstance(time_limit, bool | np.bool_)
+    steps = None if is_flag else checks.integer("time_limit", time_limit, 1)
+    mdp, limit, terminal_step = _task_of(env, is_flag and bool(time_limit))
+    limit = limit if steps is None else int(min(steps, terminal_step))
+    if mdp.horizon is not None and (limit or math.inf) > mdp.horizon:
+        raise ValueError(
+            f"This env has no end of states, so its table ends at its time limit of {mdp.horizon} "
+            "steps. Only returns within that limit are exact"
+        )
+    return Task(mdp, limit)
 
 
 def has_model(env: Any) -> bool:
@@ -54,16 +60,17 @@ def as_env(env: Any) -> gym.Env:
     raise ValueError(f"The first argument must be an env or its id, not a {type(env).__name__}")
 
 
-def _task_of(env: Any, timed: bool, steps: int = 0) -> Task:
+def _task_of(env: Any, timed: bool) -> tuple[FiniteMDP, int | None, float]:
+    """The model, the time limit if `timed`, and the step that terminates every episode."""
     if isinstance(env, FiniteMDP):
-        return Task(env, None)
+        return env, env.horizon if timed else None, math.inf
     if isinstance(env, str):
         env = gym.make(env)
     if hasattr(env, "predict"):
         raise ValueError(f"{type(env).__name__} is a model, but the env must come first")
     found = inspect_env(env)
     if found.unknown and found.unknown_envs:
-        return _tabulated(found.unknown_envs, timed, steps)
+        return _tabulated(found.unknown_envs, timed)
     if found.unknown:
         raise ValueError(
             f"No exact model: {found.unknown}. Exact answers need a finite env, a DummyVecEnv of "
@@ -76,24 +83,23 @@ def _task_of(env: Any, timed: bool, steps: int = 0) -> Task:
     if found.own_info and not all(map(_has_its_models_masks, found.sub_envs)):
         raise ValueError("No exact model: the env's own info() gives other masks than its mdp's")
     if not timed:
-        return Task(first.twin.mdp, None)
+        return first.twin.mdp, None, first.terminal_step
     if any(each.shrinking for each in found.sub_envs):
         raise ValueError(
             "No exact model: a ShrinkingTimeLimit keeps changing. Pass the env without"
         )
     if any(each.time_limit != first.time_limit for each in found.sub_envs):
         raise ValueError("No exact model: the sub-environments' time limits differ")
-    return Task(
-        first.twin.mdp, None if first.time_limit == math.inf else math.ceil(first.time_limit)
-    )
+    limit = None if first.time_limit == math.inf else math.ceil(first.time_limit)
+    return first.twin.mdp, limit, first.terminal_step
 
 
-def _tabulated(envs: list[gym.Env], timed: bool, steps: int) -> Task:
-    (mdp, limit), *others = [task_of(env, steps) for env in envs]
-    for other, its_limit in others:
+def _tabulated(envs: list[gym.Env], timed: bool) -> tuple[FiniteMDP, int | None, float]:
+    (mdp, limit, terminal_step), *others = map(task_of, envs)
+    for other, its_limit, _ in others:
         if not are_equal(mdp.dynamics, other.dynamics) or (timed and its_limit != limit):
             raise ValueError("No exact model: the sub-environments differ")
-    return Task(mdp, limit if timed else None)
+    return mdp, limit if timed else None, terminal_step
 
 
 def _has_its_models_masks(sub_env: SubEnv) -> bool:

@@ -14,8 +14,10 @@ from tqdm import tqdm
 from gym_rlsuite import checks
 from gym_rlsuite.env import FiniteEnv, KernelEnv
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.tabulation.calls import Caller, Failure, OverBudget, Player
+from gym_rlsuite.tabulation.branches import Failure
+from gym_rlsuite.tabulation.calls import Caller, OverBudget, Player
 from gym_rlsuite.tabulation.check import check
+from gym_rlsuite.tabulation.constants import IsolatedThawer
 from gym_rlsuite.tabulation.env import TabulatedEnv
 from gym_rlsuite.tabulation.graph import Graph, Search, refuse_history
 from gym_rlsuite.tabulation.patches import Sandbox, global_states
@@ -28,7 +30,7 @@ from gym_rlsuite.twins import inspect_env
 from gym_rlsuite.wrappers import TerminatingTimeLimit
 
 MAX_STATES = 1_000_000
-UNASKED_CALLS = 80_000
+UNASKED_CALLS = 60_000
 """The budget where nobody has called `tabulate`: about two seconds."""
 
 
@@ -57,16 +59,16 @@ def tabulate(env: gym.Env | str, max_states: int = MAX_STATES) -> gym.Env:
     return (TerminatingTimeLimit if terminates else gym.wrappers.TimeLimit)(tabulated, limit)
 
 
-def task_of(env: gym.Env, steps: int) -> tuple[FiniteMDP, int | None]:
-    """The table and time limit of `env`, if a small budget of calls finds them.
+def task_of(env: gym.Env) -> tuple[FiniteMDP, int | None, float]:
+    """The table of `env`, if a small budget of calls finds it, and its time limit.
 
-    :param steps: the length of the episodes to serve, if they may outlast the limit.
+    Last comes the step at which every episode is terminated, if there is one.
     """
     found, workspace = _explored(env, MAX_STATES, UNASKED_CALLS)
-    assert found.table is not None
-    if found.findings.stops_at_limit and steps > (workspace.time_limit or 0):
-        raise ValueError("This env's state counts the steps, so its table ends at its time limit")
-    return found.table.mdp, _time_limit(found.table, workspace)
+    table = found.table
+    assert table is not None
+    terminal_step = table.time_limit if table.time_limit and table.limit_terminates else math.inf
+    return table.mdp, _time_limit(table, workspace), terminal_step
 
 
 def _time_limit(table: Table, workspace: Workspace) -> int | None:
@@ -111,7 +113,7 @@ def _explored(env: gym.Env, max_states: int, budget: float) -> tuple[_Found, Wor
 
 
 def _explore(workspace: Workspace, space: spaces.Space, max_states: int, budget: float) -> _Found:
-    findings = Findings(workspace.survey.identified)
+    findings = Findings(workspace.survey)
     findings.changing += workspace.unset()
     sandbox = Sandbox(findings.chooser)
     caller, search = Caller(workspace, sandbox, findings, budget), None
@@ -128,11 +130,12 @@ def _explore(workspace: Workspace, space: spaces.Space, max_states: int, budget:
                 caller.on_changed(workspace.changed_unseen())
                 break
             except OverBudget:
-                cause = (
-                    f"{budget:,.0f} calls of step() did not reach all its states. "
-                    f"{search.largest_part() if search else ''}. "
-                    "gym_rlsuite.tabulate(env) goes further"
+                sentences = (
+                    f"{budget:,.0f} calls did not reach all its states and outcomes",
+                    search and search.largest_part(),
+                    "gym_rlsuite.tabulate(env) goes further",
                 )
+                cause = ". ".join(filter(None, sentences))
                 return _remembered(
                     workspace, sandbox, _Found(None, findings, None, None, None, cause)
                 )
@@ -149,7 +152,7 @@ def _explore(workspace: Workspace, space: spaces.Space, max_states: int, budget:
     table = table_from(search, space, caller.player.first_action)
     with (trial := Sandbox(None)).entered():
         findings.call.begin()
-        workspace.fill(trial.generators, findings.call)
+        workspace.fill(IsolatedThawer(workspace.kept, trial.generators, findings.call))
         try:
             check(graph, Player(workspace, findings), workspace.time_limit)
         except Exception as error:

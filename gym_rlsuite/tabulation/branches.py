@@ -4,8 +4,9 @@ import itertools
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
+from types import CodeType
 from typing import Generic, NoReturn, TypeVar
 
 from gym_rlsuite.tabulation.source import at_line, calling_lines
@@ -17,6 +18,7 @@ MOST_BRANCHES = 1_000_000
 TOO_MANY = f"one call's random draws have over {MOST_BRANCHES:,} outcomes"
 _MOST_DRAWS = 100_000
 _FEW_DRAWS = 8
+_COUNTED_ROUNDS = 32
 
 Options = int | tuple[float, ...]
 """Of one draw: how many equally likely outcomes it has, or their probabilities."""
@@ -25,11 +27,15 @@ Script = tuple[int, ...]
 Result = TypeVar("Result", bound=Hashable)
 
 
+class Failure(Exception):
+    """The env has raised an error of its own."""
+
+
 class Chooser:
     """Settles an env's draws by a script, and notes what each could have been."""
 
-    def __init__(self, call: Call) -> None:
-        self.call, self._random = call, random.Random(0)
+    def __init__(self, call: Call, cached: Container[CodeType] = ()) -> None:
+        self.call, self._cached, self._random = call, cached, random.Random(0)
         self.line = ""
         self.begin(())
 
@@ -38,7 +44,12 @@ class Chooser:
         self.choices: list[int] = []
         self.options: list[Options] = []
 
+    def on_draw(self) -> None:
+        if self._cached and any(frame.f_code in self._cached for frame, _ in calling_lines()):
+            self.call.refuse("it draws in a cached function, so later episodes repeat the first")
+
     def pick(self, options: Options) -> int:
+        self.on_draw()
         count = options if isinstance(options, int) else len(options)
         if count == 1:
             return 0
@@ -170,11 +181,13 @@ class Branches(Generic[Result]):
     def _are_idle(
         self, at: int, rounds: list[Branch[Result]], ends: list[Branch[Result]], share: float
     ) -> bool:
-        """Whether the ends are the same after each round, and after a very long run of them."""
+        """Whether the ends are the same after each round, and after any number of them."""
         if not ends or share >= 1:
             return False
-        many = math.ceil(math.log(TAIL) / math.log(max(share, TAIL)))
-        trials = [(list(itertools.islice(itertools.cycle(rounds), many)), ends[0])]
+        many = math.ceil(math.log(100 * TAIL) / math.log(max(share, TAIL)))
+        run = list(itertools.islice(itertools.cycle(rounds), many))
+        counts = [*range(2, min(many, _COUNTED_ROUNDS)), many]
+        trials = [(run[:count], ends[count % len(ends)]) for count in counts]
         if len(rounds) * len(ends) <= 100:
             trials += [([each], end) for each in rounds for end in ends]
         else:
@@ -189,7 +202,10 @@ class Branches(Generic[Result]):
         return True
 
     def _gives(self, script: Sequence[int], options: list[Options], result: Result) -> bool:
-        return self._run(script) == result and self.chooser.options == options
+        try:
+            return self._run(script) == result and self.chooser.options == options
+        except Failure:  # of a script that we made up
+            return False
 
     def _refuse(self) -> NoReturn:
         raise Interruption(TOO_MANY + self.chooser.line)

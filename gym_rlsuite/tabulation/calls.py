@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import traceback
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, NoReturn, cast
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 import numpy as np
 
 from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.tabulation.branches import Failure
 from gym_rlsuite.tabulation.constants import Constants
 from gym_rlsuite.tabulation.patches import Sandbox
 from gym_rlsuite.tabulation.snapshots import MISSING, Node
@@ -47,10 +49,6 @@ class Ending(NamedTuple):
     terminates: bool
 
 
-class Failure(Exception):
-    """The env has raised an error of its own."""
-
-
 class OverBudget(Interruption):
     pass
 
@@ -73,11 +71,10 @@ class Player:
     def play(self, action: int | None) -> Seen:
         """`reset`, or `step` with an action that counts from 0."""
         if action is None:
-            observation, info = self.env.reset()
+            observation, info = self._checked("reset", self.env.reset(), 2)
             return Seen(self._view(observation, info, False))
-        observation, reward, terminated, truncated, info = self.env.step(
-            self.findings.action_type(action + self.first_action)
-        )
+        given = self.env.step(self.findings.action_type(action + self.first_action))
+        observation, reward, terminated, truncated, info = self._checked("step", given, 5)
         if type(reward) is np.ndarray:
             if reward.size != 1:
                 self.findings.call.refuse("its reward is a vector. Wrap it to make that a number")
@@ -92,6 +89,18 @@ class Player:
             truncated,
             success if success is None else bool(success),
         )
+
+    def _checked(self, method: str, given: Any, count: int) -> Any:
+        if (
+            type(given) not in (tuple, list)
+            or len(given) != count
+            or not isinstance(given[-1], dict)
+        ):
+            self.findings.call.refuse(
+                f"in Gymnasium {method}() returns {count} values, of which the last is a dict, "
+                f"but this one returns {given!r:.80}"
+            )
+        return given
 
     def _view(self, observation: Any, info: dict[str, Any], ended: bool) -> View:
         try:
@@ -284,7 +293,7 @@ class Caller:
                 raise Interruption
             findings.action_type = int
         self._notice_changes()
-        if "Draw" in str(error):
+        if re.search(r"\bDraw\b", str(error)):
             call.interrupt(f"a continuous random number is used as a value{line}")
         raise Failure(f"{type(error).__name__}: {error}{line}") from error
 

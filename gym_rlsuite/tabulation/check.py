@@ -2,17 +2,26 @@
 
 import itertools
 import random
+from collections import Counter, defaultdict
+
+from scipy import special
 
 from gym_rlsuite.tabulation.calls import Player, Seen
 from gym_rlsuite.tabulation.graph import GOES_ON, TERMINATED, Graph
 from gym_rlsuite.tabulation.unread import Interruption
 
+_UNBELIEVABLE = 1e-10
+_ADVICE = (
+    "So it turns on something that cannot be followed, such as state in C, the clock, another "
+    "library's random numbers or the order of a set. Keep state in plain attributes, and draw "
+    "from self.np_random"
+)
 _STEPS = 3000
 _LONGEST_EPISODE = 1000
 
 
 def check(graph: Graph, player: Player, time_limit: int | None) -> None:
-    """Every step that a random policy makes must be one that the graph holds."""
+    """Every step that a random policy makes must be in the graph, and come about as often."""
     generator, views = random.Random(0), list(graph.views)
     own_limit = graph.ending and graph.ending.steps
     longest = min(filter(None, (time_limit, own_limit, _LONGEST_EPISODE)))
@@ -28,6 +37,7 @@ def check(graph: Graph, player: Player, time_limit: int | None) -> None:
         listed = view, graph.reward[outcome], kind == TERMINATED, kind != GOES_ON
         return (seen.view, seen.reward, seen.terminated, seen.ended) == listed
 
+    counts: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
     left = _STEPS
     for episode in itertools.count(1):
         seen = player.play(None)
@@ -41,16 +51,25 @@ def check(graph: Graph, player: Player, time_limit: int | None) -> None:
             )
             seen, steps = player.play(action), steps + 1
             outcomes = [each for node in nodes for each in graph.outcomes(node, action)]
-            nodes = {
-                graph.target[each] for each in outcomes if holds(each, seen, steps == own_limit)
-            }
+            outcomes = [each for each in outcomes if holds(each, seen, steps == own_limit)]
+            if len(nodes) == 1 and outcomes and steps != own_limit:
+                counts[min(nodes), action].update([-1, *outcomes])
+            nodes = {graph.target[each] for each in outcomes}
         if not nodes:
             observation = player.coder.observation(seen.view[0])
             raise Interruption(
                 f"in episode {episode} of a trial, step {steps} gave the observation {observation} "
-                f"and the reward {seen.reward}, which exploring had not found there. So it keeps "
-                "state, or draws random numbers, where they cannot be followed: in C, a file, the "
-                "clock or another library. Keep state in attributes, and draw from self.np_random"
+                f"and the reward {seen.reward}, which exploring had not found there. {_ADVICE}"
             )
         if (left := left - steps) <= 0:
-            return
+            break
+    for (node, action), count in counts.items():
+        for outcome in graph.outcomes(node, action):
+            # Of outcomes that look alike all are counted, so only too few can be told.
+            probability, seen_times = min(graph.probability[outcome], 1.0), count[outcome]
+            if special.bdtr(seen_times, count[-1], probability) < _UNBELIEVABLE:
+                observation = player.coder.observation(views[graph.view[node]][0])
+                raise Interruption(
+                    f"in a trial, an outcome of probability {probability:.3g} at the observation "
+                    f"{observation} came {seen_times} times in {count[-1]}. {_ADVICE}"
+                )

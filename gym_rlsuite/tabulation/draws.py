@@ -26,6 +26,7 @@ class Variable(Origin):
     def __init__(self, chooser: Chooser, cdf: Callable[[float], float], span: tuple[int, int]):
         self.call, self.cause, self.chooser = chooser.call, _CONTINUOUS, chooser
         self.cdf, self.span, self.low, self.high = cdf, span, 0.0, 1.0
+        chooser.on_draw()
         self._drawn_at = next(calling_lines(), None)
 
     def on_read(self, line: str, is_test: bool = False) -> NoReturn:
@@ -105,9 +106,10 @@ class Draw(Linear):
             return np.sum(self.compare(operator.gt, arguments[0]))
         if function in (np.round, np.around) and len(arguments) == 1 and not options:
             return np.float64(round(self))
-        return super().__array_function__()
+        return super().__array_function__(function)
 
     __trunc__ = __int__
+    __class__ = float  # type: ignore[assignment]
 
 
 def _uniform(chooser: Chooser, low: Any = 0.0, high: Any = 1.0) -> Any:
@@ -202,11 +204,11 @@ class NumpyDraws(np.random.Generator):
             return int(low) + _below(chooser, int(high) - int(low) + endpoint)
 
         drawn = self._many(draw, size, *((0, low) if high is None else (low, high)))
-        return drawn if is_unread(drawn) else dtype(drawn) if dtype is int else _as(drawn, dtype)
+        is_python = is_unread(drawn) or (dtype is int and type(drawn) is int)
+        return drawn if is_python else np.asarray(drawn, dtype)[()]
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
-        is_one = size is None and np.ndim(low) == np.ndim(high) == 0
-        return self.integers(low, high, size, dtype if is_one else np.dtype(dtype))
+        return self.integers(low, high, size, dtype)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         return self._counts("binom", size, n, p)
@@ -229,8 +231,16 @@ class NumpyDraws(np.random.Generator):
         return np.array([*counts, n - sum(counts)])
 
     def choice(  # type: ignore[override]
-        self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
     ) -> Any:
+        if not (shuffle or replace):
+            self.chooser.call.refuse("the order of choice(shuffle=False) cannot be listed")
         items = np.asarray(a)
         count = items.shape[axis] if items.ndim else operator.index(a)
         weights = None if p is None else np.asarray(p, float).tolist()
@@ -261,6 +271,9 @@ class NumpyDraws(np.random.Generator):
         else:
             PythonDraws(self.chooser).shuffle(x)
 
+    def permuted(self, x: Any) -> Any:  # type: ignore[override]
+        return self.permutation(np.ravel(x)).reshape(np.shape(x))
+
     def rand(self, *shape: int) -> Any:
         return self.random(shape or None)
 
@@ -278,10 +291,6 @@ class NumpyDraws(np.random.Generator):
 
     random_sample = ranf = sample = random
     bit_generator = get_state = property(__reduce__)
-
-
-def _as(values: Any, dtype: Any) -> Any:
-    return np.asarray(values, dtype)[()]
 
 
 def _unlisted(name: str) -> Callable[..., Unread]:
@@ -328,7 +337,7 @@ class PythonDraws(random.Random):
     betavariate = gammavariate = vonmisesvariate = _unlisted("a continuous distribution's method")  # type: ignore[assignment]
 
 
-RESEEDED = "it gives its generator a fixed seed in every episode, so that its draws are not random"
+RESEEDED = "it gives a generator a fixed seed as it runs, and then draws from it in later steps"
 
 
 def _refuse_seed(chooser: Chooser, seed: Any) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from gym_rlsuite.tabulation.branches import Branches, Script
-from gym_rlsuite.tabulation.calls import Caller, Ending, Failure, Seen, Snapshot
+from gym_rlsuite.tabulation.branches import Branches, Failure, Script
+from gym_rlsuite.tabulation.calls import Caller, Ending, Seen, Snapshot
 from gym_rlsuite.tabulation.unread import Interruption
 from gym_rlsuite.tabulation.views import View
 
 _MOST_EPISODES = 3  # after which a reset must have stopped giving new states
-_LONGEST_ROAD = 3000
+_SPARE_STATES = 1000
 GOES_ON, TERMINATED, TRUNCATED = range(3)
 
 
@@ -69,6 +69,7 @@ class Search:
         self._episodes = array("b")  # by node: how many came before it was found
         self._scripts: dict[Script, Script] = {}
         self._was_reset: set[Snapshot] = set()
+        self._n_in_time = 0
 
     def run(self) -> Graph:
         graph, limit = self.graph, self.caller.workspace.time_limit
@@ -81,7 +82,7 @@ class Search:
             graph.starts.append((node, branch.probability, branch.script))
         node, findings = 0, self.caller.findings
         while node < len(graph.view):
-            is_late = graph.is_layered and limit is not None and graph.depth[node] >= limit
+            is_late = limit is not None and graph.depth[node] >= limit
             if is_late and findings.stops_at_limit:
                 graph.offsets.extend([len(graph.target)] * graph.n_actions)
             elif is_late:
@@ -94,9 +95,10 @@ class Search:
         return graph
 
     def _expand_past_limit(self, node: int) -> None:
-        """No state has come twice yet. Either the env only goes forward, or it counts the steps."""
+        """The table is for any time limit, unless there seems to be no end of states past it."""
+        self._n_in_time = self._n_in_time or node
         try:
-            if node < _LONGEST_ROAD:
+            if node < 3 * self._n_in_time + _SPARE_STATES:
                 return self._expand(node)
         except Interruption as interruption:
             if not interruption.args:

@@ -1,10 +1,8 @@
-"""Putting stand-ins in the place of the global generators, and keeping the env's output in."""
+"""Putting stand-ins in the place of the global generators, and of output."""
 
 import builtins
 import contextlib
-import io
 import logging
-import os
 import random
 import sys
 import threading
@@ -16,9 +14,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import seeding
 
+from gym_rlsuite.tabulation import output
 from gym_rlsuite.tabulation.branches import Chooser
 from gym_rlsuite.tabulation.draws import RESEEDED, NumpyDraws, PythonDraws
-from gym_rlsuite.tabulation.source import calling_lines, is_envs_own
+from gym_rlsuite.tabulation.source import calling_lines
 from gym_rlsuite.tabulation.unread import is_unread
 
 LOCK = threading.RLock()
@@ -36,7 +35,8 @@ class Sandbox:
             else dict.fromkeys(("numpy", "legacy"), NumpyDraws(chooser))
             | {"python": PythonDraws(chooser)}
         )
-        self.reads_files = False
+        self.files: dict[str, bool] = {}
+        """Those that the env has opened, and whether it wrote to them."""
         self.seeded: dict[str, Any] = {}
         """The global generators that the call in progress has given a fixed seed."""
         self._uses: set[tuple[str, bool]] = set()
@@ -50,10 +50,21 @@ class Sandbox:
             for patch in PATCHES.values():
                 stack.callback(setattr, patch.owner, patch.name, getattr(patch.owner, patch.name))
                 setattr(patch.owner, patch.name, patch)
+            if "write" not in getattr(stdout := sys.stdout, "__dict__", ["write"]):
+                stack.callback(vars(stdout).pop, "write", None)
+                vars(stdout)["write"] = Patch(stdout, "write", output.swallowed)
             _thread.sandbox = self
             logging.disable()
             stack.enter_context(warnings.catch_warnings(action="ignore"))
             yield
+
+    def note_file(self, path: str, is_written: bool) -> None:
+        if self.files.setdefault(path, is_written) != is_written and self.chooser is not None:
+            self.chooser.call.refuse(f"it keeps state in a file: it reads and writes {path}")
+
+    @property
+    def reads_files(self) -> bool:
+        return False in self.files.values()
 
     def draw_globally(self, kind: str, name: str, *arguments: Any, **options: Any) -> Any:
         """An env may seed a global generator to build a layout, if it never draws unseeded."""
@@ -137,18 +148,6 @@ def _entropy(sandbox: Sandbox, real: Any, count: int) -> Any:
     return real(count)
 
 
-def _open(
-    sandbox: Sandbox, real: Any, file: Any, mode: str = "r", *more: Any, **options: Any
-) -> Any:
-    caller = sys._getframe(2).f_globals.get("__name__", "")
-    if is_envs_own(caller) or caller.startswith(("pathlib", "pandas.io", "numpy.lib")):
-        is_written = bool(set(mode) & set("wxa+"))
-        sandbox.reads_files |= not is_written
-        if is_written and not isinstance(file, int):
-            file, mode = os.devnull, mode.replace("x", "w")
-    return real(file, mode, *more, **options)
-
-
 def _import(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any:
     """A module that is loaded meanwhile must not be built on stand-ins."""
     try:
@@ -156,11 +155,6 @@ def _import(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any
         return real(*arguments, **options)
     finally:
         _thread.sandbox = sandbox
-
-
-def _print(_: Sandbox, real: Any, *values: Any, file: Any = None, **options: Any) -> None:
-    if isinstance(file, io.StringIO):
-        real(*values, file=file, **options)
 
 
 def global_states() -> list[Any]:
@@ -197,9 +191,7 @@ _STAND_INS: list[tuple[Any, str, Callable[..., Any]]] = [
     (random, "_urandom", _entropy),
     (seeding, "np_random", _gymnasiums_maker),
     (spaces.Box, "sample", _box_sample),
-    (builtins, "open", _open),
-    (io, "open", _open),
-    (builtins, "print", _print),
+    *output.STAND_INS,
     (builtins, "__import__", _import),
 ]
 PATCHES = {(owner, name): Patch(owner, name, stand_in) for owner, name, stand_in in _STAND_INS}

@@ -1,10 +1,14 @@
 """Every place in which an env can keep state: its layers' attributes, and what their code names."""
 
+import contextlib
 import dis
 import enum
 import functools
+import importlib.util
 import itertools
 import operator
+import os
+import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -15,6 +19,8 @@ from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.jit.sources import instructions_of
 from gym_rlsuite.tabulation.snapshots import MISSING, Freezer, contents_of, with_generator
 from gym_rlsuite.tabulation.source import is_envs_own
+
+_CACHE: Any = type(functools.cache(len))
 
 
 class Place(NamedTuple):
@@ -60,16 +66,24 @@ class Survey:
         self.classes: dict[type, set[str]] = {}
         """With the names that each defines."""
         self.members: list[Any] = []
-        """The classes' methods, so that a change to one shows."""
+        """The methods, all code, and what else cannot be a place, so that a change shows."""
         self.identified: set[str] = set()
         """Names of attributes whose identity or type is tested, which no stand-in would notice."""
         self.has_heaps = False
         """`heapq` changes a list without calling its methods."""
+        self.read_keys = {each for each in values if type(each) is str}
+        """Texts that may be looked up in a dict, such as a key of `info` that a wrapper reads."""
+        self.caches: set[Any] = set()
+        """The functions under `functools.cache`."""
+        self._modules: set[ModuleType] = set()
+        self._attributes: set[str] = set()
         self._freezer, self._known = Freezer(kept, None), set[tuple[int, str]]()
         for value in values:
             self._freezer.freeze(value)
         while self._freezer.code:
             self._visit(self._freezer.code.pop())
+            if not self._freezer.code:
+                self._add_named()
 
     def _visit(self, code: Any) -> None:
         if isinstance(code, type):
@@ -81,12 +95,21 @@ class Survey:
             self._visit(getattr(code, "__wrapped__", None))
             if is_envs_own(code.__globals__.get("__name__")):
                 self._visit_function(code)
+        elif isinstance(code, ModuleType) and code not in self._modules:
+            if _is_local(code.__name__, getattr(code, "__file__", None)):
+                self._visit_module(code)
+            elif is_envs_own(code.__name__):
+                self._modules.add(code)
+        elif type(code) is _CACHE and isinstance(code.__wrapped__, FunctionType):
+            self.caches |= {code} if is_envs_own(code.__module__) else set()
+            self._visit(code.__wrapped__)
 
     def _visit_class(self, cls: type) -> None:
         self.classes[cls] = set(vars(cls))
         for name, member in list(vars(cls).items()):
             if hasattr(type(member), "__get__"):
                 self.members.append(member)
+                self._visit(member)
                 for part in ("fget", "fset", "func", "__func__", "__wrapped__"):
                     self._visit(getattr(member, part, member))
             elif not (name.startswith(("__", "_abc_")) or issubclass(cls, enum.Enum)):
@@ -95,14 +118,21 @@ class Survey:
     def _visit_function(self, function: FunctionType) -> None:
         names = _names_in(function.__code__)
         self.identified |= names.identified
+        self.read_keys |= names.keys
+        self._attributes.update(names.attributes)
+        self.members.append(function.__code__)  # which a reload replaces in the same function
+        if {"environ", "getenv"} & {*names.attributes, *names.globals}:
+            self.members.append(dict(os.environ))
+        for name in names.imports:
+            self._visit(_imported(name, function.__globals__.get("__package__")))
         self.has_heaps |= any(each.startswith("heap") for each in names.globals + names.attributes)
         for name in names.globals:
             if name in function.__globals__ or name in names.assigned:
-                self._add(f"the global {name}", function.__globals__, name, names.attributes)
+                self._add(f"the global {name}", function.__globals__, name)
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):
-            self._add(f"the variable {name}", cell, "cell_contents", names.attributes)
+            self._add(f"the variable {name}", cell, "cell_contents")
         for name in ("__defaults__", "__kwdefaults__", *vars(function)):
             value = getattr(function, name)
             if name != "__wrapped__" and self._freezer.freeze(value) is not value:
@@ -110,18 +140,26 @@ class Survey:
             else:
                 self.members.append(value if isinstance(value, tuple) else None)
 
-    def _add(self, label: str, owner: Any, name: str, attributes: tuple[str, ...] = ()) -> None:
+    def _visit_module(self, module: ModuleType) -> None:
+        """All its data, since it may be passed around. Of its code, what is named so far."""
+        self._modules.add(module)
+        for name, value in list(vars(module).items()):
+            if not (name.startswith("__") or callable(value) or isinstance(value, ModuleType)):
+                self._add(f"{module.__name__}.{name}", vars(module), name)
+
+    def _add_named(self) -> None:
+        for module in list(self._modules):
+            for name in sorted(self._attributes & vars(module).keys()):
+                self._add(f"{module.__name__}.{name}", vars(module), name)
+
+    def _add(self, label: str, owner: Any, name: str) -> None:
         place = Place(owner, name)
-        if isinstance(value := place.read(), ModuleType) and is_envs_own(value.__name__):
-            for attribute in attributes:
-                if attribute in vars(value) and (id(vars(value)), attribute) not in self._known:
-                    self._add(f"{value.__name__}.{attribute}", vars(value), attribute, attributes)
         if (id(owner), name) not in self._known:
             self._known.add((id(owner), name))
             while label in self.places:
                 label += "'"
             self.places[label] = place
-            self._freezer.freeze(value)
+            self._freezer.freeze(place.read())
 
 
 class _Names(NamedTuple):
@@ -129,6 +167,8 @@ class _Names(NamedTuple):
     assigned: frozenset[str]
     attributes: tuple[str, ...]
     identified: frozenset[str]
+    keys: frozenset[str]
+    imports: tuple[str, ...]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -147,10 +187,42 @@ def _names_in(code: CodeType) -> _Names:
         if (each.opname == "IS_OP" and type(before.argval) not in (bool, type(None)))
         or (each.opname == "LOAD_GLOBAL" and each.argval in ("type", "id"))
     }
+    threes = list(zip(instructions, instructions[1:], instructions[2:], strict=False))
     loads = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_DEREF")
     return _Names(
         names(lambda each: each.opname.endswith("_GLOBAL")),
         frozenset(names(lambda each: each.opname == "STORE_GLOBAL")),
         names(lambda each: each.opname.endswith(("_ATTR", "_METHOD"))),
         frozenset(names(lambda each: each.opname in loads and line(each) in identifying)),
+        frozenset(
+            each.argval
+            for before, each, after in threes
+            if type(each.argval) is str
+            and each.opname == "LOAD_CONST"
+            and (
+                after.opname == "BINARY_SUBSCR"
+                or before.argval in ("get", "pop")
+                or after.argrepr == "[]"
+            )
+        ),
+        tuple(
+            "." * level.argval + each.argval
+            for level, _, each in threes
+            if each.opname == "IMPORT_NAME"
+        ),
     )
+
+
+def _is_local(name: str, file: str | None) -> bool:
+    """Whether a module is the user's own, rather than an installed one."""
+    return is_envs_own(name) and name != "__main__" and "-packages" not in (file or "")
+
+
+def _imported(name: str, package: str | None) -> ModuleType | None:
+    """A module that a function imports. The user's own is loaded now, before it can be changed."""
+    with contextlib.suppress(Exception):
+        full_name = importlib.util.resolve_name(name, package)
+        top = full_name.partition(".")[0]
+        if full_name in sys.modules or _is_local(top, importlib.util.find_spec(top).origin):  # type: ignore[union-attr]
+            return importlib.import_module(full_name)
+    return None

@@ -1,6 +1,8 @@
 """A copy of a tabulated env that is led along the table's steps, to draw them as its own."""
 
 import bisect
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import cloudpickle
@@ -10,10 +12,12 @@ from gym_rlsuite.dynamics import NO_OUTCOME
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.tabulation.branches import Chooser, Script
 from gym_rlsuite.tabulation.graph import GOES_ON, Graph
-from gym_rlsuite.tabulation.patches import Sandbox
-from gym_rlsuite.tabulation.snapshots import Freezer, Thawer
+from gym_rlsuite.tabulation.patches import LOCK, Sandbox
+from gym_rlsuite.tabulation.places import Place
+from gym_rlsuite.tabulation.snapshots import Thawer
 from gym_rlsuite.tabulation.table import Table
 from gym_rlsuite.tabulation.unread import Call, Interruption
+from gym_rlsuite.tabulation.workspace import Workspace
 
 
 class Puppet:
@@ -23,16 +27,12 @@ class Puppet:
         self._copy, self._graph, self._action_type = env, graph, action_type
         self._state_of, self._next_state = table.state_of_node, table.next_state_in_graph
         self._first_action = table.mdp.first_action
-        self._env: Any = None
+        self._workspace: Workspace | None = None
         self._node: int | None = None
         self._shown: Any = None
 
     def render(self, mdp: FiniteMDP, state: int, outcome: int, steps: int, mode: str | None) -> Any:
         """The env's picture of `state`, to which `outcome` has led after so many steps."""
-        if self._env is None:
-            self._sandbox = Sandbox(Chooser(Call()))
-            frozen = Freezer({}, set()).freeze(self._original())
-            self._env = Thawer([], self._sandbox.generators).thaw(frozen)
         shown, self._shown = self._shown, (state, outcome, steps, mode)
         if shown == self._shown:
             moves = []
@@ -40,16 +40,33 @@ class Puppet:
             moves = self._way_to(state)
         else:
             moves = self._moves(*mdp.pair_of(outcome), state, mdp.reward[outcome])
-        try:
-            for count, (action, script) in enumerate(moves, 1):
-                # A window shows each step by itself, and is to show only the last.
-                self._env.unwrapped.render_mode = (
-                    mode if count == len(moves) or mode != "human" else None
-                )
-                self._play(action, script)
-            return None if mode == "human" else self._env.render()
-        except Interruption as error:
-            raise ValueError(f"The table cannot be drawn by its env, because {error}") from None
+        with self._entered() as env:
+            try:
+                for count, (action, script) in enumerate(moves, 1):
+                    # A window shows each step by itself, and is to show only the last.
+                    is_shown = count == len(moves) or mode != "human"
+                    env.unwrapped.render_mode = mode if is_shown else None
+                    self._play(env, action, script)
+                return None if mode == "human" else env.render()
+            except Interruption as error:
+                raise ValueError(f"The table cannot be drawn by its env, because {error}") from None
+
+    @contextlib.contextmanager
+    def _entered(self) -> Iterator[Any]:
+        """The copy, with its own values in the globals that it shares with the user's env."""
+        with LOCK:
+            is_new = self._workspace is None
+            workspace = self._workspace = self._workspace or Workspace(self._original())
+            with workspace.entered():
+                if is_new:
+                    self._sandbox = Sandbox(Chooser(Call()))
+                    workspace.fill(Thawer(workspace.kept, self._sandbox.generators))
+                for place, value in () if is_new else self._outside:
+                    place.write(value)
+                try:
+                    yield workspace.env
+                finally:
+                    self._outside: list[tuple[Place, Any]] = workspace.outside_values()
 
     def _moves(
         self, before: int, action: int, after: int, reward: float
@@ -79,15 +96,15 @@ class Puppet:
         script = next(script for first, _, script in graph.starts if first == node)
         return [(None, script), *reversed(moves)]
 
-    def _play(self, action: int | None, script: Script) -> None:
+    def _play(self, env: Any, action: int | None, script: Script) -> None:
         assert self._sandbox.chooser is not None
         self._sandbox.chooser.begin(script)
         self._sandbox.seeded.clear()
         with self._sandbox.entered():
             if action is None:
-                self._env.reset()
+                env.reset()
             else:
-                self._env.step(self._action_type(action + self._first_action))
+                env.step(self._action_type(action + self._first_action))
 
     def _original(self) -> Any:
         if isinstance(self._copy, str):
@@ -95,9 +112,10 @@ class Puppet:
         return cloudpickle.loads(self._copy) if isinstance(self._copy, bytes) else self._copy
 
     def close(self) -> None:
-        if self._env is not None:
-            self._env.close()
-            self._env = self._node = self._shown = None
+        if self._workspace is not None:
+            with self._entered() as env:
+                env.close()
+            self._workspace = self._node = self._shown = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker needs no pictures, so an env that cannot be pickled stops only those."""
@@ -107,4 +125,8 @@ class Puppet:
             )
         except Exception as error:
             copy = str(error)
-        return vars(self) | dict.fromkeys(("_env", "_sandbox", "_node", "_shown")) | {"_copy": copy}
+        return (
+            vars(self)
+            | dict.fromkeys(("_workspace", "_outside", "_sandbox", "_node", "_shown"))
+            | {"_copy": copy}
+        )

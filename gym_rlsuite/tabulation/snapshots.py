@@ -47,6 +47,7 @@ class Node(tuple[Any, ...]):
     """A frozen value that needs thawing: a method of `Thawer`, and its arguments."""
 
     __slots__ = ()
+    __array_ufunc__ = None  # or a NumPy number would compare itself with each part
 
 
 class Same:
@@ -314,7 +315,7 @@ class Freezer:
         except Exception:
             return Node(("uncopied", Same(value), library in _OUTPUTS))
         if isinstance(reduced, str):  # a global, such as a cached function
-            self.code.append(getattr(value, "__wrapped__", None))
+            self.code.append(value)
             return Node(("_same", Same(value)))
         self._note(value)
         make, arguments, state, items, pairs = [*reduced, None, None, None][:5]

@@ -1,6 +1,7 @@
 """Telling the env's own code from the libraries under it, and pointing at its lines."""
 
 import ast
+import dis
 import functools
 import itertools
 import linecache
@@ -8,6 +9,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
 _LIBRARIES = {
     *sys.stdlib_module_names,
@@ -16,7 +18,8 @@ _LIBRARIES = {
     *("IPython", "ipykernel", "pytest", "_pytest"),
 }
 _GYMNASIUMS_OWN_ENVS = ("gymnasium.envs.", "gymnasium.wrappers.")
-_REPORTING_CALLS = {"print", "write", "writerow", "debug", "info", "warning", "warn", "append"}
+_LOGGING_METHODS = {"write", "writerow", "debug", "info", "warning", "warn", "append"}
+_PLAYER = "gym_rlsuite.tabulation.calls"  # through which the env is called
 
 Line = tuple[FrameType, int]
 
@@ -32,7 +35,7 @@ def is_envs_own(module: str | None) -> bool:
 def calling_lines() -> Iterator[Line]:
     """The env's lines that are being run, innermost first."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and _module_of(frame) != "gym_rlsuite.tabulation.calls":
+    while frame is not None and _module_of(frame) != _PLAYER:
         if is_envs_own(_module_of(frame)):
             yield frame, frame.f_lineno
         frame = frame.f_back
@@ -48,23 +51,79 @@ def at_line(lines: Iterable[Line]) -> str:
     return ""
 
 
-def is_only_reported() -> bool:
-    """Whether the value that is being worked out goes straight into `info`, a log or a print."""
-    for frame, _ in calling_lines():
-        return _is_only_reported(frame.f_code, frame.f_code.co_filename, frame.f_lasti)
+def is_called_by_env() -> bool:
+    """False also in a library's own business, such as keeping its caches, that the env set off."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and (module := _module_of(frame)) != _PLAYER:
+        if is_envs_own(module):
+            return True
+        if (module or "").startswith(("numba", "matplotlib.font_manager", "importlib")):
+            break
+        frame = frame.f_back
     return False
 
 
+def is_in_try() -> bool:
+    """Whether the env would handle an error that was raised now."""
+    return any(_is_handled(frame.f_code, frame.f_lasti) for frame, _ in calling_lines())
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_handled(code: CodeType, offset: int) -> bool:
+    names = {each.offset: each.opname for each in dis.get_instructions(code)}
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    return any(
+        each.start <= offset < each.end and names.get(each.target + 2) != "WITH_EXCEPT_START"
+        for each in entries
+    )
+
+
+class Report(NamedTuple):
+    """How a value is reported, if not by a print: under a key of a dict, or added to a log."""
+
+    key: str | None = None
+    log: str | None = None  # an expression
+
+
+def report_of(frame: FrameType) -> Report | None:
+    """Whether the value that is being worked out goes straight into `info`, a log or a print."""
+    return _report_of(frame.f_code, frame.f_code.co_filename, frame.f_lasti)
+
+
 @functools.lru_cache(maxsize=1024)
-def _is_only_reported(code: CodeType, file: str, offset: int) -> bool:
+def _report_of(code: CodeType, file: str, offset: int) -> Report | None:
+    if not (enclosing := _enclosing(code, file, offset)):
+        return None
+    statement, *expressions = enclosing
+    # A test on the way could turn on a value that neither guess has.
+    if any(isinstance(node, ast.Compare | ast.IfExp | ast.BoolOp) for node in expressions):
+        return None
+    match statement:
+        case ast.Expr(ast.Call(ast.Name("print"))):
+            return Report()
+        case ast.Expr(ast.Call(ast.Attribute(log, method))) if method in _LOGGING_METHODS:
+            return Report(log=ast.unparse(log))
+        case ast.Assign([ast.Subscript(ast.Name("info"), ast.Constant(str(key)))]):
+            return Report(key) if _are_plain(expressions) else None
+        case ast.Assign([ast.Name()]) | ast.Return():
+            for outer, inner in itertools.pairwise([*expressions, None]):
+                if key := _key_of(outer, inner):
+                    rest = expressions[expressions.index(outer) + 1 :]
+                    is_whole = all(type(x) is ast.Tuple for x in expressions[: -len(rest) - 1])
+                    return Report(key) if is_whole and _are_plain(rest) else None
+    return None
+
+
+def _enclosing(code: CodeType, file: str, offset: int) -> list[ast.AST]:
+    """The statement of an instruction, and the expressions in it down to the instruction's own."""
     line, end_line, column, end_column = next(
         itertools.islice(code.co_positions(), offset // 2, None)
     )
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except SyntaxError:  # the file has been edited since
-        return False
-    enclosing = [
+        return []
+    nodes: list[ast.AST] = [
         node
         for node in ast.walk(tree)
         if isinstance(node, ast.expr | ast.stmt)
@@ -72,26 +131,22 @@ def _is_only_reported(code: CodeType, file: str, offset: int) -> bool:
         and (node.lineno, node.col_offset) <= (line, column)
         and (end_line, end_column) <= (node.end_lineno, node.end_col_offset)
     ]
-    kinds = [isinstance(node, ast.stmt) for node in enclosing]
-    if True not in kinds:
-        return False
-    statement, *expressions = enclosing[kinds.count(True) - 1 :]
-    # A test or a look-up on the way could turn on a value that neither guess has.
-    if any(isinstance(node, ast.Compare | ast.IfExp | ast.BoolOp) for node in expressions):
-        return False
-    match statement:
-        case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name))):
-            is_report = name in _REPORTING_CALLS
-            return is_report and (name != "append" or _are_plain(expressions[1:]))
-        case ast.Assign([ast.Subscript(ast.Name("info"))] | [ast.Name("info")]):
-            return _are_plain(expressions)
-        case ast.Return():
-            return ast.Dict in map(type, expressions) and _are_plain(expressions)
-    return False
+    n_statements = sum(isinstance(node, ast.stmt) for node in nodes)
+    return nodes[n_statements - 1 :] if n_statements else []
+
+
+def _key_of(outer: ast.AST | None, inner: ast.AST | None) -> str | None:
+    """The name under which `outer`, if it makes a dict, holds `inner`."""
+    pairs: Iterable[tuple[Any, ast.AST]] = ()
+    if isinstance(outer, ast.Dict):
+        pairs = zip([getattr(key, "value", None) for key in outer.keys], outer.values, strict=True)
+    elif isinstance(outer, ast.Call) and ast.unparse(outer.func) == "dict":
+        pairs = [(each.arg, each.value) for each in outer.keywords]
+    return next((key for key, value in pairs if value is inner and isinstance(key, str)), None)
 
 
 def _are_plain(expressions: Sequence[ast.AST]) -> bool:
-    """Whether the last one's value is only put into tuples, dicts and text."""
+    """Whether the last one's value is only converted, or put into tuples, dicts and text."""
     plain = ast.Tuple | ast.Dict | ast.JoinedStr | ast.FormattedValue
     return all(
         isinstance(node, plain)

@@ -1,6 +1,8 @@
 """An env's state: those of its changing attributes that its rules turn on."""
 
+import datetime
 import re
+import uuid
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator
 from typing import Any, Literal, NoReturn
@@ -10,11 +12,12 @@ import numpy as np
 from gym_rlsuite.tabulation.branches import Chooser
 from gym_rlsuite.tabulation.constants import IsolatedThawer, Uncopied
 from gym_rlsuite.tabulation.draws import RESEEDED, NumpyDraws, PythonDraws
+from gym_rlsuite.tabulation.places import Survey
 from gym_rlsuite.tabulation.snapshots import PLAIN, Freezer, Node
 from gym_rlsuite.tabulation.unread import Call, Count, Origin, Output, Unread
 
 # `is` cannot be intercepted, so None, flags and objects are always a part of the state.
-_SCALARS = PLAIN - {type(None), bool, np.bool_}
+_SCALARS = PLAIN - {type(None), bool, np.bool_} | {uuid.UUID, datetime.datetime}
 _CONTAINERS = {tuple, list, set, frozenset, dict, deque, defaultdict, Counter, np.ndarray}
 _SEEDED = {np.random.Generator, np.random.RandomState}
 
@@ -76,13 +79,13 @@ class Attribute(Origin):
 class Findings(dict[str, Attribute]):
     """By path, all that exploring has found out about an env, and keeps when it starts afresh."""
 
-    def __init__(self, identified: set[str]) -> None:
-        self.call = Call()
-        self.chooser = Chooser(self.call)
+    def __init__(self, survey: Survey) -> None:
+        self.call = Call(survey.read_keys)
+        self.chooser = Chooser(self.call, {each.__wrapped__.__code__ for each in survey.caches})
         self.changing: list[str] = []
         self.compares_arrays = self.stops_at_limit = False
         self.action_type: Any = int
-        self._identified = identified
+        self._identified = survey.identified
 
     def __missing__(self, path: str) -> Attribute:
         attribute = self[path] = Attribute(self.call, path)

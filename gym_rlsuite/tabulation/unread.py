@@ -3,19 +3,24 @@
 An attribute is left out of the state only while the env runs with one of these in its place.
 """
 
+import inspect
+import io
 import itertools
+import logging
 import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from gym_rlsuite.tabulation.source import Line, at_line, calling_lines, is_only_reported
+from gym_rlsuite.tabulation.source import Line, at_line, calling_lines, is_in_try, report_of
 
 _MOST_GUESSES = 64
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+_ARITHMETIC = ("add", "sub", "mul", "pow", "and", "or", "xor")
 COMPARISONS = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+_PURE_FUNCTIONS = {np.mean, np.sum, np.std, np.median, np.round, np.around, np.copy}
 _UFUNCS = {
     **{"less": "gt", "less_equal": "ge", "greater": "lt", "greater_equal": "le"},
     **{"equal": "eq", "not_equal": "ne", "add": "radd", "subtract": "rsub", "multiply": "rmul"},
@@ -32,7 +37,8 @@ class Interruption(BaseException):
 class Call:
     """What is known about the call of `reset` or `step` that is in progress."""
 
-    def __init__(self) -> None:
+    def __init__(self, read_keys: Container[str] = ()) -> None:
+        self.read_keys = read_keys  # the texts that the env's code may look up in a dict
         self.clock: tuple[Any, ...] = ()  # the origin of the counter last tested, and the line
         self.begin()
 
@@ -59,7 +65,12 @@ class Call:
         return count < len(self.guesses) and self.guesses[count]
 
     def guess_for_report(self, value: "Unread") -> bool:
-        if not is_only_reported():
+        """A number or a text cannot stand in for another, so it must go where no rule looks."""
+        frame, _ = next(calling_lines(), (None, 0))
+        report = frame and report_of(frame)
+        if frame is None or report is None or report.key in self.read_keys:
+            value.read()
+        if report.log and not _is_log(report.log, frame):
             value.read()
         if self._for_reports is None:
             self._for_reports = self.guess(value)
@@ -106,8 +117,22 @@ class Unread:
         self.origin.on_store(default)
         return self._derived()
 
+    def _may_raise(self) -> None:
+        """The real value might raise an error here, and the env act on that."""
+        if is_in_try():
+            self.read()
+
     def __getitem__(self, key: Any) -> "Unread":
+        self._may_raise()
         return self._part(key, 0)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._may_raise()
+        self._store(key, value)
+
+    def _divided(self, _: Any) -> "Unread":
+        self._may_raise()
+        return self._derived()
 
     def __getattr__(self, name: str) -> Any:
         if name in ("append", "appendleft", "add", "extend", "insert", "clear", "fill"):
@@ -134,8 +159,9 @@ class Unread:
     def __format__(self, *_: Any) -> str:
         return str(Unread.__len__(self))
 
-    def __array_function__(self, *_: Any) -> "Unread":
-        self.origin.call.guess_for_report(self)
+    def __array_function__(self, function: Any, *_: Any) -> Any:
+        if function not in _PURE_FUNCTIONS:
+            self.origin.call.guess_for_report(self)
         return self._derived()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -148,7 +174,6 @@ class Unread:
     __int__ = __len__
     __str__ = __repr__ = __format__
     __bool__ = __contains__ = _guess
-    __setitem__ = _store
     __neg__ = __pos__ = __abs__ = __round__ = __copy__ = __deepcopy__ = _derived
     __hash__ = __index__ = __call__ = __next__ = __setattr__ = __reduce_ex__ = read
     __class__ = property(read)  # which `isinstance` asks for
@@ -157,6 +182,9 @@ class Unread:
 for _name in _ARITHMETIC:
     setattr(Unread, f"__{_name}__", Unread._derived)
     setattr(Unread, f"__r{_name}__", Unread._derived)
+for _name in ("truediv", "floordiv", "mod"):
+    setattr(Unread, f"__{_name}__", Unread._divided)
+    setattr(Unread, f"__r{_name}__", Unread._divided)
 for _name in COMPARISONS:
     setattr(Unread, f"__{_name}__", Unread._guess)
 Sequence.register(Unread)  # or a sequence pattern would fail without reading it
@@ -230,7 +258,7 @@ class Count(Linear):
     """An integer that moves by the same amount at every step: x is the number of steps so far."""
 
     __slots__ = ()
-    numbers = (int, np.integer)
+    numbers = (int, np.int64, np.int32)  # narrower ones may overflow
 
     def compare(self, test: Callable[[Any, Any], Any], other: Any) -> Any:
         call = self.origin.call
@@ -243,6 +271,18 @@ class Count(Linear):
                 if time > call.time and test(self.scale * time + self.shift, other) != answer:
                     call.horizon, call.clock = min(call.horizon, time), (self.origin, *_innermost())
         return answer
+
+
+def _is_log(expression: str, frame: FrameType) -> bool:
+    """Whether the names and dots of `expression` lead to something that nothing reads."""
+    name, *attributes = expression.split(".")
+    found = frame.f_locals.get(name, frame.f_globals.get(name))
+    for attribute in attributes:
+        found = found if is_unread(found) else inspect.getattr_static(found, attribute, None)
+    is_file = issubclass(type(found), io.IOBase) and not issubclass(type(found), io.StringIO)
+    return (
+        is_unread(found) or is_file or found is logging or issubclass(type(found), logging.Logger)
+    )
 
 
 def _innermost() -> list[Line]:

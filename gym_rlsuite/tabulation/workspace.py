@@ -4,6 +4,7 @@ The env object itself is kept, so that a closure or a global that names it sees 
 """
 
 import contextlib
+import itertools
 import operator
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -14,7 +15,7 @@ import gymnasium as gym
 from gym_rlsuite.tabulation.constants import Constants, IsolatedThawer
 from gym_rlsuite.tabulation.places import Place, Survey, attributes_of
 from gym_rlsuite.tabulation.snapshots import MISSING, Freezer, Thawer, keeps_all_in_dict
-from gym_rlsuite.tabulation.unread import Call, Interruption
+from gym_rlsuite.tabulation.unread import Interruption
 from gym_rlsuite.twins.inspection import only_looks_on, time_limit_of, wrappers_of
 
 
@@ -32,17 +33,16 @@ class Workspace:
             limits.append(limit)
             del self.layers[0]
         self.env, self.time_limit = self.layers[0], min(limits, default=None)
-        self.kept: list[Any] = self.layers + [
-            each for each in everything if each not in self.layers
-        ]
+        self._objects = self.layers + _inner_envs(self.layers, everything)
+        self.kept: list[Any] = self._objects + [x for x in everything if x not in self.layers]
         self._kept_ids = {id(each): index for index, each in enumerate(self.kept)}
 
         self.places: dict[str, Place] = {}
         self.originals: dict[str, Any] = {}
         self._dicts: dict[str, dict[str, Any]] = {}
-        for layer, inner in zip(self.layers, [*self.layers[1:], None], strict=True):
+        for layer, inner in itertools.zip_longest(self._objects, self.layers[1:]):
             self._add_layer(layer, attributes_of(layer) | ({"env": inner} if inner else {}))
-        self.survey = Survey([*map(type, self.layers), *self.originals.values()], self._kept_ids)
+        self.survey = Survey([*map(type, self._objects), *self.originals.values()], self._kept_ids)
         self._outside = {
             f"{label}'" if label in self.places else label: place
             for label, place in self.survey.places.items()
@@ -66,9 +66,11 @@ class Workspace:
         """Whatever happens inside, the env has its own values again afterwards."""
         with contextlib.ExitStack() as stack:
             stack.callback(self.remove_class_attributes)
-            for label, place in self._outside.items():
-                stack.callback(place.write, self.originals[label])
-            for layer, attributes in zip(self.layers, self._dicts.values(), strict=True):
+            for place in self._outside.values():
+                stack.callback(place.write, place.read())
+            for cache in self.survey.caches:
+                stack.callback(_forget_additions, cache, cache.cache_info().misses)
+            for layer, attributes in zip(self._objects, self._dicts.values(), strict=True):
                 stack.callback(object.__setattr__, layer, "__dict__", vars(layer))
                 object.__setattr__(layer, "__dict__", attributes)
             yield
@@ -94,10 +96,13 @@ class Workspace:
         }
         return constants, [freezer.freeze(self.originals.get(each, MISSING)) for each in changing]
 
-    def fill(self, generators: dict[str, Any], call: Call) -> None:
+    def fill(self, thawer: Thawer) -> None:
         """Put plain copies of the original values in their places."""
-        thawer = IsolatedThawer(self.kept, generators, call)
         self._write({label: thawer.thaw(each) for label, each in self.freeze([])[0].items()})
+
+    def outside_values(self) -> list[tuple[Place, Any]]:
+        """What `entered` will take away again: the layers' own attributes stay in the workspace."""
+        return [(place, place.read()) for place in self._outside.values()]
 
     def fill_watched(
         self, changing: list[str], constants: Constants, compares_arrays: bool
@@ -167,7 +172,7 @@ class Workspace:
 
     def copy(self, generators: dict[str, Any]) -> gym.Env:
         """A copy of the env that stands by itself, but for its globals and its windows."""
-        layers = [object.__new__(type(each)) for each in self.layers]
+        layers = [object.__new__(type(each)) for each in self._objects]
         freezer = Freezer(self._kept_ids, set())
         thawer = Thawer(layers + self.kept[len(layers) :], generators)
         for layer, attributes in zip(layers, self._dicts.values(), strict=True):
@@ -188,6 +193,20 @@ class _Tolerant(Freezer):
     def met_stand_in(self) -> bool:
         has_met, self._has_met = self._has_met, False
         return has_met
+
+
+def _inner_envs(layers: list[gym.Env], known: list[gym.Env]) -> list[gym.Env]:
+    """Other envs that these hold, whose constants need then not be copied with each state."""
+    found = list(layers)
+    for env in found:
+        held = [each for each in vars(env).values() if issubclass(type(each), gym.Env)]
+        found += [each for each in held if each not in found and each not in known]
+    return found[len(layers) :]
+
+
+def _forget_additions(cache: Any, misses: int) -> None:
+    if cache.cache_info().misses != misses:
+        cache.cache_clear()
 
 
 def _binding(places: list[Place]) -> tuple[Callable[[Any], Any], Any, Any]:

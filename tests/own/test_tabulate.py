@@ -1,13 +1,15 @@
 """`tabulate` gives an env's true table or refuses it, and leaves no trace."""
 
 import copy
+import functools
 import heapq
 import itertools
+import logging
 import pickle
 import random
 import secrets
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import numpy as np
@@ -18,6 +20,9 @@ from own_envs import DRAWS, Line, Tangle
 
 from gym_rlsuite import exact, tabulate
 from gym_rlsuite.tabulation import api
+from gym_rlsuite.tabulation.branches import Chooser
+from gym_rlsuite.tabulation.patches import Sandbox
+from gym_rlsuite.tabulation.unread import Call
 
 RIGHT, COIN = np.ones(5, int), np.full((5, 2), 0.5)
 
@@ -121,19 +126,10 @@ def test_the_env_its_globals_and_the_generators_are_as_before(stop, tmp_path, ca
     assert log.read_text() == capsys.readouterr().out == ""
 
 
-def test_another_thread_keeps_its_real_generators():
-    def draw_elsewhere(env):
-        thread = threading.Thread(target=lambda: drawn.send(type(random.gauss())))
-        thread.start()
-        thread.join()
-
-    class Box:
-        kinds = set()  # noqa: RUF012
-
-    drawn = type("Sink", (), {"send": staticmethod(Box.kinds.add), "__module__": "numpy"})
-    with pytest.raises(ValueError, match=r"global generator|cannot be copied"):
-        tabulate(Line(draw_elsewhere))
-    assert Box.kinds == {float}
+def test_another_thread_keeps_the_real_generators():
+    with Sandbox(Chooser(Call())).entered(), ThreadPoolExecutor() as pool:
+        here, elsewhere = np.random.random(), pool.submit(lambda: np.random.random()).result()
+    assert (type(here).__name__, type(elsewhere)) == ("Draw", float)
 
 
 @pytest.mark.parametrize(
@@ -173,8 +169,100 @@ def test_a_state_that_counts_the_steps_is_explored_up_to_the_time_limit():
     env = wrappers.TimeLimit(Line(lambda env: {"reward": -float(env.steps)}), 6)
     assert exact.policy_return(env, RIGHT) == -10
     assert exact.policy_return(env, 0 * RIGHT) == -21
-    with pytest.raises(ValueError, match="ends at its time limit"):
-        exact.policy_return(env, RIGHT, time_limit=50)
+    for each in (env, tabulate(env)):
+        with pytest.raises(ValueError, match="ends at its time limit of 6"):
+            exact.policy_return(each, RIGHT, time_limit=50)
+
+
+def test_a_time_limit_bounds_a_walk_that_has_no_end():
+    def wander(env):
+        env.far += env.np_random.choice([-1, 1])
+        return {"reward": float(env.far**2), "terminated": False}
+
+    env = wrappers.TimeLimit(Line(wander, lambda env: setattr(env, "far", 0)), 4)
+    assert exact.policy_return(env, RIGHT) == 1 + 2 + 3 + 4
+    with pytest.raises(ValueError, match="no end of states"):
+        exact.solve(env)
+
+
+def test_a_count_that_terminates_is_not_lifted_by_a_longer_limit():
+    env = Line(lambda env: {"terminated": env.steps >= 3})
+    assert exact.policy_return(env, RIGHT, time_limit=20) == -3
+    assert exact.policy_return(tabulate(env), RIGHT, time_limit=20) == -3
+
+
+def pay_by_info(env):
+    info = {"steps": int(env.steps)}
+    return {"reward": float(info["steps"] == 3), "terminated": env.x == 4}
+
+
+def pay_by_a_list(env):
+    features = []
+    features.append(float(env.steps))
+    return {"reward": float(features[0] == 3)}
+
+
+def pay_by_an_error(env):
+    try:
+        env.trail[2]
+    except IndexError:
+        return {"reward": 0.0}
+    return {"reward": 0.5}
+
+
+def pay_for_two_retries(env):
+    retries = 0
+    while env.np_random.random() < 0.5:
+        retries += 1
+    return {"reward": 2.0 * (retries == 2)}
+
+
+def pay_by_a_module(env):
+    import own_envs as imported
+
+    imported.PARITY = 0 if env.steps == 1 else 1 - imported.PARITY
+    return {"reward": imported.PARITY / 2}
+
+
+@pytest.mark.parametrize(
+    "pay", [pay_by_info, pay_by_a_list, pay_by_an_error, pay_for_two_retries, pay_by_a_module]
+)
+def test_a_rule_cannot_read_a_value_by_a_back_door(pay):
+    before = own_envs.PARITY
+    assert exact.policy_return(wrappers.TimeLimit(Line(pay), 4), RIGHT) == pytest.approx(1)
+    assert before == own_envs.PARITY
+
+
+def test_a_goal_that_is_drawn_again_until_it_is_elsewhere_is_uniform_elsewhere():
+    def place(env):
+        env.start = env.goal = env.np_random.integers(0, 2, size=2, dtype=int)
+        while np.array_equal(env.start, env.goal):
+            env.goal = env.np_random.integers(0, 2, size=2, dtype=int)
+
+    env = Line(lambda env: {"reward": abs(env.goal - env.start).sum(), "terminated": True}, place)
+    assert exact.policy_return(env, RIGHT) == pytest.approx(4 / 3, abs=1e-14)
+
+
+def test_no_file_is_moved_removed_or_emptied(tmp_path):
+    def tidy(env):
+        (tmp_path / "new").write_text("new")
+        (tmp_path / "new").replace(tmp_path / "kept")
+        (tmp_path / "other").unlink()
+        (tmp_path / "folder").mkdir()
+        logging.FileHandler(tmp_path / "log", "w").close()
+
+    for name in (names := ["kept", "log", "new", "other"]):
+        (tmp_path / name).write_text(name)
+    assert exact.optimal_return(Line(tidy)) == -4
+    assert [path.read_text() for path in sorted(tmp_path.iterdir())] == names
+
+
+def test_drawing_the_table_leaves_the_users_globals_alone():
+    table = tabulate(Line(lambda env: own_envs.CALLS.append(env.x), render_mode="ansi"))
+    before = own_envs.CALLS.copy()
+    table.reset()
+    table.step(1)
+    assert (table.render(), own_envs.CALLS) == ("1 after [1]", before)
 
 
 def take_coin(env):
@@ -260,6 +348,8 @@ def test_an_edit_between_two_calls_is_never_answered_from_memory(monkeypatch):
     assert exact.optimal_return(env) == -8
     monkeypatch.setattr(own_envs, "PARITY", -1)
     assert exact.optimal_return(env) == -12
+    monkeypatch.setattr(env.on_step, "__code__", (lambda env: {"reward": -5}).__code__)
+    assert exact.optimal_return(env) == -20
     monkeypatch.setattr(Line, "step", lambda self, action: (0, 5, True, False, {}))
     assert exact.optimal_return(env) == 5
 
@@ -270,6 +360,11 @@ def count_episodes(env):
 
 def remember_the_end(env):
     env.x = env.end
+
+
+@functools.cache
+def prize(cell):
+    return random.randrange(2)
 
 
 def reseed(env):
@@ -311,6 +406,8 @@ def reseed(env):
         (lambda: Line(None, lambda env: env.np_random.integers(2, size=100)), "1,000,000 outcomes"),
         (lambda: Line(observe=lambda x: (x, x)), r"\(0, 0\) does not fit Discrete"),
         (lambda: Line(observe=lambda x: x + 1), "observation 5 is outside"),
+        (lambda: Line(lambda env: {"reward": prize(env.x)}), "cached function"),
+        (lambda: wrappers.NormalizeReward(Line()), "NormalizeReward.return_rms"),
         (lambda: gym.make("Pendulum-v1"), "Discrete actions"),
         (lambda: gym.make("Banana-v0"), "no table"),
     ],

@@ -98,7 +98,7 @@ class PredictionAgent(TabularOrLinear):
         if self._truth is None or self._truth[0] != key:
             values = exact.state_values(mdp, self, self.gamma, deterministic=False)
             states = decision_states(mdp)
-            vars(self)["_truth"] = key, mdp.observations[states], values[mdp.rows[states]]
+            vars(self)["_truth"] = key, mdp.numbers[states], values[mdp.rows[states]]
         return self._truth[1:]  # type: ignore[index]
 
     # The given policies.

@@ -144,7 +144,7 @@ def listed_observations(model: Any) -> dict[str, Any]:
     mdp = getattr(envs[0].unwrapped, "mdp", None)
     if not isinstance(mdp, FiniteMDP) or mdp.observation_space != space:
         try:
-            mdp = model_of(envs[0], time_limit=False).mdp
+            mdp = model_of(envs[0]).mdp
         except ValueError as error:
             raise ValueError(f"{needs_finite(space)}\n{error}") from None
     return {"observations": mdp.numbers[np.unique(mdp.rows, return_index=True)[1]]}
