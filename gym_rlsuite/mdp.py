@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from scipy import sparse
 
 from gym_rlsuite.dynamics import RESTART, TableDynamics
 from gym_rlsuite.mdp_forms import Names, array_fields, describe, transition_fields
@@ -132,6 +133,18 @@ class FiniteMDP:
         if self.observations.dtype != object:
             return self.observations
         return np.array([as_numbers(self.observation_space, each) for each in self.observations])
+
+    @cached_property
+    def decision_states(self) -> np.ndarray:
+        """The states in which an agent may have to act: those it can reach before an ending."""
+        goes_on = ~self.terminated & (self.probability > 0) & (self.next_state != RESTART)
+        if self.action_mask is not None:
+            goes_on &= np.repeat(self.action_mask.ravel(), np.diff(self.offsets))
+        root = self.n_states  # leads to the starts, and takes the moves that do not count
+        targets = np.r_[np.where(goes_on, self.next_state, root), np.flatnonzero(self.start)]
+        offsets = np.r_[self.offsets[:: self.n_actions], len(targets)]
+        graph = sparse.csr_array((np.ones(len(targets)), targets, offsets), (root + 1, root + 1))
+        return np.sort(sparse.csgraph.breadth_first_order(graph, root, True, False)[1:])
 
     @property
     def action_space(self) -> spaces.Discrete:

@@ -5,8 +5,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order
 
 from gym_rlsuite.dynamics import RESTART
 from gym_rlsuite.env import FiniteEnv
@@ -14,23 +12,10 @@ from gym_rlsuite.exact import model_of
 from gym_rlsuite.mdp import FiniteMDP
 
 
-def decision_states(mdp: FiniteMDP) -> np.ndarray:
-    """The states in which an agent may have to act: those that it can reach before an ending."""
-    owners = np.repeat(np.arange(mdp.n_states), np.diff(mdp.offsets[:: mdp.n_actions]))
-    goes_on = ~mdp.terminated & (mdp.next_state != RESTART) & (mdp.probability > 0)
-    if mdp.action_mask is not None:
-        goes_on &= np.repeat(mdp.action_mask.ravel(), np.diff(mdp.offsets))
-    starts, outside = np.flatnonzero(mdp.start), mdp.n_states
-    sources = np.append(owners[goes_on], np.full(len(starts), outside))
-    edges = np.ones(len(sources)), (sources, np.append(mdp.next_state[goes_on], starts))
-    graph = csr_array(edges, shape=(outside + 1, outside + 1))
-    return np.sort(breadth_first_order(graph, outside, return_predecessors=False)[1:])
-
-
 def start_anywhere(env: Any) -> gym.Env:
     """An env with the same rules and time limit, which starts in a random state to act in."""
     mdp, time_limit = model_of(env)
-    return _starting_in(decision_states(mdp), mdp, time_limit)
+    return _starting_in(mdp.decision_states, mdp, time_limit)
 
 
 def start_at(env: Any, observation: Any) -> gym.Env:

@@ -7,9 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from scipy import sparse
 
-from gym_rlsuite.dynamics import RESTART
 from gym_rlsuite.geometry.description import WALL, Geometry
 from gym_rlsuite.geometry.gymnasium_envs import known_geometry, plane_over
 from gym_rlsuite.geometry.inference import infer
@@ -58,7 +56,7 @@ class Placement:
     def acts(self) -> np.ndarray:
         """Whether an episode can come to this state with a step still to take."""
         if self.mdp is not None:
-            return _acting_states(self.mdp)
+            return np.isin(np.arange(self.mdp.n_states), self.mdp.decision_states)
         geometry = self.geometry
         symbols = geometry.symbols[self.y * self.is_placed, self.x * self.is_placed]
         return ~(self.is_placed & np.isin(symbols, [WALL, *geometry.goals, *geometry.hazards]))
@@ -209,19 +207,6 @@ def _centres(geometry: Geometry) -> np.ndarray:
     cells = geometry.cells
     x, y = np.indices(geometry.shape).reshape(2, -1)[::-1] if cells is None else np.asarray(cells).T
     return np.column_stack([geometry.centres[0][x], geometry.centres[1][y]])
-
-
-def _acting_states(mdp: FiniteMDP) -> np.ndarray:
-    goes_on = ~mdp.terminated & (mdp.probability > 0) & (mdp.next_state != RESTART)
-    if mdp.action_mask is not None:
-        goes_on &= np.repeat(mdp.action_mask.ravel(), np.diff(mdp.offsets))
-    # One more node leads to the starts, and takes the outcomes that lead nowhere.
-    root, starts = mdp.n_states, np.flatnonzero(mdp.start)
-    targets = np.r_[np.where(goes_on, mdp.next_state, root), starts]
-    offsets = np.r_[mdp.offsets[:: mdp.n_actions], len(targets)]
-    graph = sparse.csr_array((np.ones(len(targets)), targets, offsets), (root + 1, root + 1))
-    reached = sparse.csgraph.breadth_first_order(graph, root, return_predecessors=False)
-    return np.isin(np.arange(root), reached)
 
 
 def _joined(parts: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from every_agent import Script, small_track
 from scipy.special import softmax
 
 from gym_rlsuite import exact
-from gym_rlsuite.starts import decision_states, start_anywhere, start_at
+from gym_rlsuite.starts import start_anywhere, start_at
 from rlsuite_agents import (
     DifferentialSARSA,
     DynaQ,
@@ -125,7 +125,7 @@ def test_starting_anywhere_changes_no_value():
     assert np.flatnonzero(lake.mdp.start == 0).tolist() == [5, 7, 11, 12, 15]
     assert lake.time_limit == 100
     env, anywhere = small_track(), start_anywhere(small_track())
-    assert len(decision_states(env.unwrapped.mdp)) == np.count_nonzero(anywhere.unwrapped.mdp.start)
+    assert len(env.unwrapped.mdp.decision_states) == np.count_nonzero(anywhere.unwrapped.mdp.start)
     np.testing.assert_allclose(*(exact.solve(each, 0.9).q_values for each in (env, anywhere)))
 
 

@@ -12,7 +12,6 @@ from gym_rlsuite.exact.linear import IllConditioned
 from gym_rlsuite.exact.optimum import by_row
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.policies import choices_of
-from gym_rlsuite.starts import decision_states
 from rlsuite_agents.planning.agent import PlanningAgent
 from rlsuite_agents.tabular.envs import rows_of
 from rlsuite_agents.tabular.policy import TabularPolicy
@@ -102,7 +101,7 @@ class PolicyIteration(PlanningAgent):
             plan = self._actions_by_row(mdp)[mdp.rows]
             if mdp.action_mask is not None:  # what it says in states that only end is of no account
                 is_masked = ~mdp.action_mask[np.arange(mdp.n_states), plan]
-                if is_masked[decision_states(mdp)].any():
+                if is_masked[mdp.decision_states].any():
                     raise ValueError("initial_policy takes an action that the env's mask forbids")
                 plan[is_masked] = mdp.action_mask[is_masked].argmax(axis=1)
             return plan

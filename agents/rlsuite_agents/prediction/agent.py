@@ -11,7 +11,6 @@ from gymnasium import spaces
 from gym_rlsuite import exact
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.rows import RowIndex
-from gym_rlsuite.starts import decision_states
 from gym_rlsuite.twins import Twin, inspect_env
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.either.agent import TabularOrLinear
@@ -97,7 +96,7 @@ class PredictionAgent(TabularOrLinear):
         key = mdp, self.gamma, table.tobytes() if isinstance(table, np.ndarray) else table
         if self._truth is None or self._truth[0] != key:
             values = exact.state_values(mdp, self, self.gamma, deterministic=False)
-            states = decision_states(mdp)
+            states = mdp.decision_states
             vars(self)["_truth"] = key, mdp.numbers[states], values[mdp.rows[states]]
         return self._truth[1:]  # type: ignore[index]
 
@@ -130,7 +129,7 @@ class PredictionAgent(TabularOrLinear):
             return np.array(policy, order="C")
         twins = [each.twin for each in inspect_env(self.env).sub_envs] if self.env else []
         mdp = twins[0].mdp if twins and not inspect_env(self.env).unknown else None
-        mdp = mdp or idle_mdp(index.observations(np.arange(shape[0])), space, self.n_actions)
+        mdp = mdp or idle_mdp(index.observations(np.arange(shape[0])), space, self.action_space)
         table = np.full(shape, 1 / self.n_actions)  # in rows that are no state
         table[rows_of(mdp, index)] = probabilities_at(policy, mdp, explores)
         return table
@@ -140,7 +139,7 @@ class PredictionAgent(TabularOrLinear):
         policy, space = getattr(self, name), self.observation_space
         if self._index is not None:
             return policy[self._index.rows(batch)]
-        mdp = idle_mdp(batch.reshape(-1, *space.shape or ()), space, self.n_actions)
+        mdp = idle_mdp(batch.reshape(-1, *space.shape or ()), space, self.action_space)
         return probabilities_at(policy, mdp, name == "behaviour_policy")
 
     def _probabilities(self, observations: Any, masks: Any) -> tuple[np.ndarray, bool]:

@@ -17,13 +17,12 @@ def probabilities_at(policy: Any, mdp: FiniteMDP, explores: bool) -> np.ndarray:
     return table
 
 
-def idle_mdp(observations: np.ndarray, space: spaces.Space, n_actions: int) -> FiniteMDP:
+def idle_mdp(observations: np.ndarray, space: spaces.Space, actions: spaces.Discrete) -> FiniteMDP:
     """These observations as states in which nothing happens, so that `exact` can ask about them."""
-    n_pairs, start = len(observations) * n_actions, np.eye(1, len(observations))[0]
+    n_pairs, start = len(observations) * int(actions.n), np.eye(1, len(observations))[0]
     ones, zeros = np.ones(n_pairs), np.zeros(n_pairs)
-    return FiniteMDP(
-        np.arange(n_pairs + 1), ones, zeros, zeros, ones, zeros, start, observations, space
-    )
+    outcomes = np.arange(n_pairs + 1), ones, zeros, zeros, ones, zeros
+    return FiniteMDP(*outcomes, start, observations, space, first_action=int(actions.start))
 
 
 def is_table(policy: Any, shape: tuple[int, int]) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
-from gym_rlsuite.starts import decision_states
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.settings import FINAL_EPS
@@ -185,7 +184,7 @@ class MonteCarlo(TabularAgent):
         super()._reset_env()
         if self.exploring_starts and self.exploration_rate == 0:
             mdp = next((each.twin.mdp for each in inspect_env(self.env).sub_envs), None)
-            if mdp is not None and 2 * np.count_nonzero(mdp.start) < len(decision_states(mdp)):
+            if mdp is not None and 2 * np.count_nonzero(mdp.start) < len(mdp.decision_states):
                 warnings.warn(
                     "Exploring starts try every action only where an episode can start, and in "
                     "most of this env's states none does: use gym_rlsuite.starts.start_anywhere",
