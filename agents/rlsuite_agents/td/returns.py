@@ -92,12 +92,12 @@ class WholeEpisode(NamedTuple):
         self.sampling.multiply_ratios(env, length)
         slot, is_sound = backup.history.slot(env, 1), True
         for time in range(length):
-            action = episodes.recall(backup.values, slot, time, env)
             if self.first_visit:
-                row = episodes.pairs[time, env, 0]
+                row, action = episodes.pairs[time, env, 0], episodes.pairs[time, env, 1]
                 if self.is_updated[row, action]:
                     continue
                 self.is_updated[row, action] = True
+            action = episodes.recall(backup.values, slot, time, env)
             is_sound &= self.sampling.move(backup, slot, action, episodes.returns[time, env], time)
         for time in range(length * self.first_visit):
             self.is_updated[episodes.pairs[time, env, 0], episodes.pairs[time, env, 1]] = False
