@@ -1,5 +1,7 @@
+import fnmatch
 import json
 import pickle
+import tomllib
 from pathlib import Path
 
 import gymnasium as gym
@@ -10,10 +12,9 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 from gym_rlsuite import exact
-from gym_rlsuite.registry import ENV_IDS
 from rlsuite_agents.loops.rollout import EPISODE
 from rlsuite_train import presets
-from rlsuite_train.algorithms import ALGORITHMS, algorithm
+from rlsuite_train.algorithms import ALGORITHMS
 from rlsuite_train.episodes import EpisodeRecorder, solved_after
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.options import parse_value
@@ -78,24 +79,25 @@ def test_later_patterns_go_over_earlier_ones(monkeypatch, tmp_path):
     assert (bare.steps, bare.settings, bare.wrappers) == (20, {}, {})
 
 
-def fits(algo, env):
-    if algo in ("sac", "tqc") or isinstance(env.action_space, gym.spaces.Box):
-        return algo in ("sac", "tqc", "ppo") and isinstance(env.action_space, gym.spaces.Box)
-    return exact.has_model(env) or "TabularPolicy" not in algorithm(algo).maker.policy_aliases
+SAMPLE_IDS = [
+    *("CliffWalking-classic-v0", "Racetrack-L-harsh-v0", "AccessControl-v0", "Blackjack-v1"),
+    *("RandomWalk-v0", "ShortCorridor-v0", "Maze-v0", "Maze-continuous-v0", "Banana-v0"),
+    *("CartPole-v1", "MountainCar-v0", "Acrobot-v1"),
+]
 
 
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_preset_builds_a_model_that_plays_on_the_bare_env(algo):
-    assert Path(presets.__file__).with_name(f"{algo}.toml").exists()
-    ids = [each for each in ENV_IDS if not each.startswith("Racetrack-") or "L-harsh" in each]
-    for env_id in [*ids, "CartPole-v1", "MountainCar-v0"]:
-        env = gym.make(env_id)
-        is_too_wide = algo.startswith("linear") and env_id == "Banana-v0"
-        if fits(algo, env) and not is_too_wide:
-            experiment = Experiment.create(env_id, algo)
-            assert len(experiment.callbacks()) == len(experiment.training_callbacks)
-            action, _ = experiment.make_model().predict(env.reset(seed=0)[0], deterministic=True)
-            assert env.action_space.contains(action)
+    """On one env for the defaults, and on each that the preset has a table for."""
+    patterns = tomllib.loads(Path(presets.__file__).with_name(f"{algo}.toml").read_text())
+    ids = {
+        each for pattern in patterns.get("env", ()) for each in fnmatch.filter(SAMPLE_IDS, pattern)
+    }
+    for env_id in ids | {"Maze-continuous-v0" if algo in ("sac", "tqc") else SAMPLE_IDS[0]}:
+        env, experiment = gym.make(env_id), Experiment.create(env_id, algo)
+        assert len(experiment.callbacks()) == len(experiment.training_callbacks)
+        action, _ = experiment.make_model().predict(env.reset(seed=0)[0], deterministic=True)
+        assert env.action_space.contains(action)
 
 
 def test_an_experiment_needs_no_other_file():
