@@ -122,11 +122,12 @@ class Reruns:
             self.steps, self.n_episodes = self.steps + steps, self.n_episodes + ended
 
     def _room_used(self) -> int:
-        """Of `most_steps`. A learner that waits for returns keeps only the episode in progress."""
-        if "episode_lengths" not in self.model.run_state.memory:
-            return self.steps
+        """Of `most_steps`: by a model's distinct outcomes, or the episode and the errors kept."""
+        memory = self.model.run_state.memory
+        if "model_sizes" in memory:
+            return min(self.steps, memory["model_sizes"].max())
         n_errors = self.n_episodes * getattr(self.model, "track_error", False)
-        return max(self._envs.tallies["length"].item(), n_errors)
+        return max(self._envs.tallies["length"].item() * ("episode_lengths" in memory), n_errors)
 
     def episodes(self) -> np.ndarray:
         """This run's so far, with the fields return, length, success and step."""

@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rlsuite_agents import MonteCarloPrediction, QLearning, repeat
+from rlsuite_agents import DynaQ, MonteCarloPrediction, QLearning, TDPrediction, repeat
 
 
 def bandit_agent(**settings):
@@ -50,3 +50,19 @@ def test_runs_counted_in_steps_give_their_own_episodes():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         repeat(bandit_agent(), 2, **arguments)
+
+
+@pytest.mark.parametrize(
+    ("agent", "env_id", "settings", "read"),
+    [
+        (DynaQ, "Gridworld-dyna-v0", {"planning_steps": 1, "bonus": 1e-4}, "q_table"),
+        (TDPrediction, "RandomWalk-v0", {"track_error": True}, "errors"),
+    ],
+)
+def test_a_run_may_have_more_steps_than_a_model_or_the_errors_have_room(
+    agent, env_id, settings, read
+):
+    model = agent("TabularPolicy", env_id, seed=0, **settings)
+    [found] = repeat(model, 1, 150_000, measure=lambda each: getattr(each, read))
+    alone = agent("TabularPolicy", env_id, seed=0, **settings).learn(150_000)
+    assert np.array_equal(found, getattr(alone, read))
