@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from gym_rlsuite.jit import IS_ENABLED, Compiled, is_kernel, kernel, kernel_methods
+from gym_rlsuite.jit import Compiled, is_kernel, kernel, kernel_methods
 from gym_rlsuite.jit.errors import CompileError
 from gym_rlsuite.jit.sources import Dependencies, instructions_of
 from gym_rlsuite.jit.structs import Struct
@@ -65,8 +65,6 @@ class PlainCode:
 
         :param is_alike: tries the compiled code beside the Python. It is asked once a version.
         """
-        if not IS_ENABLED:
-            raise NotCompiled("NUMBA_DISABLE_JIT is set")
         self._dependencies = None
         if len(self._addresses) >= _MOST_VERSIONS:
             raise NotCompiled("a global that it reads keeps changing")

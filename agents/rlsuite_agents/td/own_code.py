@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
+from gym_rlsuite.jit import IS_ENABLED
 from gym_rlsuite.jit.plain import NotCompiled, PlainCode
 
 
@@ -31,6 +32,8 @@ class OwnCode:
         """`make` is None where something else keeps the learner in Python."""
         self.compiled = self.why_not = compiled = None
         try:
+            if make and not IS_ENABLED:
+                raise NotCompiled("NUMBA_DISABLE_JIT is set")
             self.compiled = compiled = make and make(self._code)
         except NotCompiled as reason:
             self.why_not = f"{name} runs in Python: {reason}"
