@@ -5,7 +5,7 @@ import functools
 import math
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -175,11 +175,7 @@ class _Record(CurveRecorder):
     def record(self, step: int, position: int) -> bool:
         job = self.job
         self._stop_clock()
-        key = b"" if self.known is None else self.model.q_table.argmax(axis=1).tobytes()
-        known = {} if self.known is None else self.known
-        if (score := known.get(key)) is None:
-            seed = job.experiment.seed
-            score = known[key] = self.scorer.on_curve(self.model, seed, step, job.gamma, job.metric)
+        score = self._score(self.scorer.on_curve, job.experiment.seed, step, job.gamma, job.metric)
         self._add_row(step, position if self.count_episodes else self.episodes.episodes, score)
         self.start_clock()
         return True
@@ -191,7 +187,7 @@ class _Record(CurveRecorder):
             del self.rows[-1], self.tracked[len(self.rows) :]
         # Each run is tested on episodes of its own, so intervals over seeds include that noise.
         seed = SCORING_SEED + FINAL_BUDGET.episodes * job.experiment.seed
-        last = self.scorer.score(self.model, FINAL_BUDGET, seed, job.gamma, job.metric)
+        last = self._score(self.scorer.score, FINAL_BUDGET, seed, job.gamma, job.metric)
         if job.metric == TRAINING_RETURN:
             last = last._replace(mean_return=episodes.mean_return())
         if math.isnan(last.mean_return):
@@ -202,6 +198,13 @@ class _Record(CurveRecorder):
         route = self._route() if job.keeps_route and job.metric == RETURN else None
         curve = np.array(self.rows, CURVE)
         return Result(job.number, curve, episodes.table(), final, route, self.seconds, self.tracked)
+
+    def _score(self, score: Callable[..., Score], *arguments: Any) -> Score:
+        if self.known is None:
+            return score(self.model, *arguments)
+        if (key := self.model.q_table.argmax(axis=1).tobytes()) not in self.known:
+            self.known[key] = score(self.model, *arguments)
+        return self.known[key]
 
     def _stop_clock(self) -> None:
         self.seconds += time.thread_time() - self.since if self.since else 0
