@@ -141,6 +141,8 @@ def listed_observations(model: Any) -> dict[str, Any]:
     space, envs = getattr(model, "observation_space", None), getattr(model.env, "envs", None)
     if not envs or is_numbered(space) or "observations" in (model.policy_kwargs or {}):
         return {}
+    if not isinstance(model.action_space, spaces.Discrete):  # which the agent refuses itself
+        return {}
     mdp = getattr(envs[0].unwrapped, "mdp", None)
     if not isinstance(mdp, FiniteMDP) or mdp.observation_space != space:
         try:
