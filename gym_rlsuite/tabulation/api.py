@@ -1,29 +1,22 @@
-"""Exploring an env until nothing new is found out about it, and remembering the result."""
+"""`tabulate`, and the quicker form of it that `exact` calls by itself."""
 
 import copy
-import dataclasses
 import math
-from collections import deque
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium import spaces
-from tqdm import tqdm
 
 from gym_rlsuite import checks
 from gym_rlsuite.env import FiniteEnv, KernelEnv
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.tabulation.branches import Failure
-from gym_rlsuite.tabulation.calls import Caller, OverBudget, Player
-from gym_rlsuite.tabulation.check import check
-from gym_rlsuite.tabulation.constants import IsolatedThawer
+from gym_rlsuite.tabulation.calls import Caller, OverBudget
 from gym_rlsuite.tabulation.env import TabulatedEnv
-from gym_rlsuite.tabulation.graph import Graph, Search, refuse_history
-from gym_rlsuite.tabulation.patches import Sandbox, global_states
+from gym_rlsuite.tabulation.exploring import Explored, explore
+from gym_rlsuite.tabulation.patches import LOCK, Sandbox
 from gym_rlsuite.tabulation.puppet import Puppet
+from gym_rlsuite.tabulation.recent import Entry, recall, remember
 from gym_rlsuite.tabulation.state import Findings
-from gym_rlsuite.tabulation.table import Table, table_from
+from gym_rlsuite.tabulation.table import Table
 from gym_rlsuite.tabulation.unread import Interruption
 from gym_rlsuite.tabulation.workspace import Workspace
 from gym_rlsuite.twins import inspect_env
@@ -47,11 +40,9 @@ def tabulate(env: gym.Env | str, max_states: int = MAX_STATES) -> gym.Env:
     known = inspect_env(env).sub_envs
     if known and isinstance(known[0].twin.env, FiniteEnv):
         return env
-    found, workspace = _explored(env, checks.integer("max_states", max_states, 1), math.inf)
-    assert found.table is not None
-    assert found.graph is not None
-    table, twin = found.table, workspace.copy(Sandbox(None).generators)
-    puppet = Puppet(twin, found.graph, table, found.findings.action_type)
+    limit_of_states = checks.integer("max_states", max_states, 1)
+    (graph, table, _), findings, workspace = _explored(env, limit_of_states, math.inf)
+    puppet = Puppet(workspace.copy(Sandbox(None).generators), graph, table, findings.action_type)
     tabulated: gym.Env = TabulatedEnv(table, env, puppet)
     if (limit := _time_limit(table, workspace)) is None:
         return tabulated
@@ -64,9 +55,7 @@ def task_of(env: gym.Env) -> tuple[FiniteMDP, int | None, float]:
 
     Last comes the step at which every episode is terminated, if there is one.
     """
-    found, workspace = _explored(env, MAX_STATES, UNASKED_CALLS)
-    table = found.table
-    assert table is not None
+    (_, table, _), _, workspace = _explored(env, MAX_STATES, UNASKED_CALLS)
     terminal_step = table.time_limit if table.time_limit and table.limit_terminates else math.inf
     return table.mdp, _time_limit(table, workspace), terminal_step
 
@@ -75,126 +64,30 @@ def _time_limit(table: Table, workspace: Workspace) -> int | None:
     return min(filter(None, (table.time_limit, workspace.time_limit)), default=None)
 
 
-class _Found(NamedTuple):
-    constants: Any
-    """All that the table rests on, besides the attributes that a reset sets."""
-    findings: Findings
-    first: Any
-    """One branch of the first reset."""
-    graph: Graph | None
-    table: Table | None
-    over_budget: str = ""
-
-
-_RECENT: deque[_Found] = deque(maxlen=8)
-
-
-def _explored(env: gym.Env, max_states: int, budget: float) -> tuple[_Found, Workspace]:
-    name = type(env.unwrapped).__name__
+def _explored(env: gym.Env, max_states: int, budget: float) -> tuple[Explored, Findings, Workspace]:
+    refusal = f"{type(env.unwrapped).__name__} has no exact table"
+    if not isinstance(env.action_space, spaces.Discrete):
+        raise ValueError(f"{refusal}: a table needs Discrete actions, not {env.action_space}")
+    if isinstance(env.unwrapped, KernelEnv) and not isinstance(env.unwrapped, FiniteEnv):
+        raise ValueError(f"{refusal}: its rules are compiled, and are no table")
     try:
-        if not isinstance(env.action_space, spaces.Discrete):
-            raise Interruption(f"a table needs Discrete actions, not {env.action_space}")
-        if isinstance(env.unwrapped, KernelEnv) and not isinstance(env.unwrapped, FiniteEnv):
-            raise Interruption("its rules are compiled, and are no table")
         workspace, space = Workspace(env), copy.deepcopy(env.observation_space)
-        with workspace.entered():
-            found = _recalled(workspace, max_states, budget) or _explore(
-                workspace, space, max_states, budget
-            )
-        if found.over_budget:
-            raise Interruption(found.over_budget)
-    except Interruption as refusal:
-        raise ValueError(f"{name} has no exact table: {refusal}") from refusal.__cause__
+        with LOCK, workspace.entered():
+            entry = recall(workspace, max_states, budget < math.inf)
+            entry = entry or _new_entry(workspace, space, max_states, budget)
+    except Interruption as cause:
+        raise ValueError(f"{refusal}: {cause}") from cause.__cause__
     except RecursionError:
-        raise ValueError(
-            f"{name} has no exact table: its state is nested too deep to copy"
-        ) from None
-    return found, workspace
+        raise ValueError(f"{refusal}: its state is nested too deep to copy") from None
+    if isinstance(entry.result, str):
+        raise ValueError(f"{refusal}: {entry.result}")
+    return entry.result, entry.findings, workspace
 
 
-def _explore(workspace: Workspace, space: spaces.Space, max_states: int, budget: float) -> _Found:
+def _new_entry(workspace: Workspace, space: spaces.Space, max_states: int, budget: float) -> Entry:
     findings = Findings(workspace.survey)
-    findings.changing += workspace.unset()
-    sandbox = Sandbox(findings.chooser)
-    caller, search = Caller(workspace, sandbox, findings, budget), None
-    title = f"Tabulating {type(workspace.layers[-1]).__name__}"
-    with (
-        tqdm(desc=title, unit=" states", delay=3, mininterval=1, leave=False) as bar,
-        sandbox.entered(),
-    ):
-        before = global_states()
-        while True:
-            try:
-                search = Search(caller, max_states, _showing(bar))
-                graph = search.run()
-                caller.on_changed(workspace.changed_unseen())
-                break
-            except OverBudget:
-                sentences = (
-                    f"{budget:,.0f} calls did not reach all its states and outcomes",
-                    search and search.largest_part(),
-                    "gym_rlsuite.tabulate(env) goes further",
-                )
-                cause = ". ".join(filter(None, sentences))
-                return _remembered(
-                    workspace, sandbox, _Found(None, findings, None, None, None, cause)
-                )
-            except Interruption as interruption:
-                if interruption.args:
-                    raise
-        if any(map(lambda old, new: old != new, before, global_states())):
-            raise Interruption(
-                "it draws from a global generator through torch, SciPy or the like, where the "
-                "draws cannot be listed. Draw from self.np_random"
-            )
-    for carried in workspace.remove_class_attributes():
-        refuse_history(carried)
-    table = table_from(search, space, caller.player.first_action)
-    with (trial := Sandbox(None)).entered():
-        findings.call.begin()
-        workspace.fill(IsolatedThawer(workspace.kept, trial.generators, findings.call))
-        try:
-            check(graph, Player(workspace, findings), workspace.time_limit)
-        except Exception as error:
-            raise Interruption(f"a trial episode raises {error!r}") from error
-    graph = dataclasses.replace(graph, snapshots=[], views={})
-    return _remembered(workspace, sandbox, _Found(None, findings, search.first[0], graph, table))
-
-
-def _showing(bar: tqdm) -> Callable[[int, int], None]:
-    def show(done: int, known: int) -> None:
-        bar.total = known
-        bar.update(done - bar.n)
-
-    return show
-
-
-def _remembered(workspace: Workspace, sandbox: Sandbox, found: _Found) -> _Found:
-    found = found._replace(constants=(_code_of(workspace), workspace.frozen))
-    if not sandbox.reads_files:
-        _RECENT.appendleft(found)
-    return found
-
-
-def _code_of(workspace: Workspace) -> Any:
-    return [*map(type, workspace.layers)], workspace.survey.members, workspace.time_limit
-
-
-def _recalled(workspace: Workspace, max_states: int, budget: float) -> _Found | None:
-    """An earlier result for an env with the same code and constants, and whose reset agrees."""
-    for found in list(_RECENT):
-        findings, (code, constants) = found.findings, found.constants
-        if code != _code_of(workspace) or constants != workspace.freeze(findings.changing)[0]:
-            continue
-        if found.graph is None:
-            if budget < math.inf:
-                return found
-        elif len(found.graph.view) <= max_states:
-            with (sandbox := Sandbox(findings.chooser)).entered():
-                caller = Caller(workspace, sandbox, findings, math.inf)
-                try:
-                    if caller.run(caller.begin(), None, found.first.script) == found.first.result:
-                        return found
-                except (Interruption, Failure):
-                    _RECENT.remove(found)  # its findings may have changed
-    return None
+    caller = Caller(workspace, Sandbox(findings.chooser), findings, budget)
+    try:
+        return remember(caller, explore(caller, space, max_states))
+    except OverBudget as cause:
+        return remember(caller, str(cause))

@@ -22,7 +22,7 @@ from gym_rlsuite.tabulation.workspace import Workspace
 
 Snapshot = tuple[Hashable, ...]
 _MOST_VARIANTS = 64
-_OBJECTS_A_CALL = 4  # copying this many takes about as long as a call of a small env
+_OBJECTS_A_CALL = 4  # copying or drawing this many takes about as long as a call of a small env
 
 
 class Seen(NamedTuple):
@@ -129,7 +129,13 @@ class Caller:
         self.ending: Ending | None = None
         self.cut_short: set[Snapshot] = set()
         """The states in which `ending` leaves the env."""
-        self._knows_ending = False
+        self._knows_ending, self._spent = False, 0.0
+
+    @property
+    def time_limit(self) -> int | None:
+        """The wrappers', or the env's own as far as it is known."""
+        limits = self.workspace.time_limit, self.ending and self.ending.steps
+        return min(filter(None, limits), default=None)
 
     def begin(self) -> Snapshot:
         """Fill the workspace afresh, and return the state in which the env was given."""
@@ -216,9 +222,9 @@ class Caller:
         guesses: Sequence[bool] = (),
         time: int = 0,
     ) -> Result:
-        self.budget -= 1 + self._freezer.size / _OBJECTS_A_CALL
-        if self.budget < 0:
-            raise OverBudget
+        self._spent += 1 + (self._freezer.size + len(script)) / _OBJECTS_A_CALL
+        if self._spent > self.budget:
+            raise OverBudget(f"{self.budget:,.0f} calls did not reach all its states and outcomes")
         try:
             seen = self._play(snapshot, action, script, guesses, time)
         except Exception as error:

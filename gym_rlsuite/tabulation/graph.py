@@ -3,13 +3,14 @@
 import contextlib
 import functools
 import itertools
+import math
 from array import array
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NoReturn
 
 from gym_rlsuite.tabulation.branches import Branches, Failure, Script
-from gym_rlsuite.tabulation.calls import Caller, Ending, Seen, Snapshot
+from gym_rlsuite.tabulation.calls import Caller, Ending, OverBudget, Seen, Snapshot
 from gym_rlsuite.tabulation.unread import Interruption
 from gym_rlsuite.tabulation.views import View
 
@@ -72,7 +73,7 @@ class Search:
         self._n_in_time = 0
 
     def run(self) -> Graph:
-        graph, limit = self.graph, self.caller.workspace.time_limit
+        graph = self.graph
         with self._explaining("reset()"):
             self.first = self._branches.of(functools.partial(self.caller.run, self.given, None))
         self._turns = itertools.cycle(self.first)
@@ -82,7 +83,7 @@ class Search:
             graph.starts.append((node, branch.probability, branch.script))
         node, findings = 0, self.caller.findings
         while node < len(graph.view):
-            is_late = limit is not None and graph.depth[node] >= limit
+            is_late = graph.depth[node] >= (self.caller.time_limit or math.inf)
             if is_late and findings.stops_at_limit:
                 graph.offsets.extend([len(graph.target)] * graph.n_actions)
             elif is_late:
@@ -101,7 +102,7 @@ class Search:
             if node < 3 * self._n_in_time + _SPARE_STATES:
                 return self._expand(node)
         except Interruption as interruption:
-            if not interruption.args:
+            if not interruption.args or isinstance(interruption, OverBudget):
                 raise
         self.caller.findings.stops_at_limit = True
         raise Interruption

@@ -82,9 +82,7 @@ def table_from(search: Search, space: spaces.Space, first_action: int) -> Table:
         "observations": stacked(space, [observations[each] for each in shown[order]]),
         "observation_space": space,
         "first_action": first_action,
-        "horizon": search.caller.workspace.time_limit
-        if search.caller.findings.stops_at_limit
-        else None,
+        "horizon": search.caller.time_limit if search.caller.findings.stops_at_limit else None,
         "hidden": _hidden(search, first_nodes, shown_in_view[live_views]),
     }
     try:

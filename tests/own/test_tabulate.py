@@ -183,6 +183,8 @@ def test_a_time_limit_bounds_a_walk_that_has_no_end():
     assert exact.policy_return(env, RIGHT) == 1 + 2 + 3 + 4
     with pytest.raises(ValueError, match="no end of states"):
         exact.solve(env)
+    counting = Line(lambda env: wander(env) | {"truncated": env.steps == 4}, env.unwrapped.on_reset)
+    assert exact.policy_return(counting, RIGHT) == 1 + 2 + 3 + 4
 
 
 def test_a_count_that_terminates_is_not_lifted_by_a_longer_limit():
