@@ -12,6 +12,7 @@ from gym_rlsuite.mdp import FiniteMDP
 
 _MOST_PARTS = 8  # any more, and the observation is a picture or a code rather than a position
 _MOST_CELLS = 4_000_000
+_ACROSS = ("x", "col", "column")
 _SYNONYMS = {"north": "up", "east": "right", "south": "down", "west": "left"}
 
 
@@ -21,10 +22,15 @@ def infer(
     """`cells` is by state. Of two parts, the first is the row, as in an array."""
     table = observations.reshape(len(observations), -1)
     names = _part_names(space, "observation")
-    if table.shape[1] > 3 and np.isin(table, (0, 1)).all() and (table.sum(axis=1) == 1).all():
+    count = table.shape[1]
+    if count > 3 and np.isin(table, (0, 1)).all() and (table.sum(axis=1) == 1).all():
         table = table.argmax(axis=1)[:, None]  # one-hot
-    if shape is None and mdp and isinstance(space, spaces.Discrete) and not mdp.state_names:
-        shape = _likely_shape(mdp)
+        if shape is None and len(space.shape or ()) == 2:
+            shape = space.shape
+        elif shape is None and mdp:
+            shape = _likely_shape(mdp, table[:, 0], count)
+    elif shape is None and mdp and isinstance(space, spaces.Discrete) and not mdp.state_names:
+        shape = _likely_shape(mdp, mdp.rows, mdp.n_rows)
     if isinstance(space, spaces.Discrete) and shape is not None:
         table = table - space.start
     if shape is not None:
@@ -43,20 +49,20 @@ def _part_names(space: spaces.Space, name: str) -> list[str]:
     return [f"{name}[{index}]" for index in range(size)] if size > 1 else [name]
 
 
-def _likely_shape(mdp: FiniteMDP) -> tuple[int, int] | None:
-    """Rows and columns, if the observations count them and nearly all steps go to a neighbour."""
+def _likely_shape(mdp: FiniteMDP, numbers: np.ndarray, count: int) -> tuple[int, int] | None:
+    """Rows and columns, if the states' numbers count them and most steps go to a neighbour."""
     state, _, following, _ = _steps(mdp)
-    rows = mdp.rows[np.array([state, following])]
+    rows = numbers[np.array([state, following])]
     shifts = abs(rows[1] - rows[0])
     if not (shifts == 1).any() or not (shifts > 1).any():
         return None
-    counts = np.bincount(shifts) * (mdp.n_rows % np.maximum(np.arange(shifts.max() + 1), 1) == 0)
+    counts = np.bincount(shifts) * (count % np.maximum(np.arange(shifts.max() + 1), 1) == 0)
     width = 2 + int(counts[2:].argmax())
     y, x = np.divmod(rows, width)
     is_near = (abs(x[1] - x[0]) <= 1) & (abs(y[1] - y[0]) <= 1)
     wraps = (shifts == 1) & (y[0] != y[1])
     is_grid = is_near[shifts > 0].mean() > 0.8 and counts[width] > 0.15 * np.count_nonzero(shifts)
-    return (mdp.n_rows // width, width) if is_grid and not wraps.any() else None
+    return (count // width, width) if is_grid and not wraps.any() else None
 
 
 def _of_shape(table: np.ndarray, shape: Any) -> Geometry:
@@ -104,7 +110,8 @@ def _of_parts(table: np.ndarray, names: list[str], mdp: FiniteMDP | None) -> Geo
         state, _, following, _ = _steps(mdp)
         changes = (table[:, varying][state] != table[:, varying][following]).sum(axis=0)
         varying = varying[np.argsort(-changes, kind="stable")]
-    (y, ys), (x, xs) = (_axis(names[part], table[:, part]) for part in sorted(varying[:2]))
+    axes = sorted(varying[:2], key=lambda part: (names[part].lower() in _ACROSS, part))
+    (y, ys), (x, xs) = (_axis(names[part], table[:, part]) for part in axes)
     if len(y.ticks) * len(x.ticks) > _MOST_CELLS:
         return by_state
     others = sorted(varying[2:])
@@ -189,6 +196,17 @@ def _with_moves(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
         actions=names or range(mdp.first_action, mdp.first_action + mdp.n_actions),
         moves=moves,
     )
+
+
+def with_true_arrows(geometry: Geometry, cells: np.ndarray, mdp: FiniteMDP) -> Geometry:
+    """Any wrapper may remap the actions, so their names go if the steps belie them."""
+    down = -1 if geometry.y_up else 1
+    moves = [move and (move[0], down * move[1]) for move in _moves(cells, mdp)]
+    pairs = zip(moves, geometry.moves, strict=False)
+    if geometry.moves and all(np.dot(a, b) > 0 for a, b in pairs if a and b and any(b)):
+        return geometry
+    numbers = range(mdp.first_action, mdp.first_action + mdp.n_actions)
+    return dataclasses.replace(geometry, actions=numbers, moves=moves)
 
 
 def _moves(cells: np.ndarray, mdp: FiniteMDP) -> list[Direction | None]:

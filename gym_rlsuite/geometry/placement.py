@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from gym_rlsuite.geometry.description import WALL, Geometry
 from gym_rlsuite.geometry.gymnasium_envs import known_geometry, plane_over
-from gym_rlsuite.geometry.inference import infer
+from gym_rlsuite.geometry.inference import infer, with_true_arrows
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import RowIndex, is_numbered, unstacked
 
@@ -22,15 +22,22 @@ class NoGeometry(ValueError):
 
 
 def geometry_of(env: gym.Env) -> Geometry | None:
-    """What the env says of itself, or what is known of it if it is one of Gymnasium's."""
+    """What the env says of itself, or what is known of it if it is one of Gymnasium's.
+
+    That does not hold for observations or actions that a wrapper changes.
+    """
     inner = env.unwrapped
-    if env.observation_space != inner.observation_space:
+    if env.observation_space != inner.observation_space or _has(env, gym.ObservationWrapper):
         return None
     own = getattr(inner, "geometry", None)
     geometry = own if isinstance(own, Geometry) else known_geometry(inner)
-    if geometry is not None and env.action_space != inner.action_space:
+    if geometry and (env.action_space != inner.action_space or _has(env, gym.ActionWrapper)):
         return dataclasses.replace(geometry, actions=(), moves=())
     return geometry
+
+
+def _has(env: gym.Env, wrapper: type[gym.Wrapper]) -> bool:
+    return isinstance(env, gym.Wrapper) and (isinstance(env, wrapper) or _has(env.env, wrapper))
 
 
 class Placement:
@@ -167,6 +174,9 @@ def place(env: gym.Env, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
         geometry = infer(space, observations if mdp is None else mdp.numbers, mdp, shape)
     elif mdp is not None:
         entries = _entries(env, mdp, geometry)
+        if env is not env.unwrapped and mdp is not getattr(env.unwrapped, "mdp", None):
+            stated = Placement(geometry, observations, mdp, entries)
+            geometry = with_true_arrows(geometry, np.column_stack([stated.x, stated.y]), mdp)
     n_actions, first = (int(getattr(env.action_space, name, 0)) for name in ("n", "start"))
     if not len(geometry.actions):
         geometry = dataclasses.replace(geometry, actions=range(first, first + n_actions), moves=())

@@ -16,7 +16,7 @@ import numpy as np
 
 from gym_rlsuite import checks, exact
 from gym_rlsuite.exact.envs import as_env
-from gym_rlsuite.plot.sources import Source
+from gym_rlsuite.plot.sources import Source, normalizer_of
 from gym_rlsuite.rendering.gif import write_gif
 from gym_rlsuite.rollout import Chooser, greedy
 from gym_rlsuite.rows import as_numbers, unstacked
@@ -55,10 +55,12 @@ def animation(
     """
     from gym_rlsuite.rendering.stage import Stage, has_picture  # pygame loads only when needed
 
+    normalize = normalizer_of(env, policy)
     env, most = as_env(env), checks.integer("max_frames", max_frames, 1)
     name = env.spec.id if env.spec else getattr(env.unwrapped, "name", type(env.unwrapped).__name__)
     if has_picture(env) and shape is None:
-        drawn, choose = copy_of(env), chooser_of(env, policy, seed, lambda: Source(env, policy))
+        drawn = copy_of(env)
+        choose = chooser_of(env, policy, seed, lambda: Source(env, policy), normalize)
     else:
         drawn, choose = _on_its_board(env, policy, seed, shape)
     with contextlib.closing(Stage(drawn, seed)) as stage:
@@ -82,10 +84,12 @@ def copy_of(env: gym.Env) -> gym.Env:
     return twin
 
 
-def chooser_of(env: gym.Env, policy: Any, seed: int, read: Callable[[], Source]) -> Chooser:
+def chooser_of(
+    env: gym.Env, policy: Any, seed: int, read: Callable[[], Source], normalize: Any
+) -> Chooser:
     """`read` is called only for a table, since a model can play where no picture has its states."""
     if hasattr(policy, "predict"):
-        return greedy(policy)
+        return greedy(policy, normalize)
     generator, space = np.random.default_rng(seed), env.observation_space
     count, first = getattr(env.action_space, "n", 0), getattr(env.action_space, "start", 0)
 

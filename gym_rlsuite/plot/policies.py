@@ -78,11 +78,9 @@ def policy(
 def _title(read: Source) -> str:
     is_solution = isinstance(read.given, exact.Solution)
     name = "Optimal policy" if is_solution else "Greedy policy" if read.is_greedy else "Policy"
-    has_discount = read.kind == "values" or (is_solution and read.gamma < 1)
-    return (
-        f"{name} {read.placement.geometry.shown_as}".strip()
-        + labels.discount(read.gamma) * has_discount
-    )
+    gamma = read.given.gamma if is_solution else read.gamma
+    discount = labels.discount(gamma) * (read.kind == "values" or (is_solution and gamma < 1))
+    return f"{name} {read.placement.geometry.shown_as}".strip() + discount
 
 
 def needs_chart(geometry: Geometry) -> bool:

@@ -68,6 +68,8 @@ def regret(
     title += f" {found.regret:,.4g}".replace("inf", "∞") + labels.discount(found.gamma) * (
         found.gamma < 1
     )
+    if max(0.01 * found.regret, 1e-9) < abs(rest := found.time_limit_regret) < np.inf:
+        title += f"\n{found.blame.sum():.3g} from states, {rest:+.3g} from the time limit"
     if elsewhere := blame[states[~placement.is_placed[states]]].sum():
         title += f" ({elsewhere:.3g} from states not shown)"
     states = states[placement.is_placed[states]]

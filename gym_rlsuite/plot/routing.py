@@ -59,7 +59,7 @@ def route(
             has_ended = mdp.terminated[stops[-1].outcome]
             title += f": {'ends' if has_ended else 'repeats'} after {_steps(len(stops) - 1)}"
         if not np.isin(read.played[[stop.state for stop in stops[:-1]]], (0, 1)).all():
-            title += ", by its likeliest actions"
+            title = f"If it always takes its likeliest action\n{title}"
         if name := read.placement.geometry.panels[read.placement.panel[stops[0].state]]:
             title += f" ({name})"
         points = _points(read.placement, [stop.state for stop in stops])
@@ -96,7 +96,8 @@ def _points(placement: Placement, states: Sequence[int]) -> np.ndarray:
 
 
 def _played(read: Source, seed: int) -> np.ndarray:
-    env, choose = copy_of(read.env), chooser_of(read.env, read.given, seed, lambda: read)
+    env = copy_of(read.env)
+    choose = chooser_of(read.env, read.given, seed, lambda: read, read.normalize)
     observation, info = env.reset(seed=seed)
     seen = [np.copy(observation)]
     for _ in range(_LONGEST):

@@ -36,6 +36,12 @@ def has_board(env: Any) -> bool:
         return False
 
 
+def normalizer_of(env: Any, model: Any) -> Callable[[Any], Any] | None:
+    """What a `VecNormalize`, given as the env or the model's own, does to observations."""
+    own = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
+    return getattr(env, "normalize_obs", None) or getattr(own, "normalize_obs", None)
+
+
 class Source:
     """What `given` says of each state of an env. Each array is worked out when first read.
 
@@ -53,7 +59,7 @@ class Source:
         wants_values: bool = False,
     ) -> None:
         self.env, self.given, self.deterministic = as_env(env), given, deterministic
-        self.placement = placement_of(self.env, shape)
+        self.placement, self.normalize = placement_of(self.env, shape), normalizer_of(env, given)
         self.mdp, self.n_actions = self.placement.mdp, len(self.placement.geometry.actions)
         self.gamma = checks.number(
             "gamma", getattr(given, "gamma", 1.0) if gamma is None else gamma, 0, 1
@@ -179,6 +185,10 @@ class Source:
         return np.isclose(self.q_values, top, _TIE, 0) & self.allowed
 
     def _by_state(self, given: Any) -> np.ndarray:
+        if hasattr(given, "sort_index"):  # a data frame, whose labels may be in any order
+            given = given.sort_index() if given.index.dtype.kind in "iu" else given
+            names = self.placement.geometry.action_names
+            given = given[names] if set(getattr(given, "columns", [None])) == set(names) else given
         table, placement = np.asarray(given), self.placement
         n_rows, geometry, space = placement.n_rows, placement.geometry, self.env.observation_space
         forms: list[tuple[int, ...]] = [(n_rows,)]
@@ -234,9 +244,9 @@ class Source:
         return method and self._batched(lambda batch: method(batch, *options))
 
     def _batched(self, ask: Callable[[np.ndarray], Any]) -> Any:
-        observations = self.placement.observations
+        observations, seen = self.placement.observations, self.normalize or (lambda raw: raw)
         parts = [
-            ask(batched(self.env.observation_space, each))
+            ask(seen(batched(self.env.observation_space, each)))
             for each in np.split(observations, range(_BATCH, len(observations), _BATCH))
         ]
         return None if parts[0] is None else np.concatenate(parts)

@@ -113,7 +113,7 @@ def legend_below(ax: Axes, handles: Mapping[str, Artist], gap: float = 36) -> No
     fig: Any = ax.get_figure()
     labels = [label if len(label) <= 56 else f"{label[:46]}…{label[-9:]}" for label in handles]
     letters = ax.get_position(original=True).width * fig.bbox.width / fig.dpi * 15.5
-    columns = max(int(letters // (max(map(len, labels), default=0) + 7)), 1)
+    columns = max(int(letters // (max(map(len, "\n".join(labels).split("\n"))) + 7)), 1)
     rows = -(-len(labels) // columns)
     ax.legend(
         list(handles.values()),

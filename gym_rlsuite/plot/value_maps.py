@@ -78,7 +78,7 @@ def _title(read: Source, of_actions: bool) -> str:
         f"{'action values' if of_actions else 'values'} {read.placement.geometry.shown_as}".strip()
     )
     if isinstance(read.given, exact.Solution):
-        return f"Optimal {name}" + labels.discount(read.gamma) * (read.gamma < 1)
+        return f"Optimal {name}" + labels.discount(read.given.gamma) * (read.given.gamma < 1)
     if read.kind in ("model", "q-values", "values"):
         return name.capitalize()
     return f"{name.capitalize()} of the policy{labels.discount(read.gamma)}"

@@ -3,9 +3,13 @@ import pickle
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from drawn import arrows, legend, texts
 from PIL import Image
+from stable_baselines3 import DQN
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_rlsuite import ENV_IDS, exact, plot
 from gym_rlsuite.geometry import place
@@ -262,3 +266,35 @@ def test_exact_answers_are_tables_in_a_notebook():
     assert "Q(nap)" in exact.solve(named)._repr_html_()
     assert ">-17<" in exact.evaluate(CLIFF, along_the_top().ravel())._repr_html_()
     assert ">24<" in exact.diagnose(CLIFF, along_the_top().ravel())._repr_html_()
+
+
+def test_a_model_is_shown_what_its_normalizer_would_show_it(monkeypatch):
+    env = VecNormalize(make_vec_env("MountainCar-v0"))
+    env.obs_rms.mean[:], env.obs_rms.var[:] = [5, 0], 1
+    model, shown = DQN("MlpPolicy", env, buffer_size=1), []
+
+    def predict(observation, deterministic):
+        shown.append(observation[..., 0].max())
+        return np.zeros(observation.shape[:-1], int), None
+
+    monkeypatch.setattr(model, "predict", predict)
+    plot.policy("MountainCar-v0", model)
+    plot.route("MountainCar-v0", model)
+    monkeypatch.setattr(model, "get_vec_normalize_env", lambda: None)  # as after loading
+    plot.route(env, model)
+    plot.animation(env, model, max_frames=2)
+    assert max(shown) == pytest.approx(0.591 - 5)
+
+
+def test_a_data_frame_is_read_by_its_labels():
+    frame = pd.DataFrame(exact.solve(CLIFF).q_values, columns=["up", "right", "down", "left"])
+    found = arrows(plot.policy(CLIFF, frame.iloc[::-1, ::-1]))
+    assert (found[0, 3], found[11, 2]) == ({"up"}, {"down"})
+
+
+def test_titles_say_whose_discount_it_is_and_what_the_time_limit_costs():
+    solution = exact.solve(CLIFF, 0.9)
+    for draw in (plot.values, plot.policy):
+        assert draw(CLIFF, solution, gamma=0.5).get_title().endswith("= 0.9")
+    title = plot.regret("FrozenLake-v1", exact.solve("FrozenLake-v1")).get_title()
+    assert title == "Regret 0.004025\n0 from states, +0.00403 from the time limit"

@@ -16,6 +16,15 @@ FORMS = {
     "tuple": (spaces.Tuple([spaces.Discrete(3), spaces.Discrete(4)]), lambda *at: at),
     "multi": (spaces.MultiDiscrete([3, 4]), lambda *at: np.array(at)),
     "box": (PAIR, lambda *at: np.array(at)),
+    "one-hot": (spaces.MultiBinary(12), lambda y, x: np.eye(12, dtype=np.int8)[4 * y + x]),
+    "picture": (
+        spaces.MultiBinary((3, 4)),
+        lambda y, x: np.eye(12, dtype=np.int8)[4 * y + x].reshape(3, 4),
+    ),
+    "named": (
+        spaces.Dict(x=spaces.Discrete(4), y=spaces.Discrete(3)),
+        lambda y, x: {"x": x, "y": y},
+    ),
     "dict": (
         spaces.Dict(agent=PAIR, goal=PAIR),
         lambda *at: {"agent": np.array(at), "goal": np.array([0, 3])},
@@ -132,3 +141,30 @@ def test_actions_without_arrows_are_chosen_along_their_strip_within_the_mask():
     env.state[0] = 2
     keys = [(0, 0), (1, 0), (0, 0), (1, 0), (0, 0)]
     assert [env.viewer.action_for(key) for key in keys] == [1, None, 2, None, 1]
+
+
+class Turned(gym.Wrapper):
+    def step(self, action):
+        return self.env.step((action + 1) % 4)
+
+
+@pytest.mark.parametrize(
+    "wrap", [Turned, lambda env: gym.wrappers.TransformAction(env, lambda a: 3 - a, None)]
+)
+def test_arrows_point_where_remapped_actions_lead(wrap):
+    env = wrap(gym.make("FrozenLake-v1", is_slippery=False))
+    for each in (env, tabulate(env)):
+        ax = plot.policy(each, exact.solve(each, 0.9))
+        assert [arrows(ax)[at] for at in [(2, 3), (0, 1), (3, 0)]] == [
+            {"right"},
+            {"down"},
+            {"left"},
+        ]
+        assert texts(ax)[3, 3] == "G"
+
+
+def test_renumbered_observations_are_not_laid_on_the_old_map():
+    lake = gym.make("FrozenLake-v1", is_slippery=False)
+    env = gym.wrappers.TransformObservation(lake, lambda cell: 15 - cell, None)
+    ax = plot.policy(env, exact.solve(env, 0.9))
+    assert (texts(ax)[0, 0], arrows(ax)[1, 0]) == ("end", {"left"})
