@@ -206,6 +206,11 @@ def test_what_the_command_cannot_say_is_given_as_a_call():
     assert eval(found.repeat).sweep.to_json() == found.sweep.to_json()
 
 
+def test_a_name_that_the_command_would_split_is_given_in_a_call():
+    found = compare("FrozenLake-v1", {"n=1": "sarsa"}, steps=300, seeds=2)
+    assert eval(found.repeat).sweep.labels == found.sweep.labels
+
+
 def test_a_notebook_shows_the_verdict_and_curves_with_names_as_text():
     cell = compare("FrozenLake-v1", {"<b>": "sarsa"}, steps=300, seeds=2)._repr_html_()
     assert "&lt;b&gt; reaches a mean return" in cell

@@ -13,6 +13,7 @@ from rlsuite_train import Contender, compare
 from rlsuite_train.episodes import BINS
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.sweeps import curves, run
+from rlsuite_train.sweeps.charts import learning_curves
 
 LAKE, CLIFF = "FrozenLake-v1", "CliffWalking-classic-v0"
 
@@ -92,6 +93,9 @@ def test_curves_are_means_over_the_seeds_of_plain_runs():
     reach = 4.302653 * lengths.std(axis=0, ddof=1) / np.sqrt(3)
     assert (curve["high"] - curve["mean"]).tolist() == pytest.approx(reach)
     assert list(found.summary)[4] == "training_return"
+    drawn = learning_curves(found, "length", training=True, whole_grid=True).lines[1]
+    assert drawn.low == pytest.approx(np.maximum(curve["mean"] - reach, lengths.min(axis=0)))
+    assert drawn.high == pytest.approx(np.minimum(curve["high"], lengths.max(axis=0)))
 
 
 def test_track_adds_a_column_along_the_run(no_report):

@@ -25,7 +25,7 @@ def short_page(benchmark: Any) -> Page:
     ranked = benchmark.summary.sort_values("iqm", ascending=False, kind="stable")
     order, level = list(ranked["algo"]), benchmark.level
     leader = f"The highest interquartile mean score is {number_text(ranked['iqm'].iloc[0])}"
-    answer = [f"{leader}, by {order[0]}. On each env, 0 and 1 stand for the two figures in Method."]
+    answer = [f"{leader}, by {order[0]}. What 0 and 1 stand for on each env is given below."]
     if len(labels) > 1:
         answer.insert(0, verdicts.standing(order, benchmark.differences, level))
     cells = interval_columns(ranked[["iqm", "low", "high"]].to_numpy())
@@ -41,7 +41,7 @@ def short_page(benchmark: Any) -> Page:
         Section(
             "Performance profiles", charts=[profile_curves(benchmark).chart("profiles", caption)]
         ),
-        Section("Each env", tables=[_env_table(benchmark, order)]),
+        Section("Each env", tables=[_env_table(benchmark, order), _scale_table(benchmark)]),
         verdicts.difference_section(order, benchmark.differences, level, "interquartile mean"),
     ]
     seeds = next(iter(benchmark.comparisons.values())).sweep.seeds
@@ -86,16 +86,19 @@ def _env_table(benchmark: Any, order: list[str]) -> Table:
     return Table("Mean score", header, rows)
 
 
-def _method(benchmark: Any) -> Section:
-    text = (
-        "Each run's final figure is put on a straight scale from 0 to 1, as below. A policy that "
-        "may never finish gets 0, or the env's lowest other score if that is less. Intervals come "
-        "from a bootstrap that draws runs again within each env (Agarwal et al., 2021), with its "
-        "percentiles widened for few runs. They say nothing of other envs than these."
-    )
+def _scale_table(benchmark: Any) -> Table:
     rows = [
         (env, *(f"{number_text(float(np.mean(value)))}, {name}" for value, name in anchors))
         for env, anchors in benchmark.anchors.items()
     ]
-    table = Table("The scale of each env", ["Env", "A score of 0", "A score of 1"], rows)
-    return Section("Method", [text], [table], listings=[("To make this again", benchmark.repeat)])
+    return Table("The scale of each env", ["Env", "A score of 0", "A score of 1"], rows)
+
+
+def _method(benchmark: Any) -> Section:
+    text = (
+        "Each run's final figure is put on a straight scale from 0 to 1, as above. A policy that "
+        "may never finish gets 0, or the env's lowest other score if that is less. Intervals come "
+        "from a bootstrap that draws runs again within each env (Agarwal et al., 2021), with its "
+        "percentiles widened for few runs. They say nothing of other envs than these."
+    )
+    return Section("Method", [text], listings=[("To make this again", benchmark.repeat)])

@@ -19,6 +19,7 @@ from rlsuite_train.sweeps.wording import number_text, percent, shortened
 
 _LETTERS = 50  # across a chart
 _MOST_DOTS, _MOST_TICKS = 300, 12
+_CUT = "interval, cut to\nthe range of the seeds"
 _TRAINING = {"return": "Training return", "length": "Steps an episode", "success": "Success rate"}
 
 
@@ -32,6 +33,7 @@ class Curves(NamedTuple):
     level: float = LEVEL
     yscale: str | None = None
     ticks: Sequence[str] = ()  # names for the places 0, 1, 2, ...
+    band: str = "interval"
 
     def draw(self, ax: Axes | None) -> Axes:
         ax = plot.lines(
@@ -40,7 +42,7 @@ class Curves(NamedTuple):
             xlabel=shortened(self.xlabel),
             ylabel=self.ylabel,
             optimum=self.optimum,
-            band=f"{percent(self.level)} interval",
+            band=f"{percent(self.level)} {self.band}",
             yscale=self.yscale,
         )
         ax.set_ylabel(ax.get_ylabel().replace(" (stretched", "\n(stretched"))
@@ -79,8 +81,9 @@ def learning_curves(
     seeds, unit = range(sweep.seeds) if whole_grid else found.scoring, "steps"
     for place, index in enumerate(chosen):
         if (arm := sweep.arms[index]).is_planner == planners:
-            (x, y), unit = found.curve_of(index, column, training, seeds), arm.unit
+            (x, rows), unit = found.curve_of(index, column, training, seeds), arm.unit
             label = arm.name if whole_grid else arm.label
+            y = _within_range(rows, found.level)
             lines += [plot.Line(label, x, *y, line_style(place))] * bool(len(x))
     training |= column is None and sweep.metric == TRAINING_RETURN
     optimum, ylabel = None, (column or "return").replace("_", " ")
@@ -91,8 +94,17 @@ def learning_curves(
         optimum = found.optimum() if is_beside else None
     elif column in (None, found.column):
         optimum, ylabel = found.optimum(), metric_name(found)
+    elif column == "success":
+        ylabel = _TRAINING[column]
     yscale = "log" if column == "residual" else None
-    return Curves(lines, unit.capitalize(), ylabel, optimum, found.level, yscale)
+    return Curves(lines, unit.capitalize(), ylabel, optimum, found.level, yscale, band=_CUT)
+
+
+def _within_range(rows: np.ndarray, level: float) -> Interval:
+    """A band that left the seeds' range would show returns that no policy may be able to earn."""
+    mean, low, high = interval(rows, level)
+    least, most = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
+    return Interval(mean, np.maximum(low, least), np.minimum(high, most))
 
 
 def metric_name(found: Findings, is_final: bool = False) -> str:
@@ -117,9 +129,10 @@ def sensitivity_curves(found: Findings, key: str) -> Curves:
                 if arms[arm].point | {key: None} == point | {key: None}
             )
             kept = [figures[arm][~np.isnan(figures[arm])] for _, arm in row]
-            y = Interval(*np.transpose([interval(each, found.level) for each in kept]))
+            y = Interval(*np.transpose([_within_range(each, found.level) for each in kept]))
             lines.append(plot.Line(label, [place for place, _ in row], *y, line_style(index)))
-    return Curves(lines, key, metric_name(found, True), found.optimum(), found.level, ticks=ticks)
+    name = metric_name(found, True)
+    return Curves(lines, key, name, found.optimum(), found.level, ticks=ticks, band=_CUT)
 
 
 def seed_chart(found: Findings, ranked: Sequence[str]) -> Chart:

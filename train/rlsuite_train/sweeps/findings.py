@@ -17,7 +17,6 @@ from rlsuite_train.metrics import TRAINING_RETURN
 from rlsuite_train.statistics import (
     LEVEL,
     Difference,
-    Interval,
     band,
     difference,
     interval,
@@ -143,28 +142,28 @@ class Findings:
         """
         parts = []
         for index, arm in enumerate(self.sweep.arms):
-            x, y = self.curve_of(index, column, training, range(self.sweep.seeds))
+            x, rows = self.curve_of(index, column, training, range(self.sweep.seeds))
             keys = (
                 tables.key_columns(self.sweep),
                 tables.key_cells(self.sweep, index * self.sweep.seeds),
             )
             names = dict(list(zip(*keys, strict=True))[:-1])
+            y = band(rows, self.level)
             parts.append(pd.DataFrame({curves.along(arm): x, **y._asdict()}).assign(**names))
         frame = pd.concat(parts, ignore_index=True)
         return frame[[*names, *frame.columns.drop(list(names))]]
 
     def curve_of(
         self, arm: int, column: str | None, training: bool, seeds: range
-    ) -> tuple[np.ndarray, Interval]:
-        """One arm's places along the run, and its means there. Empty if it has no such figures."""
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One arm's places along the run, and a row for each run. Empty without such figures."""
         if not (results := self.results_of(arm, seeds)):
-            return np.zeros(0), Interval(*np.zeros((3, 0)))
+            return np.zeros(0), np.zeros((1, 0))
         if training or (column is None and self.sweep.metric == TRAINING_RETURN):
-            x, rows = curves.training_values(self.sweep.arms[arm], results, column or "return")
-        else:
-            arguments = self.sweep.arms[arm], results, column or self.column
-            x, rows = curves.scored_values(self.sweep, *arguments)
-        return x, band(rows, self.level)
+            return curves.training_values(self.sweep.arms[arm], results, column or "return")
+        return curves.scored_values(
+            self.sweep, self.sweep.arms[arm], results, column or self.column
+        )
 
     def optima(self) -> np.ndarray:
         """By scoring seed, since each may have an env of its own. NaN where none is known."""

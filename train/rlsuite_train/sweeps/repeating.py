@@ -41,7 +41,7 @@ def _command(asked: Mapping[str, Any]) -> str | None:
     lines = [["rlsuite", "compare", *envs, *pair_options("--env-arg", asked.get("env_args", {}))]]
     lines[0] += [word for each in wrappers for word in ("--wrapper", each)]
     for label, each in contenders.items():
-        if each.wrappers or each.callbacks or not each.preset:
+        if each.wrappers or each.callbacks or not each.preset or "=" in label:
             return None
         named = each.algo if label == label_of(each.algo) else f"{label}={each.algo}"
         lines.append(["--algo", named, *_choices(f"{label}:", each.settings, each.grid)])
