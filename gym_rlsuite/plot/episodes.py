@@ -75,13 +75,22 @@ def copy_of(env: gym.Env) -> gym.Env:
     while type(env).__name__.endswith("Monitor"):
         env = env.env  # type: ignore[attr-defined]
     try:
-        twin = copy.deepcopy(env)
+        twin = _as_it_stands(copy.deepcopy(env))
     except TypeError:  # it holds a window or a clock
         if env.spec is None:
             raise ValueError("This env cannot be copied: pass one that has not drawn yet") from None
         twin = gym.make(env.spec)
     twin.unwrapped.render_mode = None
     return twin
+
+
+def _as_it_stands(env: Any) -> gym.Env:
+    """A maze that has changed would go back to its first map at a seeded reset."""
+    if isinstance(env, gym.Wrapper):
+        env.env = _as_it_stands(env.env)
+    elif isinstance(after := getattr(env, "after", None), exact.FiniteEnv):
+        return after if after.geometry is getattr(env, "geometry", ()) else env
+    return env
 
 
 def chooser_of(

@@ -298,3 +298,15 @@ def test_titles_say_whose_discount_it_is_and_what_the_time_limit_costs():
         assert draw(CLIFF, solution, gamma=0.5).get_title().endswith("= 0.9")
     title = plot.regret("FrozenLake-v1", exact.solve("FrozenLake-v1")).get_title()
     assert title == "Regret 0.004025\n0 from states, +0.00403 from the time limit"
+
+
+def test_a_maze_that_has_changed_is_played_on_its_new_map():
+    env = gym.make("Gridworld-blocking-v0", change_step=20)
+    maze = env.unwrapped
+    env.reset(seed=0)
+    for layout, steps in ((maze.before, 10), (maze.after, 16)):
+        q_table = exact.solve(layout, 0.95).q_values
+        assert plot.route(env, q_table).get_title() == f"One episode: {steps} steps"
+        assert Image.open(io.BytesIO(plot.animation(env, q_table).gif)).n_frames == steps + 1
+        for _ in range(20):
+            env.step(DOWN)
