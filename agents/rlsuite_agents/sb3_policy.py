@@ -10,6 +10,7 @@ from gym_rlsuite.exact.policies import HISTORY
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import is_numbered
 from gym_rlsuite.stock import replaced_method
+from rlsuite_agents.planning.agent import PlanningAgent
 
 
 class SB3Policy:
@@ -60,7 +61,7 @@ class SB3Policy:
         if hasattr(network, "batch_values"):  # which may be a policy gradient's preferences
             values = network.batch_values(observations)[0]
             is_greedy = np.array_equal(values.max(axis=1), self.state_values(observations))
-            return values if is_greedy else None
+            return values if is_greedy or isinstance(self.model, PlanningAgent) else None
         with torch.no_grad():
             if hasattr(network, "quantile_net"):
                 return network.quantile_net(self._tensor(observations)).mean(dim=1).cpu().numpy()

@@ -106,9 +106,13 @@ class Source:
         if self.kind not in ("model", "q-values"):
             self.model_for("A policy's values")
             return exact.state_values(self.env, self.policy, self.gamma)[self.placement.rows]
-        if self.q_values is not None:
-            return np.fmax.reduce(self.q_values, axis=1)
-        if (values := self._asked("state_values")) is None:
+        q_values, values = self.q_values, self._asked("state_values")
+        # Until it converges, a planner's values are one sweep behind its Q-table.
+        if q_values is not None and (
+            values is None or np.array_equal(values, self._asked("action_values").max(axis=1))
+        ):
+            return np.fmax.reduce(q_values, axis=1)  # which knows the masks
+        if values is None:
             raise ValueError(
                 f"{type(self.given).__name__} has no state_values(observations). "
                 "For what its policy earns, pass exact.state_values(env, model)"

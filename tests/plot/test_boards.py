@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_rlsuite import ENV_IDS, exact, plot
 from gym_rlsuite.geometry import place
-from rlsuite_agents import LinearActorCritic, LinearSARSA, PERDoubleDQN, QLearning
+from rlsuite_agents import LinearActorCritic, LinearSARSA, PERDoubleDQN, QLearning, ValueIteration
 
 CLIFF = "CliffWalking-classic-v0"
 UP, RIGHT, DOWN, LEFT = range(4)
@@ -29,6 +29,15 @@ def test_a_cell_holds_minus_its_steps_to_the_goal_and_the_cliff_no_number(env):
     image = ax.images[-1].get_array()
     assert (image[0, 0], image[2, 11], image.count()) == (-14, -1, 37)
     assert ax.yaxis_inverted()
+
+
+def test_a_planner_that_is_cut_short_shows_its_last_sweep_and_its_q_table():
+    grid = gym.make("Gridworld-4x3-v0")
+    model = ValueIteration("TabularPolicy", grid, gamma=0.9, in_place=False).learn(3)
+    top_row = plot.values(grid, model).images[-1].get_array()[0]
+    assert top_row.tolist() == pytest.approx([0, 0.5184, 0.7848, 1])
+    drawn = texts(plot.values(grid, model, actions=True))
+    assert drawn == texts(plot.values(grid, model.q_table, actions=True))
 
 
 def test_all_tied_arrows_are_drawn_and_none_where_no_step_is_taken():
