@@ -147,7 +147,8 @@ class Compiled(Generic[Params, Result]):
             dispatcher = numba.njit(named, cache=True, **options)
         except RuntimeError:  # no folder for the cache is writable
             dispatcher = numba.njit(named, **options)
-        with _compiling(facts, dependencies, checks_bounds):
+        codes = {each: code for each, (code, _) in dependencies.bodies.items()}
+        with _compiling({**facts, **codes}, dependencies, checks_bounds):
             machine_code, result = dispatcher.compile(signature), dispatcher.overloads[signature]
         address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
         return Version(machine_code, dependencies, address)
@@ -181,12 +182,12 @@ def pin(value: Result) -> Result:
 
 
 _GLUE = [source_digest(each) for each in (kernel, forget_compiled, source_digest, unpin)]
-_FACTS_SO_FAR: dict[str, str] = {}
+_FACTS_SO_FAR: dict[Any, Any] = {}
 
 
 @contextlib.contextmanager
 def _compiling(
-    facts: dict[str, str], dependencies: Dependencies, checks_bounds: bool
+    facts: dict[Any, Any], dependencies: Dependencies, checks_bounds: bool
 ) -> Iterator[None]:
     """Numba reuses each kernel that it has compiled, so it must forget those that are outdated."""
     with global_compiler_lock, event.install_listener("numba:compile", _Announcer()):

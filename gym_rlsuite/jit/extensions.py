@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +16,9 @@ from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AttributeTemplate, _OverloadFunctionTemplate, bound_function
 from numba.cpython.unsafe import numbers
 from numba.extending import infer_getattr, intrinsic, lower_builtin, overload
+
+TYPE_CHECKS: dict[Any, Callable[[Any, Any], None]] = {}
+"""By kernel. Each sees its intermediate form and its variables' types, and may refuse it."""
 
 
 @functools.cache
@@ -67,6 +70,8 @@ class _InferAsIfCounted(NopythonTypeInference):
             for statement in block.find_insts(SetAttr):
                 if check := getattr(state.typemap[statement.target.name], "check_assignment", None):
                     check(statement, state.typemap[statement.value.name], state.func_ir)
+        if check := TYPE_CHECKS.get(state.func_id.func):
+            check(state.func_ir, state.typemap)
         return True
 
 

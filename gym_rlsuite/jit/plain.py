@@ -2,17 +2,17 @@
 
 import dis
 import functools
-import random
 from collections.abc import Callable, Iterable
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
 from gym_rlsuite.jit import Compiled, is_kernel, kernel, kernel_methods
+from gym_rlsuite.jit.effects import check_bytecode, check_types
 from gym_rlsuite.jit.errors import CompileError
+from gym_rlsuite.jit.extensions import TYPE_CHECKS
 from gym_rlsuite.jit.sources import Dependencies, instructions_of
 from gym_rlsuite.jit.structs import Struct
 
@@ -90,28 +90,10 @@ _ARE_ALIKE: dict[int, bool] = {}
 def _prepare(functions: Iterable[Any]) -> None:
     """Make kernels of a user's functions, unless Numba would give one another effect."""
     for function in functions:
-        _refuse_other_effects(function)
+        check_bytecode(function)
         if not is_kernel(function):
+            TYPE_CHECKS[function] = check_types
             kernel(function)
-
-
-def _refuse_other_effects(function: Any) -> None:
-    code = function.__code__
-    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    known = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
-    value: Any = None
-    for each in instructions_of(code):
-        if each.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-            value = known.get(each.argval, print if each.argval == "print" else None)
-        elif each.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
-            value = getattr(value, each.argval, None)
-        else:
-            value = None
-        owner = getattr(value, "__self__", None)
-        is_random = isinstance(owner, random.Random | np.random.RandomState)
-        if value is print or is_random or value is random or value is np.random:
-            cause = "it prints" if value is print else "it draws from a global generator"
-            raise CompileError(cause, code.co_filename, each.positions.lineno)  # type: ignore[union-attr, arg-type]
 
 
 class Attributes(NamedTuple):

@@ -80,6 +80,8 @@ class Dependencies:
         self._namespaces: list[Any] = [namespace for namespace, _, _ in self._places.values()]
         self._names = [name for _, name, _ in self._places.values()]
         self._values = [value for _, _, value in self._places.values()]
+        # A notebook's `%autoreload` puts new code into the old functions.
+        self.bodies = {each: (each.__code__, each.__defaults__) for each in self.users_functions}
 
     @property
     def has_user_code(self) -> bool:
@@ -90,6 +92,10 @@ class Dependencies:
             values = map(operator.getitem, self._namespaces, self._names)
             return (
                 not all(map(operator.is_, values, self._values))
+                or any(
+                    each.__code__ is not code or each.__defaults__ is not defaults
+                    for each, (code, defaults) in self.bodies.items()
+                )
                 or any(cell.cell_contents is not value for cell, value in self._cells)
                 or any(array.tobytes() != contents for array, contents in self._arrays)
             )

@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numba
@@ -28,19 +28,27 @@ class Struct(int):
 
     :param values: numbers, texts, None, functions, arrays, and tuples of numbers and arrays.
     :param methods: functions that take the struct first. They and those in `values` are kernels.
+    :param rebound: the arrays that are assigned to, which overwrites their memory.
     """
 
     words: np.ndarray
     functions: dict[str, Callable[..., Any]]
     values: dict[str, Any]
+    rebound: tuple[str, ...]
     kind: Any
     _methods: dict[str, Callable[..., Any]]
 
-    def __new__(cls, values: dict[str, Any], methods: dict[str, Callable[..., Any]]) -> "Struct":
+    def __new__(
+        cls,
+        values: dict[str, Any],
+        methods: dict[str, Callable[..., Any]],
+        rebound: Iterable[str] = (),
+    ) -> "Struct":
         words = np.zeros(len(values), np.int64)
         self = super().__new__(cls, words.ctypes.data)
         self.words, self.values, self._methods = words, dict(values), methods
         self.functions = methods | {k: v for k, v in values.items() if inspect.isfunction(v)}
+        self.rebound = tuple(sorted(rebound))
         kinds: list[Any] = []
         for name, value in values.items():
             if type(value) in _NUMBERS:
@@ -50,7 +58,7 @@ class Struct(int):
                 words[len(kinds)] = pinned
             is_constant = value is None or isinstance(value, str) or inspect.isfunction(value)
             kinds.append(value if is_constant else getattr(self.values[name], "kind", type(value)))
-        self.kind = tuple(values), tuple(kinds), tuple(methods.items())
+        self.kind = tuple(values), tuple(kinds), tuple(methods.items()), self.rebound
         return self
 
     def cell(self, name: str) -> np.ndarray:
@@ -63,11 +71,12 @@ class Struct(int):
     def numba_type(self) -> "StructType":
         fields = {name: _field_type(value) for name, value in self.values.items()}
         code = [(name, bytecode_of(each)) for name, each in self.functions.items()]
-        name = f"object({hashlib.sha256(repr([fields, code]).encode()).hexdigest()[:12]})"
+        summary = repr([fields, code, self.rebound])
+        name = f"object({hashlib.sha256(summary.encode()).hexdigest()[:12]})"
         _CODE[name] = type("Methods", (), self._methods), self.functions
         for method in self._methods:
             dispatch_by_class(method, StructType)
-        return StructType(name, fields)
+        return StructType(name, fields, self.rebound)
 
 
 def can_hold(value: Any) -> bool:
@@ -93,8 +102,8 @@ def _field_type(value: Any) -> Any:
 
 
 class StructType(types.Type):
-    def __init__(self, name: str, fields: dict[str, Any]) -> None:
-        self.fields = fields
+    def __init__(self, name: str, fields: dict[str, Any], rebound: tuple[str, ...]) -> None:
+        self.fields, self.rebound = fields, rebound
         super().__init__(name)
 
     @property

@@ -152,9 +152,64 @@ class Cooling(TabularAgent):
         self.exploration_rate *= 0.99
 
 
+class Rounding(TabularAgent):
+    def update(self, step):
+        self.q_table[step.state, step.action] += np.float32(1e9) + 1.0 - 1e9  # 1 to Numba
+
+
 class Halving(TabularAgent):
     def update(self, step):
-        self.q_table[step.state, step.action] += 2 ** -(step.action + 1)  # 0 to Numba
+        self.q_table[step.state, step.action] += 2 ** -(self.num_timesteps // 500)  # 0 to Numba
+
+
+class Looking(TabularAgent):
+    rate = 0.5
+
+    def update(self, step):
+        self.q_table[step.state, step.action] += getattr(self, "rate", 0.1)
+
+
+class Catching(TabularAgent):
+    def update(self, step):
+        try:
+            self.q_table[step.state, step.action] = 1 / (500 - self.num_timesteps)
+        except Exception:
+            return
+
+
+class Remembering(TabularAgent):
+    last, change = np.zeros((16, 4)), 0.0
+
+    def update(self, step):
+        if self.num_timesteps % 100 == 0:
+            before = self.last[0]
+            self.last = self.q_table + 1
+            self.change = (self.last[0] - before).max()
+
+
+class Twinned(TabularAgent):
+    first = second = np.zeros(2)
+
+    def update(self, step):
+        if self.num_timesteps % 100 == 0:
+            self.first = self.second + 1
+
+
+class Growing(TabularAgent):
+    sums = np.zeros(0)
+
+    def update(self, step):
+        if self.num_timesteps % 100 == 0:
+            self.sums = np.append(self.sums, self.q_table.sum())
+
+
+def counting(count=0):
+    class Counting(TabularAgent):
+        def update(self, step):
+            nonlocal count
+            count += step.reward > 5
+
+    return Counting
 
 
 @pytest.mark.parametrize(
@@ -165,7 +220,14 @@ class Halving(TabularAgent):
         (Printing, r"it prints .*print\(step.reward\)"),
         (Listing, r"cannot read the attribute rewards .*self.rewards.append"),
         (Cooling, "changes the setting exploration_rate"),
-        (Halving, "other results compiled than in Python"),
+        (Rounding, "other results compiled than in Python"),
+        (Halving, "a power of integers"),
+        (Looking, "looks for an attribute with getattr"),
+        (Catching, "handles exceptions"),
+        (Remembering, r"a variable shares self.last, .*before = "),
+        (Twinned, "self.first shares its memory with self.second"),
+        (Growing, "self.sums may change its shape"),
+        (counting(), "assigns to the nonlocal count"),
     ],
 )
 def test_a_rule_that_would_differ_runs_in_python_and_says_why(cls, cause):
@@ -173,6 +235,19 @@ def test_a_rule_that_would_differ_runs_in_python_and_says_why(cls, cause):
         learned(cls, fused=True)
     assert len(str(caught.value)) < 300
     assert learned(cls, steps=50).visits.sum() == 50
+
+
+def test_code_that_autoreload_puts_into_an_old_function_is_run():
+    def amount():
+        return 1
+
+    class Adding(TabularAgent):
+        def update(self, step):
+            self.q_table[step.state, step.action] += amount()
+
+    assert learned(Adding, steps=50, fused=True).q_table.sum() == 50
+    amount.__code__ = (lambda: 2).__code__
+    assert learned(Adding, steps=50, fused=True).q_table.sum() == 100
 
 
 def test_an_index_out_of_range_is_an_error_at_the_users_line():

@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import itertools
 import operator
 import re
 from collections.abc import Callable
@@ -137,12 +138,16 @@ class CompiledUpdate:
         self._rebound = {
             each for each in self._rebound if type(self.values.get(each)) is np.ndarray
         }
+        for name, (other, value) in itertools.product(sorted(self._rebound), self.values.items()):
+            is_array = other != name and isinstance(value, np.ndarray)
+            if is_array and np.may_share_memory(value, self.values[name]):
+                raise NotCompiled(f"self.{name} shares its memory with self.{other}")
         self.values |= {name: self.values[name].copy() for name in self._rebound}
         for name in self._assigned & self.values.keys():
             if isinstance(array := self.values[name], np.ndarray) and not array.flags.writeable:
                 raise NotCompiled(f"self.{name} is read-only")
         while True:
-            self._struct = Struct(self.values, self.methods)
+            self._struct = Struct(self.values, self.methods, self._rebound)
             try:
                 self._callback = self.code.callback(
                     _update, (self._struct, self._step), self._is_alike
@@ -184,8 +189,9 @@ class CompiledUpdate:
         except Exception as error:
             return error
         return ValueError(
-            f"{type(self.agent).__name__}.update failed only as compiled code, in which an array "
-            "attribute cannot change its shape. Make it at its full size"
+            f"{type(self.agent).__name__}.update failed as compiled code, and not when Python "
+            "repeated that step. Set NUMBA_DISABLE_JIT=1 to see the line. If nothing fails then, "
+            "an array attribute changes its shape: make it at its full size"
         )
 
     def _is_alike(self) -> bool:
@@ -196,7 +202,8 @@ class CompiledUpdate:
         }
         values = self.values | zeros | {"exploration_rate": 0.25}
         python, arrays = self._copy(values), vars(self._copy(values))
-        struct, next_q = Struct(arrays, self.methods), np.zeros_like(self.around.next_q)
+        struct = Struct(arrays, self.methods, self._rebound)
+        next_q = np.zeros_like(self.around.next_q)
         explorer, step_struct = self._explorer(), _step_struct(next_q, self._explorer())
         update, generator = _update.specialise(struct, step_struct), np.random.default_rng(0)
         n_rows = min(len(self.around.table.weights), 4)

@@ -1,0 +1,112 @@
+"""Refusing a user's plain code that Numba would compile, but to another effect than Python's."""
+
+import builtins
+import operator
+import random
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import ir, ir_utils
+from numba.core.errors import TypingError
+
+from gym_rlsuite.jit.errors import CompileError
+from gym_rlsuite.jit.sources import instructions_of
+
+_UNBOUNDED = (operator.pow, operator.ipow, operator.lshift, operator.ilshift)
+_RESIZING = ("append", "concatenate", "delete", "hstack", "vstack", "resize", "unique")
+_VIEWING = ("reshape", "ravel", "view", "transpose")
+
+
+def check_bytecode(function: Any) -> None:
+    code = function.__code__
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    known = vars(builtins) | function.__globals__
+    known |= {name: cell.cell_contents for name, cell in cells}
+    value: Any = None
+    for each in instructions_of(code):
+        if each.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            value = known.get(each.argval)
+        elif each.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+            value = getattr(value, each.argval, None)
+        else:
+            value = None
+        cause = _why_not_used(value)
+        if each.opname == "STORE_DEREF" and each.argval in code.co_freevars:
+            cause = f"it assigns to the nonlocal {each.argval}"
+        elif each.opname == "PUSH_EXC_INFO":  # compiled arithmetic raises nothing to catch
+            cause = "it handles exceptions"
+        if cause:
+            line = each.positions and each.positions.lineno
+            raise CompileError(cause, code.co_filename, line or code.co_firstlineno)
+
+
+def _why_not_used(value: Any) -> str | None:
+    if value is print:
+        return "it prints"
+    if value is getattr or value is hasattr:  # compiled code has only those named after a dot
+        return f"it looks for an attribute with {value.__name__}"
+    is_draw = isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState)
+    is_random = is_draw or value is random or value is np.random
+    return "it draws from a global generator" if is_random else None
+
+
+def check_types(function: Any, kinds: Mapping[str, Any]) -> None:
+    """:param function: in Numba's intermediate form.
+    :param kinds: the types of its variables.
+    """
+    for block in function.blocks.values():
+        for each in block.body:
+            cause = None
+            if isinstance(each, ir.SetAttr) and _callee(function, each.value, kinds) in _RESIZING:
+                cause = f"self.{each.attr} may change its shape"
+            elif isinstance(each, ir.Assign) and _may_not_fit(each.value, kinds):
+                cause = "a power of integers may fit no 64-bit integer; make its base a float"
+            elif isinstance(each, ir.Assign) and not each.target.is_temp:
+                name = _rebound_behind(function, each.value, kinds)
+                if name and isinstance(kinds[each.target.name], types.Array):
+                    cause = f"a variable shares self.{name}, which is also assigned a new array"
+            if cause:
+                raise TypingError(cause, each.loc)
+
+
+def _may_not_fit(value: Any, kinds: Mapping[str, Any]) -> bool:
+    """To Numba, both 2 ** -1 and 2 ** 64 are 0."""
+    if getattr(value, "op", None) not in ("binop", "inplace_binop") or value.fn not in _UNBOUNDED:
+        return False
+    base, exponent = kinds[value.lhs.name], kinds[value.rhs.name]
+    are_integers = isinstance(base, types.Integer) and isinstance(exponent, types.Integer)
+    return are_integers and getattr(exponent, "literal_value", None) not in (0, 1, 2)
+
+
+def _definition(function: Any, value: Any) -> Any:
+    is_variable = isinstance(value, ir.Var)
+    return ir_utils.guard(ir_utils.get_definition, function, value) if is_variable else value
+
+
+def _callee(function: Any, value: Any, kinds: Mapping[str, Any]) -> str | None:
+    call = _definition(function, value)
+    if getattr(call, "op", None) != "call":
+        return None
+    return getattr(getattr(kinds[call.func.name], "typing_key", None), "__name__", None)
+
+
+def _rebound_behind(function: Any, value: Any, kinds: Mapping[str, Any]) -> str | None:
+    """The attribute that `value` is a view of, if assigning to that one overwrites its memory."""
+    source = _definition(function, value)
+    match getattr(source, "op", None):
+        case "getattr" if hasattr(owner := kinds[source.value.name], "rebound"):
+            return source.attr if source.attr in owner.rebound else None
+        case "getattr" if source.attr in ("T", *_VIEWING):
+            parts = [source.value]
+        case "getitem" | "static_getitem" | "exhaust_iter":
+            parts = [source.value]
+        case "build_tuple":
+            parts = source.items
+        case "call":
+            parts = [source.func]
+        case _:
+            parts = []
+    return next(filter(None, (_rebound_behind(function, each, kinds) for each in parts)), None)
