@@ -149,7 +149,7 @@ def test_a_failure_fails_a_test_with_the_report():
 @pytest.mark.parametrize(
     ("factory", "options", "cause"),
     [
-        (lambda env: None, {}, "takes 1 positional argument"),
+        (lambda env: None, {}, r"must take \(env, gamma, seed\), not \(env\)"),
         (lambda *_: None, {}, "learn and predict"),
         (Tabular, {"observations": "box"}, "With Box observations: AttributeError"),
         (Tabular, {"skip": ["timelimit"]}, "Did you mean 'time-limit'"),

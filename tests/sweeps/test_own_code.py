@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pandas as pd
 import pytest
 from command_line import rlsuite, train
@@ -137,6 +138,61 @@ def test_a_plain_agent_gets_its_budget_of_episodes_and_is_shown_to_a_measure():
     found = compare(names["Corridor"], [agent], **options)
     assert found.finals[["episode", "rate"]].to_numpy().tolist() == [[30, 0.5]] * 2
     assert found.runs["episode"].tolist()[:10] == list(range(3, 31, 3))
+
+
+def test_a_plain_agents_other_settings_are_not_taken_for_gamma_and_seed():
+    names = run_cell()
+
+    class Student(names["Plain"]):
+        def __init__(self, env, alpha=0.1, gamma=0.95, epsilon=0.2):
+            super().__init__(env, gamma, 0, alpha)
+            self.given = {"alpha": alpha, "discount": gamma, "chance": epsilon}
+
+    agent = Contender(Student, {"alpha": 0.5})
+    found = compare(names["Corridor"], [agent], measure=lambda _, made: made.given, **SMALL)
+    given = found.finals[["alpha", "discount", "chance"]].to_numpy()
+    assert given.tolist() == [[0.5, 0.95, 0.2]] * 2
+    with pytest.raises(ValueError, match=r"must take \(env, gamma, seed\)"):
+        compare(names["Corridor"], [lambda env, alpha=0.1, epsilon=0.2: Student(env)], **SMALL)
+
+
+def test_a_run_that_affects_the_next_fails_but_a_log_does_not():
+    names, log = run_cell(), []
+
+    class Leaking(names["Plain"]):
+        table = np.zeros((9, 2))
+
+        def learn(self, steps):
+            self.q = self.table
+            super().learn(steps)
+
+    class Logging(names["Plain"]):
+        def learn(self, steps):
+            log.append(steps)
+            super().learn(steps)
+
+    found = compare(names["Corridor"], [Leaking, Logging], jobs=1, **SMALL)
+    assert found.failures["algo"].tolist() == ["Leaking"] * 2
+    assert found.failures["error"].str.contains("One run affects the next").tolist() == [True] * 2
+
+
+def test_a_shared_generator_gives_each_seed_draws_of_its_own():
+    names, generator = run_cell(), np.random.default_rng(0)
+
+    class Drawing(names["Plain"]):
+        def learn(self, steps):
+            self.draw = generator.random()
+
+    def draws(**options):
+        found = compare(
+            names["Corridor"], [Drawing], measure=lambda _, made: {"draw": made.draw}, **options
+        )
+        return found.finals["draw"].tolist()
+
+    first, second = draws(jobs=1, **SMALL)
+    assert first != second
+    assert draws(jobs=1, first_seed=1, **SMALL)[0] == second
+    assert generator.random() == np.random.default_rng(0).random()
 
 
 def test_a_plain_agent_is_sampled_where_there_is_no_table():

@@ -50,10 +50,12 @@ class Fingerprint:
     """Follows all that `root` refers to, as far as the edge of installed packages.
 
     `has_foreign_code` says whether it met code that the versions of our dependencies do not fix.
+    `generators` are the random generators that it met.
     """
 
     def __init__(self, root: Any) -> None:
         self.has_foreign_code = False
+        self.generators: list[Any] = []
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is reused
         self._reads_variables = False
         digest, waiting, texts = hashlib.sha256(), [root], set()
@@ -86,6 +88,8 @@ class Fingerprint:
         if id(value) in self._seen:
             return ["again", self._seen[id(value)][0]]
         self._seen[id(value)] = len(self._seen), value
+        if type(value) in (np.random.Generator, *_OLD_GENERATORS):
+            self.generators.append(value)
         match value:
             case _ if type(value) is list:
                 return value

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ from rlsuite_agents.core.settings import setting_names
 Factory = Callable[..., Any]
 
 _GAMMA = 0.99
+_SYNONYMS = ("^_*.?$|gamma|disc", "^_*.?$|seed|rand|rng")
 _MOST_VOTES, _CLEAR_LEAD = 15, 5
 # SB3's defaults are for runs a thousand times as long as a probe's, and would learn nothing here.
 _OFF_POLICY = {"learning_rate": 3e-3, "target_update_interval": 100, "exploration_final_eps": 0.2}
@@ -51,20 +53,34 @@ def make_for_probe(factory: Factory, env: gym.Env, gamma: float, seed: int) -> A
 def make_plain_agent(
     factory: Factory, env: gym.Env, gamma: float, seed: int, **settings: Any
 ) -> Any:
-    """`factory(env, gamma, seed)`. Those two go by name where the factory has such names."""
-    given = {"gamma": gamma, "seed": seed}
-    if given.keys() <= inspect.signature(factory).parameters.keys():
-        agent = factory(env, **given, **settings)
-    else:
+    """`factory(env, gamma, seed)`, by name where it has those names. It may do without a seed."""
+    if _goes_by_position(factory):
         agent = factory(env, gamma, seed, **settings)
+    else:
+        parameters = inspect.signature(factory).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        if not (takes_any or "gamma" in parameters):
+            raise TypeError(f"it must take (env, gamma, seed), not ({', '.join(parameters)})")
+        seeds = {"seed": seed} if takes_any or "seed" in parameters else {}
+        agent = factory(env, gamma=gamma, **seeds, **settings)
     if not (hasattr(agent, "learn") and hasattr(agent, "predict")):
         raise TypeError(f"the factory must return an agent with learn and predict: {agent!r}")
     return agent
 
 
+def _goes_by_position(factory: Factory) -> bool:
+    """Only where that cannot be taken for other settings, as in `(env, alpha=0.1, gamma=0.9)`."""
+    parameters = inspect.signature(factory).parameters
+    if any(each.kind is each.VAR_POSITIONAL for each in parameters.values()):
+        return parameters.keys().isdisjoint(("gamma", "seed"))
+    names = list(parameters)[1:3]
+    is_named = {"gamma", "seed"} <= parameters.keys()
+    return not is_named and len(names) == 2 and all(map(re.search, _SYNONYMS, names))
+
+
 def plain_setting_names(factory: Factory) -> list[str]:
     names = list(inspect.signature(factory).parameters)
-    others = names[1:] if {"gamma", "seed"} <= set(names) else names[3:]
+    others = names[3:] if _goes_by_position(factory) else names[1:]
     return ["gamma", *(name for name in others if name not in ("gamma", "seed", "kwargs"))]
 
 

@@ -26,6 +26,7 @@ from rlsuite_train.sampling import Score
 from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED
 from rlsuite_train.sweeps.inputs import files_read
 from rlsuite_train.sweeps.plan import Job, Measure
+from rlsuite_train.sweeps.sharing import LEAK, shared_state
 
 CURVE = np.dtype(
     [
@@ -72,9 +73,16 @@ def attempt_all(jobs: Sequence[Job]) -> Iterator[Result | Failure]:
 
 def attempt(job: Job) -> Result | Failure:
     try:
-        with files_read() as files:
-            result = _run(job)
-        return result._replace(files=files) if isinstance(result, Result) else result
+        shared = shared_state(job.experiment)
+
+        def run() -> Result | Failure:
+            with shared.seeded(job.experiment.seed), files_read() as files:
+                result = _run(job)
+            return result._replace(files=files) if isinstance(result, Result) else result
+
+        if not shared.leaks and isinstance(first := run(), Result):
+            shared.judge(lambda: isinstance(again := run(), Result) and _are_alike(again, first))
+        return Failure(job.number, LEAK) if shared.leaks else first
     except Exception as error:
         return Failure(job.number, f"{type(error).__name__}: {error}")
 
@@ -118,8 +126,13 @@ def _proven_reruns(jobs: Sequence[Job], first: Result) -> Reruns | None:
         again = _rerun(jobs[0], reruns, {})
     except CannotRerun:
         return None
-    is_same = all(again[part].tobytes() == first[part].tobytes() for part in (1, 2))  # type: ignore[union-attr]
-    return reruns if is_same and repr(again.final) == repr(first.final) else None
+    return reruns if _are_alike(again, first) and repr(again.final) == repr(first.final) else None
+
+
+def _are_alike(one: Result, other: Result) -> bool:
+    return (
+        one.curve.tobytes() == other.curve.tobytes() and one.bins.tobytes() == other.bins.tobytes()
+    )
 
 
 def _rerun(job: Job, reruns: Reruns, known: dict[bytes, Score]) -> Result:

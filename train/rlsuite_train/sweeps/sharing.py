@@ -1,0 +1,65 @@
+"""What a user's code keeps in globals and class attributes, which runs in one process share."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rlsuite_train.context import Context
+from rlsuite_train.experiment import Experiment
+from rlsuite_train.fingerprint import Fingerprint
+
+LEAK = (
+    "One run affects the next: the agent or env changes a global or a class attribute, and the "
+    "same seed then gave another result. Make such counts, tables and rates in __init__, and seed "
+    "each generator"
+)
+_STREAM = 2**16  # clear of those that our agents spawn from the same seed
+
+
+class SharedState:
+    """Of one agent and env."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self._code = [experiment.algorithm.maker, experiment.env_code()]
+        self._before = Fingerprint(self._code)
+        self.leaks: bool | None = None
+
+    def judge(self, repeats: Callable[[], bool]) -> None:
+        """After a run. A log changes too, so only a run that does not repeat proves a leak."""
+        if self.leaks is None:
+            self.leaks = Fingerprint(self._code).digest != self._before.digest and not repeats()
+
+    @contextlib.contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Each worker has a copy of a generator, so without this their runs would draw alike."""
+        with contextlib.ExitStack() as stack:
+            for index, generator in enumerate(self._before.generators):
+                sequence = np.random.SeedSequence(seed, spawn_key=(_STREAM, index))
+                stack.callback(_reseed(generator, int(sequence.generate_state(1)[0])))
+            yield
+
+
+_STATES: WeakKeyDictionary[Context, dict[str, SharedState]] = WeakKeyDictionary()
+
+
+def shared_state(experiment: Experiment) -> SharedState:
+    states = _STATES.setdefault(experiment.context, {})
+    if experiment.algo not in states:
+        states[experiment.algo] = SharedState(experiment)
+    return states[experiment.algo]
+
+
+def _reseed(generator: Any, seed: int) -> Callable[[], None]:
+    """Returns what undoes it."""
+    if isinstance(generator, np.random.Generator):
+        bits, state = generator.bit_generator, generator.bit_generator.state
+        bits.state = type(bits)(seed).state
+        return lambda: setattr(bits, "state", state)
+    is_pythons = isinstance(generator, random.Random)
+    old = generator.getstate() if is_pythons else generator.get_state()
+    generator.seed(seed)
+    return lambda: generator.setstate(old) if is_pythons else generator.set_state(old)
