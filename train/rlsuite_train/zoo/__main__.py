@@ -20,8 +20,9 @@ def register() -> None:
     from rlsuite_train.zoo.hyperparameters import STANDS_IN_FOR
 
     ALGOS.update({name: algorithm(name).maker for name in OURS})
-    for table in (HYPERPARAMS_SAMPLER, HYPERPARAMS_CONVERTER):
-        table.update({ours: table[theirs] for ours, theirs in STANDS_IN_FOR.items()})
+    for ours, theirs in STANDS_IN_FOR.items():
+        HYPERPARAMS_SAMPLER[ours] = HYPERPARAMS_SAMPLER[theirs]
+        HYPERPARAMS_CONVERTER[ours] = HYPERPARAMS_CONVERTER[theirs]
     # It does nothing without a VecNormalize, and with one nothing fuses.
     SaveVecNormalizeCallback.fuses = True  # type: ignore[attr-defined]
 

@@ -57,7 +57,7 @@ def _entry(algo: str, env_id: str, n_states: int, space: gym.Space) -> dict[str,
     if entry.get("learning_rate", 0) is None:  # the zoo refuses it, and it is the default
         del entry["learning_rate"]
     if "policy_kwargs" in entry:
-        entry["policy_kwargs"] = _as_code(entry["policy_kwargs"])
+        entry["policy_kwargs"] = _as_code(preset.settings["policy_kwargs"])
     return entry
 
 
