@@ -7,6 +7,7 @@ afresh for each combination of classes that it is given. `compiled` makes an ent
 
 import contextlib
 import functools
+import gc
 import hashlib
 import inspect
 import sys
@@ -191,7 +192,8 @@ def _compiling(
 ) -> Iterator[None]:
     """Numba reuses each kernel that it has compiled, so it must forget those that are outdated."""
     with global_compiler_lock, event.install_listener("numba:compile", _Announcer()):
-        usual = numba.config.BOUNDSCHECK
+        usual, collects = numba.config.BOUNDSCHECK, gc.isenabled()
+        gc.disable()  # or it would pass over torch's many objects again and again
         numba.config.BOUNDSCHECK = 1 if checks_bounds else usual
         try:
             if any(_FACTS_SO_FAR.get(label, fact) != fact for label, fact in facts.items()):
@@ -209,6 +211,8 @@ def _compiling(
             raise condensed(cause, function.__code__) from None
         finally:
             numba.config.BOUNDSCHECK = usual
+            if collects:
+                gc.enable()
 
 
 class _Announcer(event.Listener):

@@ -143,7 +143,9 @@ def _draw_arrows(canvas: Canvas, read: Source) -> None:
         )
         written |= set(" ".join(texts).split())
     keys = sign_keys(geometry, [action for action, sign in signs.items() if sign in written])
-    canvas.legend(keys | ({f"{_NONE}  no allowed action": _blank()} if _NONE in written else {}))
+    canvas.legend(
+        keys | ({f"{_NONE}  no allowed action has a value": _blank()} if _NONE in written else {})
+    )
 
 
 def _draw_colours(canvas: Canvas, read: Source) -> None:

@@ -129,8 +129,8 @@ def test_watching_begins_after_the_episodes_and_changes_nothing(shown):
     ],
 )
 def test_every_kind_of_model_gives_values_and_a_policy_to_draw(env_id, algo):
-    viewer = open_stage(env_id, {}, 0).viewer
-    set_overlays(viewer, Experiment.create(env_id, algo, seed=0).make_model())
+    viewer = (stage := open_stage(env_id, {}, 0)).viewer
+    set_overlays(stage, Experiment.create(env_id, algo, seed=0).make_model())
     plain, viewer.overlay = viewer.frame(), "policy"
     assert np.isfinite(viewer.overlays["values"]).all()
     assert (viewer.frame() != plain).any()

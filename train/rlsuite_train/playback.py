@@ -11,9 +11,8 @@ from gym_rlsuite.geometry import Placement
 from gym_rlsuite.plot.route_search import Stop
 from gym_rlsuite.plot.sources import Source
 from gym_rlsuite.rendering.stage import Stage, has_picture
-from gym_rlsuite.rendering.viewer import Viewer
 from gym_rlsuite.rollout import Moment
-from gym_rlsuite.twins import twin_of
+from gym_rlsuite.twins import inspect_env, twin_of
 from rlsuite_train.environments import make_env
 
 _STYLES = {"start": "blue", "goal": "green", "hazard": "red"}
@@ -29,9 +28,11 @@ def open_stage(
     return Stage(env, seed, has_window=has_window)
 
 
-def set_overlays(viewer: Viewer, model: Any) -> None:
-    """Give a viewer the model's values, policy and visits, if it can draw them."""
-    if not isinstance(viewer.env, KernelEnv):
+def set_overlays(stage: Stage, model: Any) -> None:
+    """Give its viewer the model's values, policy and visits, if that can draw them."""
+    viewer = stage.viewer
+    # The viewer draws the bare env, whose actions and observations a wrapper may rename.
+    if not isinstance(viewer.env, KernelEnv) or inspect_env(stage.env).unknown:
         return
     try:
         read = Source(viewer.env, model)

@@ -82,7 +82,7 @@ def _replay(
 
     experiment, model = open_run(folder, env, env_args)
     stage = open_stage(experiment.env, experiment.env_args, seed, has_window=has_window)
-    set_overlays(stage.viewer, model)
+    set_overlays(stage, model)
     if overlay is not None:
         if not stage.viewer.overlays:
             raise ValueError(f"{experiment.env} has no overlays: only our finite envs and mazes do")

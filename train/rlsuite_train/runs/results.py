@@ -8,10 +8,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 from gymnasium.error import DependencyNotInstalled
 
 from gym_rlsuite import plot
-from gym_rlsuite.env import FiniteEnv, KernelEnv
+from gym_rlsuite.changing import ChangingEnv
+from gym_rlsuite.plot.episodes import copy_of
 from gym_rlsuite.plot.style import offscreen
 from gym_rlsuite.rendering.stage import Stage, has_picture
 from gym_rlsuite.rollout import Moment, greedy
@@ -103,17 +105,23 @@ def _finite(number: float | None) -> float | None:
 
 def _draw_playback(training: Training) -> None:
     experiment, folder = training.experiment, training.folder
-    with contextlib.closing(
-        open_stage(experiment.env, experiment.env_args, experiment.seed)
-    ) as stage:
+    if changed := _as_trained_on(training.model):
+        stage = Stage(copy_of(changed), experiment.seed)
+    else:
+        stage = open_stage(experiment.env, experiment.env_args, experiment.seed)
+    with contextlib.closing(stage):
         stage.write_gif(_a_few_seconds(stage, training.model), folder / "playback.gif")
+
+
+def _as_trained_on(model: Any) -> gym.Env | None:
+    """The model's own env, if its rules may have changed since it was made."""
+    envs = getattr(getattr(model, "env", None), "envs", ())
+    return next((each for each in envs if isinstance(each.unwrapped, ChangingEnv)), None)
 
 
 def draw_value_map(env: Any, model: Any, path: Path) -> None:
     """Nothing is drawn for states that have no cells, or a model that has no values for them."""
-    trained_on = getattr(getattr(model, "env", None), "envs", [env])[0].unwrapped
-    if isinstance(trained_on, KernelEnv) and not isinstance(trained_on, FiniteEnv):
-        env = trained_on  # whose map may have changed since it was made
+    env = _as_trained_on(model) or env
     with contextlib.suppress(ValueError), offscreen():
         plot.overview(env, model).savefig(path, pil_kwargs={"compress_level": 3})
 

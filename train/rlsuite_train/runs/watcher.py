@@ -74,7 +74,7 @@ class Watcher(PacedCallback):
         viewer, unit = self.stage.viewer, "sweeps" if self.is_planner else "episodes"
         done = self.num_timesteps if self.is_planner else self.progress.recorder.episodes
         viewer.caption = f"{self.experiment.algo} after {done:,} {unit}"
-        set_overlays(viewer, self.model)
+        set_overlays(self.stage, self.model)
         episode = self.stage.episode(greedy(self.model))
         self.stage.show(itertools.islice(episode, math.ceil(_SECONDS_A_SHOW * self.stage.fps)))
         self.poll_at = time.monotonic() + _POLL_SECONDS
