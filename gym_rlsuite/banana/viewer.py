@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pygame
@@ -34,7 +34,7 @@ _ROW_HEIGHT, _MOST_ROWS = 40, 12
 
 class BananaViewer(Viewer):
     size = (748, 560)
-    key_map: ClassVar[Mapping[Direction, Any]] = {(0, -1): 0, (0, 1): 1} | {
+    key_map: Mapping[Direction, Any] = {(0, -1): 0, (0, 1): 1} | {
         (dx, dy): action for dx, action in [(-1, 2), (1, 3)] for dy in (-1, 0, 1)
     }
     key_help = "Up and down drive   Left and right turn"
