@@ -164,7 +164,7 @@ assert "torch" not in sys.modules"""
 
 
 def test_a_users_own_env_in_the_current_folder_needs_no_picture():
-    Path("own_envs.py").write_text(
+    Path("my_corner.py").write_text(
         """import gymnasium as gym
 class Corner(gym.Env):
     observation_space = gym.spaces.Tuple([gym.spaces.Discrete(3), gym.spaces.Discrete(2, start=5)])
@@ -177,9 +177,9 @@ class Corner(gym.Env):
 gym.register("Corner-v0", Corner)"""
     )
     try:
-        summary = train("own_envs:Corner-v0 --algo q-learning --steps 200")
+        summary = train("my_corner:Corner-v0 --algo q-learning --steps 200")
     finally:
-        del gym.registry["Corner-v0"], sys.modules["own_envs"]
+        del gym.registry["Corner-v0"], sys.modules["my_corner"]
     assert (summary["mean_return"], summary["exact"]) == (1, True)
     assert Path("run/values.png").exists()
     assert not Path("run/playback.gif").exists()

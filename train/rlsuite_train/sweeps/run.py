@@ -159,6 +159,7 @@ class _Record(CurveRecorder):
     """A run's curve, its episodes, and the processor time spent on training."""
 
     fuses = True
+    model: Any
     known: dict[bytes, Score] | None = None
     """Scores by a small table's greedy actions, since in short runs the same few recur."""
 
