@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNEL_TESTS := tests/agents/test_rules.py tests/agents/test_credit.py tests/agents/test_linear.py \
-	tests/deep/test_buffer.py tests/deep/test_mlp.py tests/deep/test_updates.py tests/envs/test_twins.py \
+KERNEL_TESTS := tests/deep/test_buffer.py tests/deep/test_mlp.py tests/deep/test_updates.py tests/envs/test_twins.py \
 	tests/envs/test_banana.py tests/envs/test_maze.py tests/envs/test_vector.py \
 	tests/exact/test_hard_models.py tests/grids/test_racetrack.py
 
@@ -14,7 +13,7 @@ test: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto $(KERNEL_TESTS:%=--ignore=%)
+	$(BIN)/pytest -q -n auto --dist worksteal $(KERNEL_TESTS:%=--ignore=%)
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto $(KERNEL_TESTS)
 
 test-bounds: .venv/.installed-dev

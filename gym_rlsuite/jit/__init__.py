@@ -144,6 +144,7 @@ class Compiled(Generic[Params, Result]):
         named.__qualname__ += "_" + hashlib.sha256(summary.encode()).hexdigest()[:16]
         # Without reference counts, passing named tuples of arrays around costs nothing.
         options = {"nogil": True, "error_model": "numpy", "_nrt": self.allocates}
+        options["no_cfunc_wrapper"] = True  # a second copy of all that is inlined
         try:
             dispatcher = numba.njit(named, cache=True, **options)
         except RuntimeError:  # no folder for the cache is writable

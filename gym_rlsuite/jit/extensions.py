@@ -21,6 +21,23 @@ TYPE_CHECKS: dict[Any, Callable[[Any, Any], None]] = {}
 """By kernel. Each sees its intermediate form and its variables' types, and may refuse it."""
 
 
+_METHODS: dict[tuple[Any, str], Callable[..., Any]] = {}
+
+
+class _Methods(AttributeTemplate):
+    def generic_resolve(self, instance: Any, name: str) -> Any:
+        bind = _METHODS.get((self.key, name))
+        if bind and inspect.isfunction(getattr(instance.instance_class, name, None)):
+            return bind(self, instance)
+        return None
+
+
+@functools.cache
+def _look_up_methods(owner: Any) -> None:
+    """One template serves all names, since Numba tries each template on each attribute."""
+    infer_getattr(type("Methods", (_Methods,), {"key": owner}))
+
+
 @functools.cache
 def dispatch_by_class(name: str, owner: Any = types.BaseNamedTuple) -> None:
     """Compile `instance.name(...)` as a call of the kernel `type(instance).name`.
@@ -37,14 +54,8 @@ def dispatch_by_class(name: str, owner: Any = types.BaseNamedTuple) -> None:
     def bind(template: Any, instance: Any, args: Any, _keywords: Any) -> Any:
         return callee(template.context, instance, *args)[1].as_method()
 
-    @infer_getattr
-    class Method(AttributeTemplate):
-        key = owner
-
-        def generic_resolve(self, instance: Any, attribute: str) -> Any:
-            if attribute == name and inspect.isfunction(getattr(instance.instance_class, name, 0)):
-                return bind(self, instance)
-            return None
+    _METHODS[owner, name] = bind
+    _look_up_methods(owner)
 
     @lower_builtin(key, owner, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -85,6 +96,7 @@ class KernelCompiler(Compiler):
     """Each function that has failed to compile, with its own error rather than its caller's."""
 
     def compile_extra(self, function: Any) -> Any:
+        self.state.flags.no_cfunc_wrapper = True  # a second copy of all that is inlined
         try:
             return super().compile_extra(function)
         except Exception as error:

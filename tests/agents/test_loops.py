@@ -249,7 +249,8 @@ def test_memory_stays_flat_in_the_number_of_steps():
         tracemalloc.stop()
         return size
 
-    assert kept(3_000_000) < kept(100_000) + 20_000
+    # The history grows to 20,000 rows, and is thinned from then on.
+    assert kept(30_000_000) < kept(1_000_000) + 20_000
 
 
 def test_ctrl_c_inside_a_chunk_leaves_a_run_that_resumes_exactly(monkeypatch):
