@@ -1,5 +1,7 @@
 """The manual's Python and console blocks run, the examples run, and every link leads somewhere."""
 
+import importlib
+import pkgutil
 import re
 import runpy
 from pathlib import Path
@@ -64,3 +66,23 @@ def test_links_lead_somewhere(page):
 def test_the_readme_links_to_every_page():
     readme = (ROOT / "README.md").read_text("utf-8")
     assert [name(page) for page in PAGES[1:] if f"({name(page)})" not in readme] == []
+
+
+@pytest.mark.parametrize(
+    "module",
+    ["gym_rlsuite", "gym_rlsuite.exact", "gym_rlsuite.plot", "rlsuite_agents", "rlsuite_train"],
+)
+def test_the_reference_lists_just_the_exported_names(module):
+    assert sorted(listed_under(f"`{module}`")) == sorted(importlib.import_module(module).__all__)
+
+
+def test_the_references_other_names_exist():
+    names = listed_under("In other modules")
+    assert len(names) > 10
+    assert all(callable(pkgutil.resolve_name(each)) for each in names)
+
+
+def listed_under(heading):
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    section = text.split(f"## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(r"`(.*?)`", "".join(re.findall(r"^\|(.*?)\|", section, re.M)))
