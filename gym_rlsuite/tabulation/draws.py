@@ -230,7 +230,7 @@ class NumpyDraws(np.random.Generator):
             counts.append(self.binomial(int(n) - sum(counts), share))
         return np.array([*counts, n - sum(counts)])
 
-    def choice(  # type: ignore[override]
+    def choice(
         self,
         a: Any,
         size: Any = None,

@@ -106,11 +106,9 @@ def _report_of(code: CodeType, file: str, offset: int) -> Report | None:
         case ast.Assign([ast.Subscript(ast.Name("info"), ast.Constant(str(key)))]):
             return Report(key) if _are_plain(expressions) else None
         case ast.Assign([ast.Name()]) | ast.Return():
-            for outer, inner in itertools.pairwise([*expressions, None]):
-                if key := _key_of(outer, inner):
-                    rest = expressions[expressions.index(outer) + 1 :]
-                    is_whole = all(type(x) is ast.Tuple for x in expressions[: -len(rest) - 1])
-                    return Report(key) if is_whole and _are_plain(rest) else None
+            nested = list(itertools.dropwhile(lambda node: type(node) is ast.Tuple, expressions))
+            if len(nested) > 1 and (name := _key_of(*nested[:2])) and _are_plain(nested[1:]):
+                return Report(name)
     return None
 
 
@@ -135,7 +133,7 @@ def _enclosing(code: CodeType, file: str, offset: int) -> list[ast.AST]:
     return nodes[n_statements - 1 :] if n_statements else []
 
 
-def _key_of(outer: ast.AST | None, inner: ast.AST | None) -> str | None:
+def _key_of(outer: ast.AST, inner: ast.AST) -> str | None:
     """The name under which `outer`, if it makes a dict, holds `inner`."""
     pairs: Iterable[tuple[Any, ast.AST]] = ()
     if isinstance(outer, ast.Dict):
