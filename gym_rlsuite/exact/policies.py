@@ -34,6 +34,9 @@ class Adapter(Policy, Protocol):
     def why_no_table(self, mdp: FiniteMDP) -> str | None:
         """Why asking the model about each of these states would misdescribe it."""
 
+    def saw_normalized(self, mdp: FiniteMDP | None = None) -> bool:
+        """Whether the model was trained on observations that a `VecNormalize` had changed."""
+
 
 def adapter_of(model: Any) -> Adapter | None:
     for cls in type(model).__mro__:
