@@ -4,7 +4,8 @@ An env says so once, in its `geometry` attribute. Plots, viewers and the grader 
 """
 
 from gym_rlsuite.geometry.description import ARROWS, COMPASS, DIRECTIONS, KING, Axis, Geometry
-from gym_rlsuite.geometry.placement import NoGeometry, Placement, geometry_of, place
+from gym_rlsuite.geometry.placement import NoGeometry, Placement, place
+from gym_rlsuite.geometry.wrapped import geometry_of
 
 __all__ = [
     "ARROWS",

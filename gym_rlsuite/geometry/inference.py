@@ -51,7 +51,7 @@ def _part_names(space: spaces.Space, name: str) -> list[str]:
 
 def _likely_shape(mdp: FiniteMDP, numbers: np.ndarray, count: int) -> tuple[int, int] | None:
     """Rows and columns, if the states' numbers count them and most steps go to a neighbour."""
-    state, _, following, _ = _steps(mdp)
+    state, _, following, _ = transitions(mdp)
     rows = numbers[np.array([state, following])]
     shifts = abs(rows[1] - rows[0])
     if not (shifts == 1).any() or not (shifts > 1).any():
@@ -107,7 +107,7 @@ def _of_parts(table: np.ndarray, names: list[str], mdp: FiniteMDP | None) -> Geo
     if len(names) != table.shape[1]:
         names = [f"observation[{index}]" for index in range(table.shape[1])]
     if mdp is not None and len(varying) > 2:
-        state, _, following, _ = _steps(mdp)
+        state, _, following, _ = transitions(mdp)
         changes = (table[:, varying][state] != table[:, varying][following]).sum(axis=0)
         varying = varying[np.argsort(-changes, kind="stable")]
     axes = sorted(varying[:2], key=lambda part: (names[part].lower() in _ACROSS, part))
@@ -138,7 +138,7 @@ def _cells(geometry: Geometry) -> np.ndarray:
     return cells if cells.ndim == 2 else np.column_stack([cells, 0 * cells])
 
 
-def _steps(mdp: FiniteMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def transitions(mdp: FiniteMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The state, action, next state and probability of each step that can be taken."""
     pair = np.repeat(np.arange(len(mdp.offsets) - 1), np.diff(mdp.offsets))
     state, action = np.divmod(pair, mdp.n_actions)
@@ -173,7 +173,7 @@ def _with_marks(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
 def _with_moves(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
     """Arrows point the way in which the actions do move the agent in this picture."""
     names = [str(name) for name in mdp.action_names or ()]
-    moves = _moves(_cells(geometry), mdp)
+    moves = infer_moves(_cells(geometry), mdp)
     meant = [DIRECTIONS.get(_SYNONYMS.get(name.lower(), name.lower())) for name in names]
     pairs = [(move, aim) for move, aim in zip(moves, meant, strict=False) if move and aim]
     if geometry.y is not None and pairs:  # turn the picture so that "up" is up
@@ -198,20 +198,12 @@ def _with_moves(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
     )
 
 
-def with_true_arrows(geometry: Geometry, cells: np.ndarray, mdp: FiniteMDP) -> Geometry:
-    """Any wrapper may remap the actions, so their names go if the steps belie them."""
-    down = -1 if geometry.y_up else 1
-    moves = [move and (move[0], down * move[1]) for move in _moves(cells, mdp)]
-    pairs = zip(moves, geometry.moves, strict=False)
-    if geometry.moves and all(np.dot(a, b) > 0 for a, b in pairs if a and b and any(b)):
-        return geometry
-    numbers = range(mdp.first_action, mdp.first_action + mdp.n_actions)
-    return dataclasses.replace(geometry, actions=numbers, moves=moves)
+def infer_moves(cells: np.ndarray, mdp: FiniteMDP) -> list[Direction | None]:
+    """By action, the direction in which it mostly changes a state's cell (x, y).
 
-
-def _moves(cells: np.ndarray, mdp: FiniteMDP) -> list[Direction | None]:
-    """None for an action that does not move, and for all unless each has a way of its own."""
-    state, action, following, weight = _steps(mdp)
+    None for an action that does not move, and for all unless each has a direction of its own.
+    """
+    state, action, following, weight = transitions(mdp)
     shift = cells[following] - cells[state]
     weight = weight * (abs(shift).max(axis=1) <= 3)  # any farther is a jump or a restart
     shares = np.zeros((mdp.n_actions, 3, 3))

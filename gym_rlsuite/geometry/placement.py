@@ -8,9 +8,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gym_rlsuite.geometry.description import WALL, Geometry
-from gym_rlsuite.geometry.gymnasium_envs import known_geometry, plane_over
-from gym_rlsuite.geometry.inference import infer, with_true_arrows
+from gym_rlsuite.geometry.description import WALL, Direction, Geometry
+from gym_rlsuite.geometry.gymnasium_envs import plane_over
+from gym_rlsuite.geometry.inference import infer, infer_moves
+from gym_rlsuite.geometry.wrapped import checked_geometry, matching_states
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import RowIndex, is_numbered, unstacked
 
@@ -19,25 +20,6 @@ _MOST_OBSERVATIONS = 10_000_000
 
 class NoGeometry(ValueError):
     """The env's states have no place in a picture."""
-
-
-def geometry_of(env: gym.Env) -> Geometry | None:
-    """What the env says of itself, or what is known of it if it is one of Gymnasium's.
-
-    That does not hold for observations or actions that a wrapper changes.
-    """
-    inner = env.unwrapped
-    if env.observation_space != inner.observation_space or _has(env, gym.ObservationWrapper):
-        return None
-    own = getattr(inner, "geometry", None)
-    geometry = own if isinstance(own, Geometry) else known_geometry(inner)
-    if geometry and (env.action_space != inner.action_space or _has(env, gym.ActionWrapper)):
-        return dataclasses.replace(geometry, actions=(), moves=())
-    return geometry
-
-
-def _has(env: gym.Env, wrapper: type[gym.Wrapper]) -> bool:
-    return isinstance(env, gym.Wrapper) and (isinstance(env, wrapper) or _has(env.env, wrapper))
 
 
 class Placement:
@@ -162,7 +144,7 @@ class Placement:
 
 def place(env: gym.Env, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
     """By `shape` (rows, columns), by the env's geometry, or else as its observations suggest."""
-    space, geometry = env.observation_space, geometry_of(env) if shape is None else None
+    space, geometry = env.observation_space, checked_geometry(env, mdp) if shape is None else None
     if mdp is None and isinstance(space, spaces.Box):
         if (geometry := geometry or plane_over(space)) is None:
             raise NoGeometry(f"A picture needs finite states, or two bounded ones, not {space}")
@@ -174,31 +156,32 @@ def place(env: gym.Env, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
         geometry = infer(space, observations if mdp is None else mdp.numbers, mdp, shape)
     elif mdp is not None:
         entries = _entries(env, mdp, geometry)
-        if env is not env.unwrapped and mdp is not getattr(env.unwrapped, "mdp", None):
-            stated = Placement(geometry, observations, mdp, entries)
-            geometry = with_true_arrows(geometry, np.column_stack([stated.x, stated.y]), mdp)
     n_actions, first = (int(getattr(env.action_space, name, 0)) for name in ("n", "start"))
     if not len(geometry.actions):
-        geometry = dataclasses.replace(geometry, actions=range(first, first + n_actions), moves=())
+        moves = [] if mdp is None else _arrows(Placement(geometry, observations, mdp, entries), mdp)
+        numbers = range(first, first + n_actions)
+        geometry = dataclasses.replace(geometry, actions=numbers, moves=moves)
     if not len(geometry.actions) == len(geometry.moves) == n_actions:
         raise ValueError(f"The geometry must name {n_actions} actions, not {geometry.actions}")
     return Placement(geometry, observations, mdp, entries)
 
 
+def _arrows(placement: Placement, mdp: FiniteMDP) -> list[Direction | None]:
+    down = -placement.y if placement.geometry.y_up else placement.y
+    return infer_moves(np.column_stack([placement.x, down]), mdp)
+
+
 def _entries(env: gym.Env, mdp: FiniteMDP, geometry: Geometry) -> np.ndarray:
     """A geometry's arrays follow the states of the env's own `mdp`, or else its rows."""
     own = getattr(env.unwrapped, "mdp", None)
-    if not isinstance(own, FiniteMDP):
-        if not callable(geometry.cells) and not is_numbered(env.observation_space):
-            raise ValueError(
-                "These observations have no order of their own, so the geometry needs a function "
-                "from an observation to its cell, such as cells=lambda obs: (obs[0], obs[1])"
-            )
-        return mdp.rows
-    if np.array_equal(own.numbers, mdp.numbers):
-        return np.arange(mdp.n_states)
-    states = {each.tobytes(): state for state, each in enumerate(own.numbers)}
-    return np.array([states[each.tobytes()] for each in mdp.numbers])
+    if isinstance(own, FiniteMDP) and (states := matching_states(mdp, own)) is not None:
+        return states
+    if not callable(geometry.cells) and not is_numbered(env.observation_space):
+        raise ValueError(
+            "These observations have no order of their own, so the geometry needs a function "
+            "from an observation to its cell, such as cells=lambda obs: (obs[0], obs[1])"
+        )
+    return mdp.rows
 
 
 def _all_of(space: spaces.Space) -> np.ndarray:

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from PIL import Image
 
 from gym_rlsuite import exact, plot, tabulate
-from gym_rlsuite.geometry import DIRECTIONS, Geometry, place
+from gym_rlsuite.geometry import DIRECTIONS, Geometry, geometry_of, place
 
 PAIR = spaces.Box(0, 3, (2,), np.int64)
 FORMS = {
@@ -163,8 +163,61 @@ def test_arrows_point_where_remapped_actions_lead(wrap):
         assert texts(ax)[3, 3] == "G"
 
 
-def test_renumbered_observations_are_not_laid_on_the_old_map():
-    lake = gym.make("FrozenLake-v1", is_slippery=False)
-    env = gym.wrappers.TransformObservation(lake, lambda cell: 15 - cell, None)
-    ax = plot.policy(env, exact.solve(env, 0.9))
-    assert (texts(ax)[0, 0], arrows(ax)[1, 0]) == ("end", {"left"})
+class Changed(gym.Wrapper):
+    """A plain wrapper, whose class does not tell what it changes."""
+
+    def __init__(self, env, observe=int, bonus=0):
+        super().__init__(env)
+        self.observe, self.bonus = observe, bonus
+
+    def reset(self, **options):
+        observation, info = self.env.reset(**options)
+        return self.observe(observation), info
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return self.observe(observation), reward + self.bonus, *rest
+
+
+@pytest.mark.parametrize(
+    "wrap", [Changed, lambda env, observe: gym.wrappers.TransformObservation(env, observe, None)]
+)
+def test_renumbered_observations_are_not_laid_on_the_old_map(wrap):
+    env = wrap(gym.make("FrozenLake-v1", is_slippery=False), lambda cell: 15 - cell)
+    for each in (env, tabulate(env)):
+        ax = plot.policy(each, exact.solve(each, 0.9))
+        assert (texts(ax)[0, 0], arrows(ax)[1, 0]) == ("end", {"left"})
+
+
+@pytest.mark.parametrize(
+    ("env_id", "observe", "keeps_map"),
+    [
+        ("FrozenLake-v1", int, True),
+        ("FrozenLake-v1", lambda cell: {13: 14, 14: 13}.get(cell, cell), False),
+        ("FrozenLake-v1", lambda cell: cell % 4 * 4 + cell // 4, False),
+        ("CliffWalking-classic-v0", int, True),
+        ("RiverSwim-v0", lambda position: 5 - position, False),  # only the start gives it away
+    ],
+)
+def test_a_plain_wrapper_keeps_the_map_only_if_it_keeps_the_numbering(env_id, observe, keeps_map):
+    env = Changed(gym.make(env_id), observe, bonus=-0.01)
+    found, stated = place(env, exact.model_of(env).mdp).geometry, geometry_of(env.unwrapped)
+    assert (found.marks() == stated.marks()) == keeps_map
+    assert (found.action_names == stated.action_names) == keeps_map
+
+
+def test_a_wrapper_that_cannot_be_checked_has_the_map_only_if_it_says_so():
+    env = Changed(gym.make("Gridworld-blocking-v0"))
+    assert not plot.has_board(env)
+    env.geometry = geometry_of(env.unwrapped)
+    assert arrows(plot.policy(env, np.zeros(54, int)))[3, 5] == {"up"}
+
+
+def test_swapped_actions_lose_their_names():
+    class Swapped(gym.Wrapper):
+        def step(self, action):
+            return self.env.step(1 - action)
+
+    env = Swapped(gym.make("Forest-v0"))
+    found = place(env, exact.model_of(env).mdp).geometry
+    assert (found.x.name, found.action_names) == ("Age", ["0", "1"])
