@@ -13,7 +13,6 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from gym_rlsuite import exact
 from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas, panels_of
@@ -76,11 +75,11 @@ def policy(
 
 
 def _title(read: Source) -> str:
-    is_solution = isinstance(read.given, exact.Solution)
-    name = "Optimal policy" if is_solution else "Greedy policy" if read.is_greedy else "Policy"
-    gamma = read.given.gamma if is_solution else read.gamma
-    discount = labels.discount(gamma) * (read.kind == "values" or (is_solution and gamma < 1))
-    return f"{name} {read.placement.geometry.shown_as}".strip() + discount
+    name = "Optimal policy" if read.is_optimal else "Greedy policy" if read.is_greedy else "Policy"
+    title = f"{name} {read.placement.geometry.shown_as}".strip()
+    if read.is_optimal and read.given.gamma < 1:
+        return title + labels.discount(read.given.gamma)
+    return title + labels.discount(read.gamma) if read.kind == "values" else title
 
 
 def needs_chart(geometry: Geometry) -> bool:

@@ -18,6 +18,7 @@ from gym_rlsuite.rows import RowIndex, batched, is_numbered
 KINDS = ("q-values", "probabilities", "actions", "values")
 _BATCH = 4096
 _TIE = 1e-9  # of the best value: what rounding and the solver's tolerance can leave between equals
+_BELLMAN_ERROR = 1e-7  # of the largest value: too little to show in a picture
 
 
 def placement_of(env: gym.Env, shape: Any = None) -> Placement:
@@ -88,12 +89,7 @@ class Source:
         elif self.kind == "q-values":
             q_values = self.table
         elif self.kind == "values":
-            # What follows an ending, and a state that has no value, counts for nothing.
-            values = np.where(np.isnan(self.table) | ~self.placement.acts, 0.0, self.table)
-            mdp = self.model_for("A policy from state values")
-            starts = np.flatnonzero(mdp.start)
-            with_start = np.append(values, mdp.start[starts] @ values[starts])
-            q_values = action_values(table_of(mdp), self.gamma, with_start)[: mdp.n_states]
+            q_values = self._backed_up(self.table, self.gamma)
         else:
             self.model_for("A policy's values")
             q_values = exact.action_values(self.env, self.policy, self.gamma)[self.placement.rows]
@@ -118,6 +114,23 @@ class Source:
                 "For what its policy earns, pass exact.state_values(env, model)"
             )
         return values
+
+    @cached_property
+    def is_optimal(self) -> bool:
+        """Whether this is a `Solution`, and one of this env rather than another of its size."""
+        if not isinstance(self.given, exact.Solution) or self.mdp is None:
+            return False
+        if not self.mdp.has_hidden_state:
+            expected = self._backed_up(self.values, self.given.gamma)
+        else:  # values by observation obey no Bellman equation
+            try:
+                expected = self._by_state(exact.solve(self.mdp, self.given.gamma).q_values)
+            except exact.HiddenState:
+                return False
+        is_used = self.allowed & self.placement.acts[:, None]
+        found = self.table[is_used]
+        size = abs(found[np.isfinite(found)]).max(initial=0)
+        return np.allclose(found, expected[is_used], 0, _BELLMAN_ERROR * size)
 
     @property
     def policy(self) -> Any:
@@ -182,6 +195,15 @@ class Source:
             return self.mdp or exact.model_of(self.env, False).mdp
         except ValueError as error:
             raise ValueError(f"{what} must be worked out from the env's table. {error}") from None
+
+    def _backed_up(self, values: np.ndarray, gamma: float) -> np.ndarray:
+        """The action values after one step of the exact model."""
+        mdp = self.model_for("A policy from state values")
+        # What follows an ending, and a state that has no value, counts for nothing.
+        values = np.where(np.isnan(values) | ~self.placement.acts, 0.0, values)
+        starts = np.flatnonzero(mdp.start)
+        with_start = np.append(values, mdp.start[starts] @ values[starts])
+        return action_values(table_of(mdp), gamma, with_start)[: mdp.n_states]
 
     def _best(self) -> np.ndarray:
         assert self.q_values is not None

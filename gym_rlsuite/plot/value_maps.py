@@ -8,7 +8,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import Normalize
 
-from gym_rlsuite import checks, exact
+from gym_rlsuite import checks
 from gym_rlsuite.geometry import COMPASS, DIRECTIONS
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas, panels_named, panels_of
@@ -77,7 +77,7 @@ def _title(read: Source, of_actions: bool) -> str:
     name = (
         f"{'action values' if of_actions else 'values'} {read.placement.geometry.shown_as}".strip()
     )
-    if isinstance(read.given, exact.Solution):
+    if read.is_optimal:
         return f"Optimal {name}" + labels.discount(read.given.gamma) * (read.given.gamma < 1)
     if read.kind in ("model", "q-values", "values"):
         return name.capitalize()

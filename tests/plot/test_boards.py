@@ -319,3 +319,20 @@ def test_a_maze_that_has_changed_is_played_on_its_new_map():
         assert Image.open(io.BytesIO(plot.animation(env, q_table).gif)).n_frames == steps + 1
         for _ in range(20):
             env.step(DOWN)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "other", "gamma"),
+    [
+        ("FrozenLake-v1", {"is_slippery": False}, 1),
+        ("Gridworld-4x3-v0", {"step_reward": -0.001}, 0.9),
+        ("Racetrack-turn-v0", {"failure_probability": 0.2}, 1),
+        ("Blackjack-v1", {"sab": False}, 1),
+    ],
+)
+def test_only_the_envs_own_solution_is_called_optimal(env_id, other, gamma):
+    env = gym.make(env_id)
+    for solved, is_own in ((env, True), (gym.make(env_id, **other), False)):
+        solution = pickle.loads(pickle.dumps(exact.solve(solved, gamma)))
+        for draw in (plot.values, plot.policy):
+            assert draw(env, solution, panel=0).get_title().startswith("Optimal") == is_own
