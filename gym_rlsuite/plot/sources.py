@@ -198,12 +198,10 @@ class Source:
 
     def _backed_up(self, values: np.ndarray, gamma: float) -> np.ndarray:
         """The action values after one step of the exact model."""
-        mdp = self.model_for("A policy from state values")
+        table = table_of(self.model_for("A policy from state values"))
         # What follows an ending, and a state that has no value, counts for nothing.
         values = np.where(np.isnan(values) | ~self.placement.acts, 0.0, values)
-        starts = np.flatnonzero(mdp.start)
-        with_start = np.append(values, mdp.start[starts] @ values[starts])
-        return action_values(table_of(mdp), gamma, with_start)[: mdp.n_states]
+        return action_values(table, gamma, table.values(values))
 
     def _best(self) -> np.ndarray:
         assert self.q_values is not None

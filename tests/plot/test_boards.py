@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_rlsuite import ENV_IDS, exact, plot
 from gym_rlsuite.geometry import place
+from gym_rlsuite.plot.sources import Source
 from rlsuite_agents import LinearActorCritic, LinearSARSA, PERDoubleDQN, QLearning, ValueIteration
 
 CLIFF = "CliffWalking-classic-v0"
@@ -151,6 +152,11 @@ def test_a_chain_is_a_line_and_a_bandit_has_a_bar_for_each_arm():
 def test_states_that_look_alike_show_the_same_probabilities():
     found = texts(plot.policy("ShortCorridor-v0", [[0.41, 0.59]]))
     assert [text for _, text in sorted(found.items()) if "%" in text] == ["41%", "59%"] * 3
+
+
+def test_a_step_that_ends_the_episode_is_worth_its_reward_alone():
+    read = Source("CliffWalking-terminal-v0", np.full(48, 7.5), gamma=0.5)
+    assert read.q_values[35].tolist() == [2.75, 2.75, 50, 2.75]  # above the goal
 
 
 def test_values_give_their_greedy_policy_and_a_policy_its_values():
