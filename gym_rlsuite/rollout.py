@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numpy as np
+
+from gym_rlsuite.env import KernelEnv
 
 Chooser = Callable[[Any, Mapping[str, Any]], Any]
 """From an observation and its `info` to an action, or to None to stop."""
@@ -51,8 +53,11 @@ def rollout(
     """
     observation, info = env.reset(seed=seed)
     shape = env.num_envs if isinstance(env, gym.vector.VectorEnv) else ()
+    has_method = _has_mask_method(env)
     yield (now := Moment(0, np.zeros(shape)[()], np.zeros(shape, bool)))
-    while not now.has_ended.all() and (action := choose(observation, info)) is not None:
+    while not now.has_ended.all():
+        if (action := choose(observation, _with_masks(env, info) if has_method else info)) is None:
+            return
         observation, reward, terminated, truncated, info = env.step(action)
         earned = np.where(now.has_ended, 0.0, np.asarray(reward, float))
         success = np.asarray(info.get("is_success", now.success), float)
@@ -63,3 +68,22 @@ def rollout(
             np.where(now.has_ended, now.success, success),
         )
         yield now
+
+
+def _has_mask_method(env: gym.Env | gym.vector.VectorEnv) -> bool:
+    """Whether it has sb3-contrib's `action_masks()`. That of a stock `KernelEnv` adds nothing."""
+    if isinstance(env, gym.vector.VectorEnv):
+        sub_envs = getattr(env.unwrapped, "envs", ())
+        return bool(sub_envs) and _has_mask_method(sub_envs[0])
+    if not env.has_wrapper_attr("action_masks"):
+        return False
+    return getattr(env.get_wrapper_attr("action_masks"), "__func__", 0) != KernelEnv.action_masks
+
+
+def _with_masks(env: gym.Env | gym.vector.VectorEnv, info: dict[str, Any]) -> dict[str, Any]:
+    """`info`, whose action mask then allows only what `action_masks()` allows too."""
+    if isinstance(env, gym.vector.VectorEnv):
+        masks = cast(gym.vector.SyncVectorEnv, env.unwrapped).call("action_masks")
+    else:
+        masks = env.get_wrapper_attr("action_masks")()
+    return info | {"action_mask": np.logical_and(masks, info.get("action_mask", True))}
