@@ -172,6 +172,13 @@ def test_what_is_not_finite_stops_training_and_spares_the_weights(backend, name,
     np.testing.assert_array_equal(numbers_of(stopped), numbers_of(model().learn(47)))
 
 
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_a_discrete_observation_outside_its_space_is_refused(shift):
+    env = Noise(spaces.Discrete(3, start=4), spoil=lambda _, obs, reward: (obs + shift, reward))
+    with pytest.raises(ValueError, match="outside the observation space"):
+        small(env, backend="dense").learn(60)
+
+
 @pytest.mark.parametrize(
     "settings",
     [{"train_freq": 3}, {"train_freq": 5, "gradient_steps": -1}, {"train_freq": (2, "episode")}],

@@ -48,8 +48,9 @@ class Encoding(NamedTuple):
                 for sample in range(len(rows)):
                     inputs[category, sample] = ZERO
             for sample in range(len(rows)):
-                if first <= rows[sample, column] < first + size:
-                    inputs[unit + int(rows[sample, column]) - first, sample] = ONE
+                if not first <= rows[sample, column] < first + size:
+                    raise ValueError("A discrete observation is outside the observation space")
+                inputs[unit + int(rows[sample, column]) - first, sample] = ONE
             unit += size
 
 
