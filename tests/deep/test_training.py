@@ -11,7 +11,7 @@ import torch
 from deep_models import MIXED, Noise, assert_same, numbers_of, small
 from gymnasium import spaces
 from stable_baselines3 import DQN
-from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.buffers import DictReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -315,6 +315,20 @@ def test_another_envs_buffer_is_refused(tmp_path):
     small(make_vec_env("CartPole-v1", 2)).save_replay_buffer(tmp_path / "buffer")
     with pytest.raises(ValueError, match="its n_envs is 2, and the model's is 1"):
         small().load_replay_buffer(tmp_path / "buffer")
+
+
+def test_a_buffer_with_its_keys_in_another_order_does_not_swap_the_inputs():
+    def model(keys, **settings):
+        space = spaces.Dict([(key, spaces.Box(ord(key), ord(key), (1,))) for key in keys])
+        return small(Noise(space), policy="MultiInputPolicy", **settings).learn(3)
+
+    with pytest.raises(ValueError, match="lists its keys"):
+        model("ba").replay_buffer = model("ab").replay_buffer
+    own, other = (model(keys, replay_buffer_class=DictReplayBuffer) for keys in ("ba", "ab"))
+    own.replay_buffer = other.replay_buffer
+    own.train(1, 1)
+    first_unit = own.q_net.q_net[0].weight.grad.abs().amax(dim=0)
+    assert first_unit[0] / first_unit[1] == pytest.approx(ord("b") / ord("a"))
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ class Backend:
     ) -> None:
         self.network, self.routine, self.buffer = network, routine, buffer
         self.normalizer, self.generator, self.before_update = normalizer, generator, before_update
-        self.packing = Packing(buffer.observation_space)
+        self.packing = Packing(network.plan.policy.observation_space)
         self.acting_views = self.packing.views(network.acting_rows)
 
     def choose_actions(self, warms_up: bool) -> np.ndarray:

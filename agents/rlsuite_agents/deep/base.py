@@ -182,6 +182,12 @@ class DeepAgent(LearningAgent, DQN):
                     f"The buffer does not match the model: its {name} is "
                     f"{getattr(buffer, name)}, and the model's is {getattr(self, name)}"
                 )
+        is_ours = isinstance(buffer, PrioritizedReplayBuffer)
+        if is_ours and buffer.packing.parts != Packing(self.observation_space).parts:
+            raise ValueError(  # Gymnasium's Dicts are equal whatever their order
+                f"The buffer does not match the model: it lists its keys as in "
+                f"{buffer.observation_space}, and the model as in {self.observation_space}"
+            )
         self._buffer = buffer
         self.run_state.revision += 1
         if self._built_with is not None:  # the settings that made the old buffer are free again
