@@ -130,6 +130,14 @@ def test_under_vec_normalize_the_buffer_holds_what_the_env_gave():
     assert abs(model.replay_buffer.sample(60, env).observations.mean()) < 0.2
 
 
+def test_vec_normalize_clips_each_reward_of_an_n_step_return():
+    env = make_vec_env(lambda: counter(lambda total, obs, _: (obs, [-9, 9, 1][total % 3]), 4))
+    env = VecNormalize(env, training=False, norm_obs=False, clip_reward=2)
+    sample = small(env, n_steps=3, gamma=0.5).learn(5).replay_buffer.sample(5, env)
+    # The rewards become 2, 1, -2, 2, and then 1 in the next episode.
+    assert sample.rewards[:, 0].tolist() == pytest.approx([2, 0.5, -1, 2, 1])
+
+
 def global_states():
     return random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist()
 

@@ -290,7 +290,13 @@ class PrioritizedReplayBuffer(BaseBuffer):
         """The buffer holds what the env gave, so a batch gets the statistics of today."""
         for rows in (batch.observations, batch.next_observations):
             self.packing.normalize(rows, env.normalize_obs)
-        batch.rewards[:] = env.normalize_reward(batch.rewards)
+        # Each reward is clipped by itself, before the n steps are summed.
+        steps, discounts = self.transitions[batch.slots], 1.0
+        batch.rewards[:] = env.normalize_reward(steps["reward"])
+        for _ in range(self.n_steps - 1):
+            discounts = discounts * self.gamma * (steps["following"] != NONE)
+            steps = self.transitions[steps["following"]]
+            batch.rewards[:] += discounts * env.normalize_reward(steps["reward"])
 
     def update_priorities(self, indices: Any, td_errors: Any) -> None:
         """Give each transition that is still held the priority (|error| + 1e-6) ** alpha."""
