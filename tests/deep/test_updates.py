@@ -104,11 +104,12 @@ def ends_of(model):
         ([-20, -20, 0], {}, [-30 - 8, 10]),
         ([20, 20, 20], {"v_max": -20}, [-30, -20]),
         ([20, 20, -20], {"v_min": 1, "v_max": 2}, [1, 2]),
+        ([20, 20, 20], {"gamma": 1}, [-10, 40 + 10]),  # the time limit ends the first return
     ],
 )
 @pytest.mark.parametrize("buffer", [None, ReplayBuffer])
 def test_rainbows_range_covers_the_returns_unless_it_is_given(rewards, settings, ends, buffer):
-    settings |= {"gamma": 0.5, "n_steps": 1, "replay_buffer_class": buffer}
+    settings = {"gamma": 0.5, "n_steps": 1, "replay_buffer_class": buffer} | settings
     model = small(Noise(LINE), Rainbow, **settings)
     for step, reward in enumerate([*rewards, 9]):  # an ending comes before the 9
         info = {"TimeLimit.truncated": step == 0}
@@ -128,6 +129,28 @@ def test_rainbows_range_follows_a_prize_that_comes_late(backend):
     assert ends_of(model.learn(50)) == [-10, 10]
     model.learn(200, reset_num_timesteps=False)
     assert model.q_net(torch.zeros(1))[0].tolist() == pytest.approx([20, 100], abs=6)
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("reward", "highest"),
+    [(lambda total: 500 * (total == 1400), 500), (lambda total: 1, (1 - 0.999**2600) / 0.001)],
+)
+def test_rainbows_range_misses_no_step_of_a_long_rollout(backend, reward, highest):
+    env = Noise(LINE, length=None, spoil=lambda total, obs, _: (obs, reward(total)))
+    settings = {"gamma": 0.999, "train_freq": 1300, "buffer_size": 2600, "epsilon": 1}
+    model = small(env, Rainbow, backend=backend, learning_starts=2599, **settings)
+    model._n_updates = 1  # as in a model that was loaded
+    assert ends_of(model.learn(2600)) == pytest.approx([-10, highest + (highest + 10) / 5])
+
+
+def test_ends_that_are_given_hold_over_those_in_a_file(tmp_path):
+    small(algorithm=Rainbow, v_max=30).save(tmp_path / "model")
+    assert ends_of(Rainbow.load(tmp_path / "model", v_max=None)) == [-10, 30]
+    assert ends_of(Rainbow.load(tmp_path / "model", v_min=0, v_max=100)) == [0, 100]
+    model = small(algorithm=Rainbow, v_min=40)
+    model.set_parameters(tmp_path / "model")
+    assert ends_of(model) == [40, 50]
 
 
 def test_rainbows_range_goes_by_normalised_rewards():

@@ -11,7 +11,7 @@ from gym_rlsuite.jit.calls import Call, bind
 from rlsuite_agents.deep.dqn import PERDoubleDQN
 from rlsuite_agents.deep.networks import RainbowNetwork
 from rlsuite_agents.deep.objectives import CategoricalObjective, Objective
-from rlsuite_agents.deep.support import ReturnFollower, Support, follow_returns
+from rlsuite_agents.deep.support import ReturnTracker, Rewards, Support, takes_scan, widen
 from rlsuite_agents.mlp.network import array_of
 
 _LEAST_RANGE = 10.0
@@ -151,31 +151,57 @@ class Rainbow(PERDoubleDQN):
         if name in ("v_min", "v_max"):
             self._lay_support()
 
+    def set_parameters(self, *args: Any, **kwargs: Any) -> None:
+        super().set_parameters(*args, **kwargs)
+        self._lay_support()
+
+    def _load_parameters(self, saved: dict[str, Any], replacements: dict[str, Any]) -> None:
+        super()._load_parameters(saved, replacements)
+        self._lay_support()
+
     def _lay_support(self) -> None:
-        """An end that is not given stays where it is, unless the other has come too near."""
-        low, high = self.q_net.support[[0, -1]].tolist()
+        """Move it to the ends that are given. A free end gives way if the other passes it."""
+        ends = self.q_net.support[[0, -1]]
+        low, high = ends.tolist()
+        low = low if self.v_min is None else self.v_min
         high = high if self.v_max is None else self.v_max
-        low = min(low, high - _LEAST_RANGE) if self.v_min is None else self.v_min
+        if ends.tolist() == np.float32([low, high]).tolist():
+            return
+        low = min(low, high - _LEAST_RANGE) if self.v_min is None else low
         high = max(high, low + _LEAST_RANGE) if self.v_max is None else high
-        for support in self._supports():
-            support.copy_(torch.linspace(low, high, self.n_atoms))
+        self._set_support(torch.linspace(low, high, self.n_atoms))
 
-    def _supports(self) -> tuple[torch.Tensor, torch.Tensor]:
-        return self.q_net.support, self.q_net_target.support
+    def _set_support(self, atoms: torch.Tensor) -> None:
+        for network in (self.q_net, self.q_net_target):
+            network.support.copy_(atoms)
 
-    def _following(self) -> tuple[bool, bool, float]:
-        return self.v_min is None, self.v_max is None, float(self.gamma)
+    def _support_of(self, atoms: np.ndarray, target_atoms: np.ndarray) -> Support:
+        moves = self.v_min is None, self.v_max is None
+        return Support(atoms, target_atoms, *moves, float(self.gamma))
+
+    @property
+    def _last_scan(self) -> np.ndarray:
+        return self._memory.array("last_scan", (1,), np.int64)
 
     def _before_update(self) -> None:
-        if self.v_min is None or self.v_max is None:
-            source = self.replay_buffer, self._normalizer(), self._n_updates == 0
-            follow_returns(self._supports(), self._following(), *source)
+        buffer, is_fixed = self.replay_buffer, None not in (self.v_min, self.v_max)
+        if is_fixed or not takes_scan(self._counts, self._last_scan, buffer.size()):
+            return
+        rewards = Rewards.oldest_first(buffer)
+        if normalizer := self._normalizer():
+            rewards = rewards._replace(rewards=normalizer.normalize_reward(rewards.rewards))
+        atoms = self.q_net.support.numpy(force=True).copy()
+        if widen(self._support_of(atoms, atoms), rewards):
+            self._set_support(torch.from_numpy(atoms))
 
     def _compiled_before_update(self) -> list[Call]:
-        atoms, target_atoms = map(array_of, self._supports())
-        support = Support(atoms, target_atoms, *self._following())
-        follower = ReturnFollower.of(support, self.replay_buffer, self._counts)
-        return [bind(ReturnFollower.follow, follower)]
+        if None not in (self.v_min, self.v_max):
+            return []
+        buffer = self.replay_buffer
+        support = self._support_of(*map(array_of, (self.q_net.support, self.q_net_target.support)))
+        rewards = Rewards(buffer.transitions["reward"], buffer.transitions["ending"], buffer.n_envs)
+        tracker = ReturnTracker(support, rewards, buffer.pool.ledger, self._counts, self._last_scan)
+        return [bind(ReturnTracker.update, tracker)]
 
     def _own_choice(self, observation: Any, masks: Any) -> np.ndarray:
         [noise] = torch.from_numpy(self.q_net.draw_noise(self.generators["predict"], 1))
