@@ -167,6 +167,14 @@ def test_weights_changed_between_calls_choose_the_very_next_action():
     assert model.replay_buffer.actions[:6].ravel().tolist() == [0, 1] * 3
 
 
+@pytest.mark.parametrize("algorithm", [PERDoubleDQN, Rainbow])
+def test_a_policys_own_predict_chooses_the_actions_in_training(algorithm):
+    greedy = {"exploration_initial_eps": 0, "exploration_final_eps": 0, "learning_starts": 0}
+    model = small(algorithm=algorithm, **greedy)
+    model.policy._predict = lambda *_, **__: torch.tensor([model.num_timesteps % 2])
+    assert model.learn(8).replay_buffer.actions[:8].ravel().tolist() == [0, 1] * 4
+
+
 def test_a_last_observation_edited_in_place_is_what_is_stored():
     model = small()
     model.learn(5, lambda *_: model._last_obs.fill(7) or True)

@@ -138,7 +138,7 @@ def test_rainbows_range_follows_a_prize_that_comes_late(backend):
 )
 def test_rainbows_range_misses_no_step_of_a_long_rollout(backend, reward, highest):
     env = Noise(LINE, length=None, spoil=lambda total, obs, _: (obs, reward(total)))
-    settings = {"gamma": 0.999, "train_freq": 1300, "buffer_size": 2600, "epsilon": 1}
+    settings = {"gamma": 0.999, "train_freq": 1300, "buffer_size": 2600, "exploration_final_eps": 1}
     model = small(env, Rainbow, backend=backend, learning_starts=2599, **settings)
     model._n_updates = 1  # as in a model that was loaded
     assert ends_of(model.learn(2600)) == pytest.approx([-10, highest + (highest + 10) / 5])

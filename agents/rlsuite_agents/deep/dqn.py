@@ -15,7 +15,6 @@ from stable_baselines3.common.utils import get_parameters_by_name, update_learni
 from stable_baselines3.dqn.policies import DQNPolicy
 
 from gym_rlsuite.jit.calls import Call
-from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.settings import DQN_FINAL_EPS
@@ -450,23 +449,16 @@ class PERDoubleDQN(SB3Loop):
         explores = self.generators["predict"].random(np.shape(actions)) < self.exploration_rate
         return np.where(explores, others, actions)[()], state
 
-    def _values(self, observation: Any, *noise: torch.Tensor) -> np.ndarray:
+    @torch.no_grad()
+    def _values(self, observation: Any) -> np.ndarray:
         """(observations, actions)"""
         self.policy.set_training_mode(False)
-        with torch.no_grad():
-            return (
-                self.policy.q_net(self.policy.obs_to_tensor(observation)[0], *noise).cpu().numpy()
-            )
+        return self.policy.q_net(self.policy.obs_to_tensor(observation)[0]).cpu().numpy()
 
     def _dense_choice(self, observation: Any) -> np.ndarray | None:
         """For the very batch that training acts on, where that need not wait for torch."""
-        if observation is not self._last_obs or not (
-            self._choice and self._choice.why_torch is None
-        ):
-            return None
-        if replaced_method(self.policy, POLICY_METHODS) or replaced_method(
-            self.q_net, ["_predict"]
-        ):
+        is_dense = self._choice is not None and self._choice.why_torch is None
+        if observation is not self._last_obs or not is_dense or self._replaced_policy_method():
             return None
         backend = self._current_backend()
         backend.packing.write(backend.acting_views, ..., observation)

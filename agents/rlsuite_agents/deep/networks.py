@@ -1,5 +1,7 @@
 """SB3's Q-network, with a dueling head, and Rainbow's, which is noisy and categorical."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -43,6 +45,7 @@ class RainbowNetwork(DeepQNetwork):
     """A distribution of returns over `support` for each action. No noise gives the mean net."""
 
     support: torch.Tensor
+    _noise: torch.Tensor | None = None
 
     def __init__(self, *args: Any, n_atoms: int, noise_std: float, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -62,8 +65,18 @@ class RainbowNetwork(DeepQNetwork):
         normal = generator.standard_normal((count, sum(self.noise_sizes)), np.float32)
         return np.copysign(np.sqrt(np.abs(normal)), normal)
 
+    @contextlib.contextmanager
+    def under(self, noise: torch.Tensor) -> Iterator[None]:
+        """Passes that are given no noise take this, so that the policy's `predict` explores."""
+        self._noise = noise
+        try:
+            yield
+        finally:
+            del self._noise
+
     def logits(self, obs: Any, noise: torch.Tensor | None = None) -> torch.Tensor:
         """(batch, actions, atoms)"""
+        noise = self._noise if noise is None else noise
         parts = iter(() if noise is None else noise.split(self.noise_sizes))
         outputs = self.features(obs)
         for layer in self.q_net:

@@ -205,7 +205,6 @@ class Rainbow(PERDoubleDQN):
 
     def _own_choice(self, observation: Any, masks: Any) -> np.ndarray:
         [noise] = torch.from_numpy(self.q_net.draw_noise(self.generators["predict"], 1))
-        values = self._values(observation, noise.to(self.device))
-        actions = values.argmax(axis=1) + self.action_space.start
-        is_batch = self.policy.is_vectorized_observation(observation)
-        return self._allowed(actions if is_batch else actions[0], masks, lambda: values)
+        with self.q_net.under(noise.to(self.device)):
+            actions = self.policy.predict(observation, deterministic=False)[0]
+            return self._allowed(actions, masks, lambda: self._values(observation))

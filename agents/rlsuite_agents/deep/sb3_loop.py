@@ -56,10 +56,13 @@ class SB3Loop(DeepAgent):
     def _own_choice_of_actions(self) -> str | None:
         return (
             replaced_method(self, ["predict"])
-            or replaced_method(self.policy, POLICY_METHODS)
-            or replaced_method(self.policy.q_net, ["_predict"])
+            or self._replaced_policy_method()
             or replaced_method(self.action_space, ["sample"])
         )
+
+    def _replaced_policy_method(self) -> str | None:
+        in_policy = replaced_method(self.policy, POLICY_METHODS)
+        return in_policy or replaced_method(self.policy.q_net, ["_predict"])
 
     def _learn_as_sb3(self, callback: BaseCallback, logs: LogTimer) -> None:
         state, keeper = self.run_state, _StepKeeper(self, callback, logs)
