@@ -10,8 +10,11 @@ import torch
 from deep_models import Noise, assert_same, small
 from gymnasium import spaces
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecNormalize
 
 import rlsuite_agents
 from gym_rlsuite import exact
@@ -164,11 +167,51 @@ def test_exact_answers_give_the_model_its_masks(deterministic):
     assert -200.001 < exact.policy_return(taxi, model, deterministic=deterministic) < 8
 
 
-def test_where_masks_go_unused_a_warning_says_so():
-    with pytest.warns(UserWarning, match="ReplayBuffer keeps no action masks"):
-        model = small(Strict(), replay_buffer_class=ReplayBuffer).learn(40)
-    with pytest.warns(UserWarning, match="learned under action masks"):
-        model.predict(np.zeros(2))
+def test_a_buffer_that_keeps_no_masks_is_refused():
+    with pytest.raises(ValueError, match="ReplayBuffer have no next_action_masks"):
+        small(Strict(), replay_buffer_class=ReplayBuffer).learn(40)
+    assert small("Taxi-v4", replay_buffer_class=ReplayBuffer, action_masking=False).learn(40)
+
+
+@pytest.mark.parametrize("where", ["info", "method"])
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_sb3s_evaluation_keeps_to_the_masks_of_its_env(where, deterministic):
+    lengths = [7, 3]
+
+    def env():
+        made = Strict(where)
+        made.length = lengths.pop()
+        return made
+
+    envs = VecNormalize(make_vec_env(env, 2))
+    callback = EvalCallback(envs, eval_freq=20, deterministic=deterministic, verbose=0)
+    small(VecNormalize(make_vec_env(lambda: Strict(where)))).learn(40, callback)
+    assert envs.get_attr("total") == [42, 42]  # twice, three episodes of 7 steps
+
+
+def test_predict_refuses_to_guess_masks_until_an_env_without_them_is_learned():
+    model, bare = (
+        small(Strict()).learn(40),
+        Noise(Strict().observation_space, Strict().action_space),
+    )
+    for call in (lambda: model.predict(np.zeros(2)), lambda: evaluate_policy(model, Monitor(bare))):
+        with pytest.raises(ValueError, match="trained under action masks"):
+            call()
+    model.set_env(bare)
+    assert model.learn(1).predict(np.zeros(2))[0] in bare.action_space
+
+
+@AGENTS
+def test_the_masks_of_a_finite_env_are_known_also_after_loading(algorithm):
+    small("Taxi-v4", algorithm).learn(5).save(file := io.BytesIO())
+    model, states = algorithm.load(file), np.arange(500)
+    masks = np.array(list(map(gym.make("Taxi-v4").unwrapped.action_mask, states)))
+    expected, _ = model.predict(states, deterministic=True, action_masks=masks)
+    np.testing.assert_array_equal(model.predict(states, deterministic=True)[0], expected)
+    assert masks[states, model.predict(states)[0]].all()
+    assert model.predict(7, deterministic=True)[0] == expected[7]
+    with pytest.raises(ValueError, match="trained under action masks"):
+        model.predict(500)
 
 
 @pytest.mark.filterwarnings("error")

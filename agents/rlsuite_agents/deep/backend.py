@@ -100,6 +100,12 @@ class Backend:
         batch.rewards[:], batch.weights[:] = column("rewards"), column("weights", 1.0)
         batch.discounts[:] = (1 - column("dones")) * column("discounts", self.routine.replay.gamma)
         masks = getattr(samples, "next_action_masks", None) if self.routine.uses_masks else None
+        if masks is None and self.routine.uses_masks and self.routine.saw_masks[0]:
+            raise ValueError(
+                f"The env has action masks, but the samples of a {type(buffer).__name__} have no "
+                "next_action_masks, which targets need: use the default buffer, or "
+                "action_masking=False"
+            )
         shape = batch.forbidden.shape
         batch.forbidden[:] = False if masks is None else forbidden_by(_on_host(masks), *shape)
         return samples

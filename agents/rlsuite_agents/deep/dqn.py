@@ -432,15 +432,13 @@ class PERDoubleDQN(SB3Loop):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        """The best allowed action if `deterministic`; otherwise it explores as in training."""
-        if action_masks is None and observation is self._last_obs:
-            action_masks = self._masks_now()
-        if action_masks is None and self.action_masking and self._saw_masks.item():
-            warnings.warn(
-                "This model learned under action masks, so its values of forbidden actions mean "
-                "nothing. Pass predict(..., action_masks=...), or train with action_masking=False",
-                stacklevel=2,
-            )
+        """The best allowed action if `deterministic`; otherwise it explores as in training.
+
+        :param action_masks: after training under masks, they are needed unless the env is a finite
+            one that we know, or the caller is SB3's `evaluate_policy`.
+        """
+        if action_masks is None and self.action_masking:
+            action_masks = self._masks_for(observation)
         if deterministic:
             actions, state = self.policy.predict(observation, state, episode_start, True)
             return self._allowed(actions, action_masks, lambda: self._values(observation)), state

@@ -55,6 +55,14 @@ class Packing:
             observation = np.concatenate([observation[each.key] for each in self.parts], axis=None)
         return np.array(observation, np.float32).reshape(self.width)
 
+    def rows_of(self, observations: Any) -> np.ndarray:
+        """Of a batch of observations, or of one."""
+        key, _, _, shape, _ = self.parts[0]
+        count = np.size(observations[key] if self.is_dict else observations) // math.prod(shape)
+        rows = np.zeros((count, self.width), np.float32)
+        self.write(self.views(rows), ..., observations)
+        return rows
+
     def normalize(self, rows: np.ndarray, normalize_obs: Any) -> None:
         """Apply a `VecNormalize`'s statistics in place."""
         views = self.views(rows)

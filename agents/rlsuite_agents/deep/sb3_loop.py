@@ -5,7 +5,6 @@ Our versions of those methods do what the compiled routine does, to the same bit
 
 import inspect
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +19,10 @@ from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
 from rlsuite_agents.deep.backend import SAMPLING_METHODS, Backend
 from rlsuite_agents.deep.base import DeepAgent
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
+from rlsuite_agents.deep.known_masks import known_masks, learn_masks
 from rlsuite_agents.deep.masking import allowed_instead, forbidden_by
+from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.loops.evaluating import masks_in_evaluation
 from rlsuite_agents.loops.log_timer import LogTimer
 from rlsuite_agents.loops.masks import ActionMasks
 from rlsuite_agents.loops.state import Step
@@ -189,6 +191,28 @@ class SB3Loop(DeepAgent):
             return None
         return np.array([np.ones(self.n_actions, bool) if each is None else each for each in masks])
 
+    def _masks_for(self, observation: Any) -> np.ndarray | None:
+        """For a `predict` that was given none. None if the model has never met a mask."""
+        if observation is self._last_obs:
+            masks = self._masks_now()
+        else:
+            masks = masks_in_evaluation(observation, self.n_actions)
+        if masks is None and self._saw_masks.item():
+            masks = known_masks(self._memory, Packing(self.observation_space), observation)
+            if masks is None:
+                raise ValueError(
+                    "This model was trained under action masks, so it has not learned the values "
+                    "of forbidden actions. Pass predict(..., action_masks=...), or train with "
+                    "action_masking=False"
+                )
+        return masks
+
+    def _reset_env(self) -> None:
+        super()._reset_env()
+        if (reader := self._mask_reader()) is not None:
+            self._saw_masks[0] &= reader.are_used  # an earlier env's masks no longer count
+            learn_masks(self._memory, self.env)  # type: ignore[arg-type]
+
     def _allowed(self, actions: Any, masks: Any, scores: Callable[[], np.ndarray]) -> Any:
         """`actions`, with the allowed action of the highest score for each forbidden one."""
         if masks is None:
@@ -209,12 +233,6 @@ class SB3Loop(DeepAgent):
         masks = self._masks_now()
         if masks is not None and not masks.all():
             self._saw_masks[0] = True
-            if not isinstance(buffer := self.replay_buffer, PrioritizedReplayBuffer):
-                warnings.warn(
-                    f"A {type(buffer).__name__} keeps no action masks, so targets may use the "
-                    "values of forbidden actions: use the default buffer, or action_masking=False",
-                    stacklevel=1,
-                )
         if not self._own_choice_of_actions():
             backend = self._current_backend()
             backend.packing.write(backend.acting_views, ..., self._last_obs)
