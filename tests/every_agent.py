@@ -37,7 +37,6 @@ LEARNERS = {
 }
 PLANNERS = {"ValueIteration": {}, "PolicyIteration": {}}
 AGENTS = LEARNERS | PLANNERS
-FUSABLE = [name for name in LEARNERS if name != "Rainbow"]
 
 
 def small_track(**options):

@@ -135,16 +135,16 @@ class Compiled(Generic[Params, Result]):
     def _compile(self, args: tuple[Any, ...], dependencies: Dependencies) -> Version:
         signature = tuple(numba.typeof(argument) for argument in args)
         checks_bounds = dependencies.has_user_code or bool(numba.config.BOUNDSCHECK)
-        facts = dependencies.facts | {"checks bounds": str(checks_bounds)}
+        facts = dependencies.facts
         # Numba's cache misses edits to other files, and processes that add different signatures
         # to one cache file can swap them. A name of its own for each version avoids both.
-        summary = repr([str(signature), sorted(facts.items()), _GLUE])
+        summary = repr([str(signature), sorted(facts.items()), checks_bounds, _GLUE])
         function: Any = self.function
         named = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
         named.__qualname__ += "_" + hashlib.sha256(summary.encode()).hexdigest()[:16]
         # Without reference counts, passing named tuples of arrays around costs nothing.
         options = {"nogil": True, "error_model": "numpy", "_nrt": self.allocates}
-        options["no_cfunc_wrapper"] = True  # a second copy of all that is inlined
+        options |= {"boundscheck": checks_bounds, "no_cfunc_wrapper": True}
         try:
             dispatcher = numba.njit(named, cache=True, **options)
         except RuntimeError:  # no folder for the cache is writable
@@ -184,7 +184,8 @@ def pin(value: Result) -> Result:
 
 
 _GLUE = [source_digest(each) for each in (kernel, forget_compiled, source_digest, unpin)]
-_FACTS_SO_FAR: dict[Any, Any] = {}
+_FACTS_SO_FAR: dict[bool, dict[Any, Any]] = {True: {}, False: {}}
+"""With bounds checks and without, for which Numba keeps each kernel apart."""
 
 
 @contextlib.contextmanager
@@ -197,9 +198,14 @@ def _compiling(
         gc.disable()  # or it would pass over torch's many objects again and again
         numba.config.BOUNDSCHECK = 1 if checks_bounds else usual
         try:
-            if any(_FACTS_SO_FAR.get(label, fact) != fact for label, fact in facts.items()):
-                forget_compiled(SOURCES, dependencies.dispatchers)
-            _FACTS_SO_FAR.update(facts)
+            known = _FACTS_SO_FAR[checks_bounds]
+            if dependencies.dispatchers:  # which may have been compiled at any time, unchecked
+                forget_compiled(SOURCES, with_checks=(True, False))
+                for dispatcher in dependencies.dispatchers:
+                    dispatcher.recompile()
+            elif any(known.get(label, fact) != fact for label, fact in facts.items()):
+                forget_compiled(SOURCES, with_checks=(checks_bounds,))
+            known.update(facts)
             KernelCompiler.failures.clear()
             yield
         except Exception as error:

@@ -2,13 +2,13 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from typing import Any, ClassVar
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.ir import SetAttr
@@ -96,7 +96,9 @@ class KernelCompiler(Compiler):
     """Each function that has failed to compile, with its own error rather than its caller's."""
 
     def compile_extra(self, function: Any) -> Any:
-        self.state.flags.no_cfunc_wrapper = True  # a second copy of all that is inlined
+        flags = self.state.flags
+        flags.no_cfunc_wrapper = True  # which would be a second copy of all that is inlined
+        flags.boundscheck = bool(config.BOUNDSCHECK)  # Numba keeps kernels by their callers' flags
         try:
             return super().compile_extra(function)
         except Exception as error:
@@ -113,13 +115,14 @@ class KernelCompiler(Compiler):
         return [pipeline]
 
 
-def forget_compiled(kernels: Container[Any], dispatchers: Iterable[Any]) -> None:
-    """Have these kernels, and these `numba.njit` functions, compiled afresh when next called."""
+def forget_compiled(kernels: Container[Any], with_checks: Container[bool]) -> None:
+    """Have these kernels compiled afresh when next called, with bounds checks or without."""
     for template in _OverloadFunctionTemplate.__subclasses__():
         if inspect.isfunction(template.key) and template.key in kernels:
-            template._impl_cache.clear()
-    for dispatcher in dispatchers:
-        dispatcher.recompile()
+            for key in list(template._impl_cache):
+                flags = key[-1]
+                if flags is None or flags.boundscheck in with_checks:
+                    del template._impl_cache[key]
 
 
 def trailing_zeros(bits: int) -> int:

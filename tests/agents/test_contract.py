@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from every_agent import AGENTS, FUSABLE, LEARNERS, class_of, make, outcome, small_track
+from every_agent import AGENTS, LEARNERS, class_of, make, outcome, small_track
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
@@ -121,7 +121,7 @@ def test_a_drawn_seed_is_recorded_and_repeats_the_run(name):
     assert outcome(make(name, seed=first.seed + 1).learn(STEPS))[0] != outcome(first)[0]
 
 
-@pytest.mark.parametrize("name", FUSABLE)
+@pytest.mark.parametrize("name", LEARNERS)
 @pytest.mark.parametrize("n_envs", [1, 3])
 def test_fused_and_stepped_give_the_same_bits(name, n_envs):
     def run(fused):

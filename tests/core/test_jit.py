@@ -163,7 +163,8 @@ def test_a_stream_keeps_its_generator_alive_and_a_copy_has_its_own():
 _TRAIN_ALL = """
 import pickle, sys
 from every_agent import AGENTS, make, outcome
-runs = {name: make(name, **{"backend": "torch"} if "DQN" in name else {}) for name in AGENTS}
+in_torch = dict.fromkeys(["PERDoubleDQN", "Rainbow"], {"backend": "torch"})
+runs = {name: make(name, **in_torch.get(name, {})) for name in AGENTS}
 pickle.dump({name: outcome(each.learn(150)) for name, each in runs.items()}, sys.stdout.buffer)
 """
 

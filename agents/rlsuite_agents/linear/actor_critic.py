@@ -108,7 +108,7 @@ class LinearActorCritic(LinearAgent):
         :param policy: "LinearPolicy", or a subclass of it.
         :param env: a Gymnasium env, its id, or one of SB3's VecEnvs.
         :param learning_rate: the actor's step size: a constant or a schedule. None is
-            0.05 * (1 - trace_decay).
+            0.05 * sqrt(1 - trace_decay).
         :param critic_learning_rate: the critic's step size.
         :param trace_decay: the actor's lambda.
         :param critic_trace_decay: the critic's lambda.
@@ -134,7 +134,7 @@ class LinearActorCritic(LinearAgent):
 
     def _usual_rate(self) -> float:
         # Traces add up, and one large error could then make the softmax certain for good.
-        return 0.05 * max(1 - checks.number("trace_decay", self.trace_decay, 0, 1), 0.01)
+        return 0.05 * max(1 - checks.number("trace_decay", self.trace_decay, 0, 1), 0.001) ** 0.5
 
     def state_values(self, observations: Any) -> np.ndarray:
         """The critic's value of each observation."""
