@@ -9,15 +9,15 @@ from gymnasium import spaces
 from gym_rlsuite import checks
 from gym_rlsuite.env import FiniteEnv, KernelEnv
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.tabulation.calls import Caller, OverBudget
+from gym_rlsuite.tabulation.cache import Entry, recall, remember
+from gym_rlsuite.tabulation.calls import Caller
 from gym_rlsuite.tabulation.env import TabulatedEnv
+from gym_rlsuite.tabulation.errors import OverBudget, Refusal
 from gym_rlsuite.tabulation.exploring import Explored, explore
 from gym_rlsuite.tabulation.patches import LOCK, Sandbox
-from gym_rlsuite.tabulation.puppet import Puppet
-from gym_rlsuite.tabulation.recent import Entry, recall, remember
+from gym_rlsuite.tabulation.renderer import Renderer
 from gym_rlsuite.tabulation.state import Findings
 from gym_rlsuite.tabulation.table import Table
-from gym_rlsuite.tabulation.unread import Interruption
 from gym_rlsuite.tabulation.workspace import Workspace
 from gym_rlsuite.twins import inspect_env
 from gym_rlsuite.wrappers import TerminatingTimeLimit
@@ -42,8 +42,10 @@ def tabulate(env: gym.Env | str, max_states: int = MAX_STATES) -> gym.Env:
         return env
     limit_of_states = checks.integer("max_states", max_states, 1)
     (graph, table, _), findings, workspace = _explored(env, limit_of_states, math.inf)
-    puppet = Puppet(workspace.copy(Sandbox(None).generators), graph, table, findings.action_type)
-    tabulated: gym.Env = TabulatedEnv(table, env, puppet)
+    renderer = Renderer(
+        workspace.copy(Sandbox(None).generators), graph, table, findings.action_type
+    )
+    tabulated: gym.Env = TabulatedEnv(table, env, renderer)
     if (limit := _time_limit(table, workspace)) is None:
         return tabulated
     terminates = table.limit_terminates and limit == table.time_limit
@@ -75,7 +77,7 @@ def _explored(env: gym.Env, max_states: int, budget: float) -> tuple[Explored, F
         with LOCK, workspace.entered():
             entry = recall(workspace, max_states, budget < math.inf)
             entry = entry or _new_entry(workspace, space, max_states, budget)
-    except Interruption as cause:
+    except Refusal as cause:
         raise ValueError(f"{refusal}: {cause}") from cause.__cause__
     except RecursionError:
         raise ValueError(f"{refusal}: its state is nested too deep to copy") from None

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 from types import CodeType
-from typing import Generic, NoReturn, TypeVar
+from typing import Generic, TypeVar
 
+from gym_rlsuite.tabulation.errors import Failure, Refusal
 from gym_rlsuite.tabulation.source import at_line, calling_lines
-from gym_rlsuite.tabulation.unread import Call, Interruption
+from gym_rlsuite.tabulation.unread import Call
 
 TAIL = 1e-12
 """An endless list of outcomes is cut where less probability than this is left."""
@@ -25,10 +26,6 @@ Options = int | tuple[float, ...]
 Script = tuple[int, ...]
 """The outcome of each draw of a call, in order."""
 Result = TypeVar("Result", bound=Hashable)
-
-
-class Failure(Exception):
-    """The env has raised an error of its own."""
 
 
 class Chooser:
@@ -101,7 +98,7 @@ class Branches(Generic[Result]):
             if not loops or self._close_loops(leaves, loops):
                 break
         if abs((total := sum([leaf.probability for leaf in leaves])) - 1) > 1e-9:
-            raise Interruption(f"{TOO_MANY}, or it is random in a way that cannot be listed")
+            raise Refusal(f"{TOO_MANY}, or it is random in a way that cannot be listed")
         if abs(total - 1) > 1e-14:
             for leaf in leaves:
                 leaf.probability /= total
@@ -119,7 +116,7 @@ class Branches(Generic[Result]):
             choices, options = tuple(self.chooser.choices), self.chooser.options
             runs, alike, last = runs + 1, alike + 1 if options == last else 0, options
             if runs > MOST_BRANCHES or (alike == 32 and not loops and _is_vast(options)):
-                self._refuse()
+                raise Refusal(TOO_MANY + self.chooser.line)
             for at in range(len(script), len(choices)):
                 if at >= _FEW_DRAWS and probability < TAIL / 10:
                     break
@@ -206,9 +203,6 @@ class Branches(Generic[Result]):
             return self._run(script) == result and self.chooser.options == options
         except Failure:  # of a script that we made up
             return False
-
-    def _refuse(self) -> NoReturn:
-        raise Interruption(TOO_MANY + self.chooser.line)
 
 
 def _is_vast(options: list[Options]) -> bool:

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple, NoReturn, cast
 import numpy as np
 
 from gym_rlsuite.env import KernelEnv
-from gym_rlsuite.tabulation.branches import Failure
 from gym_rlsuite.tabulation.constants import Constants
+from gym_rlsuite.tabulation.errors import Failure, OverBudget, Refusal, Restart
 from gym_rlsuite.tabulation.patches import Sandbox
 from gym_rlsuite.tabulation.snapshots import MISSING, Node
 from gym_rlsuite.tabulation.source import at_line
 from gym_rlsuite.tabulation.state import Findings, Moment, StateFreezer, StateThawer
-from gym_rlsuite.tabulation.unread import Interruption
 from gym_rlsuite.tabulation.views import View, coder_for
 from gym_rlsuite.tabulation.workspace import Workspace
 
@@ -42,15 +41,11 @@ class Seen(NamedTuple):
 Result = tuple[Seen, Snapshot]
 
 
-class Ending(NamedTuple):
+class StepLimit(NamedTuple):
     """How the env's own count of steps ends an episode."""
 
     steps: int
     terminates: bool
-
-
-class OverBudget(Interruption):
-    pass
 
 
 class Player:
@@ -121,27 +116,27 @@ class Player:
 
 
 class Caller:
-    """Calls an env from any state. It raises `Interruption` when `findings` have to change."""
+    """Calls an env from any state. It raises `Restart` when `findings` have to change."""
 
     def __init__(self, workspace: Workspace, sandbox: Sandbox, findings: Findings, budget: float):
         self.workspace, self.sandbox, self.findings = workspace, sandbox, findings
         self.call, self.chooser, self.budget = findings.call, findings.chooser, budget
-        self.ending: Ending | None = None
+        self.own_limit: StepLimit | None = None
         self.cut_short: set[Snapshot] = set()
-        """The states in which `ending` leaves the env."""
-        self._knows_ending, self._spent = False, 0.0
+        """The states in which `own_limit` leaves the env."""
+        self._knows_limit, self._spent = False, 0.0
 
     @property
     def time_limit(self) -> int | None:
         """The wrappers', or the env's own as far as it is known."""
-        limits = self.workspace.time_limit, self.ending and self.ending.steps
+        limits = self.workspace.time_limit, self.own_limit and self.own_limit.steps
         return min(filter(None, limits), default=None)
 
     def begin(self) -> Snapshot:
         """Fill the workspace afresh, and return the state in which the env was given."""
         workspace, findings, generators = self.workspace, self.findings, self.sandbox.generators
         self.call.begin()
-        self.ending, self._knows_ending, self.cut_short = None, False, set()
+        self.own_limit, self._knows_limit, self.cut_short = None, False, set()
         constants = Constants(workspace.kept, generators, self.call, workspace.survey.has_heaps)
         workspace.fill_watched(findings.changing, constants, findings.compares_arrays)
         self.player = Player(workspace, findings)
@@ -153,21 +148,23 @@ class Caller:
     def run(self, snapshot: Snapshot, action: int | None, script: Sequence[int]) -> Result:
         """A result that holds whatever the unread attributes are, and at any time."""
         result = self._once(snapshot, action, script)
-        ending = None
-        if self.call.asked or self.call.horizon < math.inf:
-            ending = self._vary_time(snapshot, action, result)
-        if action is not None and ending != self.ending and not result[0].ended:
-            if self._knows_ending:
+        limit = None
+        if self.call.asked or self.call.next_change < math.inf:
+            limit = self._vary_time(snapshot, action, result)
+        if action is not None and limit != self.own_limit and not result[0].ended:
+            if self._knows_limit:
                 self._count_matters()
-            self.ending = ending
-        self._knows_ending |= action is not None and not result[0].ended
+            self.own_limit = limit
+        self._knows_limit |= action is not None and not result[0].ended
         return result
 
-    def _vary_time(self, snapshot: Snapshot, action: int | None, result: Result) -> Ending | None:
+    def _vary_time(
+        self, snapshot: Snapshot, action: int | None, result: Result
+    ) -> StepLimit | None:
         """Go through the times at which a count of steps would test otherwise."""
         seen, script, options = result[0], self.chooser.choices, self.chooser.options
         while (time := self._vary_guesses(snapshot, action, result)) < math.inf:
-            if seen.ended and self.ending and time >= self.ending.steps:
+            if seen.ended and self.own_limit and time >= self.own_limit.steps:
                 break
             clock, before = self.call.clock, result
             result = later, cut_short = self._once(snapshot, action, script, (), int(time))
@@ -185,14 +182,17 @@ class Caller:
                 self._vary_guesses(snapshot, action, result)
                 self.cut_short.add(cut_short)
                 self.call.clock = clock
-                return Ending(int(time) + 1, later.terminated)
+                return StepLimit(int(time) + 1, later.terminated)
         return None
 
     def _vary_guesses(self, snapshot: Snapshot, action: int | None, result: Result) -> float:
-        """Give the last call's tests of unread values all other answers. Return the horizon."""
+        """Repeat the last call with every other answer to its tests of unread values.
+
+        Returns the first later time at which a test of a step count would come out otherwise.
+        """
         call, script, options = self.call, self.chooser.choices, self.chooser.options
         guesses: tuple[bool, ...] = ()
-        horizon, pending = call.horizon, []
+        next_change, pending = call.next_change, []
         for runs in itertools.count():
             for count in range(len(guesses), len(call.asked)):
                 others = (*guesses, *[False] * (count - len(guesses)), True)
@@ -206,8 +206,8 @@ class Caller:
                 is_same = False
             if not is_same or self.chooser.options != options or runs == _MOST_VARIANTS:
                 origin.on_read(at_line(lines), is_test=True)
-            horizon = min(horizon, call.horizon)
-        return horizon
+            next_change = min(next_change, call.next_change)
+        return next_change
 
     def _count_matters(self) -> NoReturn:
         origin, *lines = self.call.clock
@@ -263,7 +263,7 @@ class Caller:
         if labels:
             self.findings.changing += sorted(labels)
             self.findings.compares_arrays = False
-            raise Interruption
+            raise Restart
 
     def _explain(self, error: Exception, snapshot: Snapshot, action: int | None) -> NoReturn:
         """Find out whether the error is the env's own, or comes of how it is being run."""
@@ -271,7 +271,7 @@ class Caller:
         self._notice_changes()
         if not findings.compares_arrays and any(word in str(error) for word in _READ_ONLY):
             findings.compares_arrays = True
-            raise Interruption
+            raise Restart
         line = at_line(reversed(list(traceback.walk_tb(error.__traceback__))))
         arguments = snapshot, action, self.chooser.choices, call.guesses, call.time
 
@@ -296,11 +296,11 @@ class Caller:
         if action is not None and findings.action_type is int:
             findings.action_type = np.int64  # which is what SB3 passes
             if not fails_alike(None):
-                raise Interruption
+                raise Restart
             findings.action_type = int
         self._notice_changes()
         if re.search(r"\bDraw\b", str(error)):
-            call.interrupt(f"a continuous random number is used as a value{line}")
+            raise Refusal(f"a continuous random number is used as a value{line}")
         raise Failure(f"{type(error).__name__}: {error}{line}") from error
 
 

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from scipy import special
 
 from gym_rlsuite.tabulation.calls import Player, Seen
+from gym_rlsuite.tabulation.errors import Refusal
 from gym_rlsuite.tabulation.graph import GOES_ON, TERMINATED, Graph
-from gym_rlsuite.tabulation.unread import Interruption
 
 _UNBELIEVABLE = 1e-10
 _ADVICE = (
@@ -23,7 +23,7 @@ _LONGEST_EPISODE = 1000
 def check(graph: Graph, player: Player, time_limit: int | None) -> None:
     """Every step that a random policy makes must be in the graph, and come about as often."""
     generator, views = random.Random(0), list(graph.views)
-    own_limit = graph.ending and graph.ending.steps
+    own_limit = graph.own_limit and graph.own_limit.steps
     longest = min(filter(None, (time_limit, own_limit, _LONGEST_EPISODE)))
     starts: dict[object, set[int]] = {}
     for node, _, _ in graph.starts:
@@ -57,7 +57,7 @@ def check(graph: Graph, player: Player, time_limit: int | None) -> None:
             nodes = {graph.target[each] for each in outcomes}
         if not nodes:
             observation = player.coder.observation(seen.view[0])
-            raise Interruption(
+            raise Refusal(
                 f"in episode {episode} of a trial, step {steps} gave the observation {observation} "
                 f"and the reward {seen.reward}, which exploring had not found there. {_ADVICE}"
             )
@@ -69,7 +69,7 @@ def check(graph: Graph, player: Player, time_limit: int | None) -> None:
             probability, seen_times = min(graph.probability[outcome], 1.0), count[outcome]
             if special.bdtr(seen_times, count[-1], probability) < _UNBELIEVABLE:
                 observation = player.coder.observation(views[graph.view[node]][0])
-                raise Interruption(
+                raise Refusal(
                     f"in a trial, an outcome of probability {probability:.3g} at the observation "
                     f"{observation} came {seen_times} times in {count[-1]}. {_ADVICE}"
                 )

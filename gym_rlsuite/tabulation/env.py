@@ -7,14 +7,14 @@ import gymnasium as gym
 
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.geometry import geometry_of, place
-from gym_rlsuite.tabulation.puppet import Puppet
+from gym_rlsuite.tabulation.renderer import Renderer
 from gym_rlsuite.tabulation.table import Table
 
 
 class TabulatedEnv(FiniteEnv):
     """Steps the table of `source`, and draws as that does."""
 
-    def __init__(self, table: Table, source: gym.Env, puppet: Puppet) -> None:
+    def __init__(self, table: Table, source: gym.Env, renderer: Renderer) -> None:
         base = source.unwrapped
         own_modes = [*base.metadata.get("render_modes", ()), base.render_mode, None]
         self._own_modes = own_modes if type(base).render is not gym.Env.render else []
@@ -26,7 +26,7 @@ class TabulatedEnv(FiniteEnv):
             self.geometry = geometry_of(source) and place(source, table.mdp).restated()
         except ValueError as error:  # which must not stand in the way of exact answers
             warnings.warn(f"The table of {self.name} has no geometry. {error}", stacklevel=2)
-        self._truncations, self._puppet = table.truncations, puppet
+        self._truncations, self._renderer = table.truncations, renderer
         if self._truncations is not None:
             self.why_stepwise = f"{self.name} truncates episodes by their state"
 
@@ -43,11 +43,11 @@ class TabulatedEnv(FiniteEnv):
         if self.render_mode not in self._own_modes:
             return super().render()
         state, outcome = self.state.tolist()
-        return self._puppet.render(self.mdp, state, outcome, self.episode_steps, self.render_mode)
+        return self._renderer.render(self.mdp, state, outcome, self.episode_steps, self.render_mode)
 
     def close(self) -> None:
         super().close()
-        self._puppet.close()
+        self._renderer.close()
 
     def __str__(self) -> str:
         return f"<table of {self.name}>"

@@ -8,13 +8,13 @@ from gymnasium import spaces
 from tqdm import tqdm
 
 from gym_rlsuite.tabulation.branches import Branch
-from gym_rlsuite.tabulation.calls import Caller, OverBudget, Player, Result
+from gym_rlsuite.tabulation.calls import Caller, Player, Result
 from gym_rlsuite.tabulation.check import check
 from gym_rlsuite.tabulation.constants import IsolatedThawer
+from gym_rlsuite.tabulation.errors import OverBudget, Refusal, Restart
 from gym_rlsuite.tabulation.graph import Graph, Search, refuse_history
 from gym_rlsuite.tabulation.patches import Sandbox, global_states
 from gym_rlsuite.tabulation.table import Table, table_from
-from gym_rlsuite.tabulation.unread import Interruption
 
 
 class Explored(NamedTuple):
@@ -24,7 +24,7 @@ class Explored(NamedTuple):
 
 
 def explore(caller: Caller, space: spaces.Space, max_states: int) -> Explored:
-    """Within the caller's entered workspace. An `Interruption` gives the cause of a refusal."""
+    """Within the caller's entered workspace. It raises `Refusal` where there is no table."""
     workspace, findings = caller.workspace, caller.findings
     findings.changing += workspace.unset()
     title = f"Tabulating {type(workspace.layers[-1]).__name__}"
@@ -39,7 +39,7 @@ def explore(caller: Caller, space: spaces.Space, max_states: int) -> Explored:
         try:
             check(search.graph, Player(workspace, findings), workspace.time_limit)
         except Exception as error:
-            raise Interruption(f"a trial episode raises {error!r}") from error
+            raise Refusal(f"a trial episode raises {error!r}") from error
     graph = dataclasses.replace(search.graph, snapshots=[], views={})
     return Explored(graph, table, search.first[0])
 
@@ -59,11 +59,10 @@ def _last_search(caller: Caller, max_states: int, progress: Callable[[int, int],
                 raise OverBudget(
                     ". ".join(filter(None, (*error.args, largest_part(), advice)))
                 ) from None
-            except Interruption as interruption:
-                if interruption.args:
-                    raise
+            except Restart:
+                pass
         if global_states()[: len(before)] != before:
-            raise Interruption(
+            raise Refusal(
                 "it draws from a global generator through torch, SciPy or the like, where the "
                 "draws cannot be listed. Draw from self.np_random"
             )

@@ -9,9 +9,9 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from gym_rlsuite.tabulation.branches import Branches, Failure, Script
-from gym_rlsuite.tabulation.calls import Caller, Ending, OverBudget, Seen, Snapshot
-from gym_rlsuite.tabulation.unread import Interruption
+from gym_rlsuite.tabulation.branches import Branches, Script
+from gym_rlsuite.tabulation.calls import Caller, Seen, Snapshot, StepLimit
+from gym_rlsuite.tabulation.errors import Failure, OverBudget, Refusal, Restart
 from gym_rlsuite.tabulation.views import View
 
 _MOST_EPISODES = 3  # after which a reset must have stopped giving new states
@@ -31,7 +31,7 @@ class Graph:
     n_actions: int
     views: dict[View, int] = field(default_factory=dict)
     starts: list[tuple[int, float, Script]] = field(default_factory=list)
-    ending: Ending | None = None
+    own_limit: StepLimit | None = None
     is_layered: bool = True
     """Whether every node is reached after one number of steps only."""
     restarts: dict[tuple[int, int], str] = field(default_factory=dict)
@@ -92,7 +92,7 @@ class Search:
                 self._expand(node)
             node += 1
             self.progress(node, len(graph.view))
-        graph.ending = self.caller.ending
+        graph.own_limit = self.caller.own_limit
         return graph
 
     def _expand_past_limit(self, node: int) -> None:
@@ -101,18 +101,19 @@ class Search:
         try:
             if node < 3 * self._n_in_time + _SPARE_STATES:
                 return self._expand(node)
-        except Interruption as interruption:
-            if not interruption.args or isinstance(interruption, OverBudget):
-                raise
+        except OverBudget:
+            raise
+        except Refusal:
+            pass
         self.caller.findings.stops_at_limit = True
-        raise Interruption
+        raise Restart
 
     def _expand(self, node: int) -> None:
         graph, snapshot = self.graph, self.graph.snapshots[node]
         depth, episodes = graph.depth[node] + 1, self._episodes[node]
         observation, mask = self._views[graph.view[node]]
         if mask is not None and not any(mask):
-            raise Interruption(f"its action mask allows no action at {self._shown(observation)}")
+            raise Refusal(f"its action mask allows no action at {self._shown(observation)}")
         stops = [snapshot]
         for action in range(graph.n_actions):
             try:
@@ -121,7 +122,7 @@ class Search:
                 if mask is None or mask[action]:
                     call = f"step({action + self.caller.player.first_action})"
                     cause = f"{call} at {self._shown(observation)} raises {failure}"
-                    raise Interruption(cause) from failure.__cause__
+                    raise Refusal(cause) from failure.__cause__
                 branches = []
             listed: dict[Hashable, int] = {}
             for branch in branches:
@@ -160,7 +161,7 @@ class Search:
             graph.is_layered &= graph.depth[node] == depth
             return node
         if node == self.max_states:
-            raise Interruption(f"it has over {node:,} states (max_states). {self.largest_part()}")
+            raise Refusal(f"it has over {node:,} states (max_states). {self.largest_part()}")
         graph.view.append(self._view(view))
         graph.depth.append(depth)
         graph.parent.append(parent)
@@ -215,11 +216,11 @@ class Search:
         try:
             yield
         except Failure as failure:
-            raise Interruption(f"{call} raises {failure}") from failure.__cause__
+            raise Refusal(f"{call} raises {failure}") from failure.__cause__
 
 
 def refuse_history(carried: str) -> NoReturn:
-    raise Interruption(
+    raise Refusal(
         f"its rules depend on earlier episodes, through {carried}. Have reset() start every "
         "episode alike, and make one env for each stage of a curriculum"
     )

@@ -12,6 +12,7 @@ import numpy as np
 from gym_rlsuite.tabulation.branches import Chooser
 from gym_rlsuite.tabulation.constants import IsolatedThawer, Uncopied
 from gym_rlsuite.tabulation.draws import RESEEDED, NumpyDraws, PythonDraws
+from gym_rlsuite.tabulation.errors import Restart
 from gym_rlsuite.tabulation.places import Survey
 from gym_rlsuite.tabulation.snapshots import PLAIN, Freezer, Node
 from gym_rlsuite.tabulation.unread import Call, Count, Origin, Output, Unread
@@ -42,7 +43,7 @@ class Attribute(Origin):
         if self.call.interruption is None:
             self.is_count = is_test and self.is_integer and not self.is_count
             self.is_read, self.line = not self.is_count, line or self.line
-        self.call.interrupt()
+        self.call.interrupt(Restart())
 
     def on_store(self, value: Any) -> None:
         if not self._holds_objects and not _is_immutable_data(value):
@@ -73,7 +74,7 @@ class Attribute(Origin):
                 self.on_read("")
             self.rate = rate
             if rate != assumed:
-                self.call.interrupt()
+                self.call.interrupt(Restart())
 
 
 class Findings(dict[str, Attribute]):

@@ -8,9 +8,9 @@ from gymnasium import spaces
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.mdp_forms import Outcomes, outcome_fields
 from gym_rlsuite.rows import as_numbers, stacked
+from gym_rlsuite.tabulation.errors import Refusal
 from gym_rlsuite.tabulation.graph import GOES_ON, TRUNCATED, Search, refuse_history
 from gym_rlsuite.tabulation.merging import classes_of
-from gym_rlsuite.tabulation.unread import Interruption
 
 
 class Table(NamedTuple):
@@ -89,18 +89,18 @@ def table_from(search: Search, space: spaces.Space, first_action: int) -> Table:
         mdp = FiniteMDP(**fields)
         mdp.rows  # noqa: B018  It checks the observations.
     except ValueError as error:
-        raise Interruption(str(error)) from None
+        raise Refusal(str(error)) from None
 
     truncations = None
     if (is_truncated := (kind == TRUNCATED)[kept] & (limit is None)).any():
         truncations = np.zeros(len(mdp.reward), bool)
         pairs = np.repeat(np.arange(len(mdp.offsets) - 1), np.diff(mdp.offsets))
         truncations[np.isin(pairs, outcomes.pair)] = is_truncated
-    ending = graph.ending
+    own = graph.own_limit
     return Table(
         mdp,
-        min(filter(None, [limit, ending and ending.steps]), default=None),
-        limit is None and ending is not None and ending.terminates,
+        min(filter(None, [limit, own and own.steps]), default=None),
+        limit is None and own is not None and own.terminates,
         truncations,
         reports_success,
         state[classes],

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gym_rlsuite.tabulation.errors import Interruption, Refusal
 from gym_rlsuite.tabulation.source import Line, at_line, calling_lines, is_in_try, report_of
 
 _MOST_GUESSES = 64
@@ -25,13 +26,6 @@ _UFUNCS = {
     **{"less": "gt", "less_equal": "ge", "greater": "lt", "greater_equal": "le"},
     **{"equal": "eq", "not_equal": "ne", "add": "radd", "subtract": "rsub", "multiply": "rmul"},
 }
-
-
-class Interruption(BaseException):
-    """Ends a call of the env, to start afresh or, given a cause, to refuse the env.
-
-    It is no `Exception`, so that the env's own handlers let it through.
-    """
 
 
 class Call:
@@ -46,15 +40,15 @@ class Call:
         self.guesses, self.time = guesses, time
         self.interruption: Interruption | None = None  # kept, in case the env swallows it
         self.asked: list[tuple[Origin, list[Line]]] = []
-        self.horizon = math.inf  # the first time at which a test of the clock would differ
+        self.next_change = math.inf  # the first time at which a test of the clock would differ
         self._for_reports: bool | None = None
 
-    def interrupt(self, *cause: str) -> NoReturn:
-        self.interruption = self.interruption or Interruption(*cause)
+    def interrupt(self, interruption: Interruption) -> NoReturn:
+        self.interruption = self.interruption or interruption
         raise self.interruption
 
     def refuse(self, cause: str) -> NoReturn:
-        self.interrupt(cause + at_line(calling_lines()))
+        self.interrupt(Refusal(cause + at_line(calling_lines())))
 
     def guess(self, value: "Unread") -> bool:
         """Answer a test of `value`. The call is then run again with the other answer."""
@@ -84,7 +78,7 @@ class Origin:
         self.call, self.cause = call, cause
 
     def on_read(self, line: str, is_test: bool = False) -> NoReturn:
-        self.call.interrupt(self.cause + line)
+        self.call.interrupt(Refusal(self.cause + line))
 
     def on_store(self, value: Any) -> None:
         """`value` is put into it."""
@@ -269,7 +263,10 @@ class Count(Linear):
             crossing = math.floor((other - self.shift) / self.scale)
             for time in (crossing, crossing + 1):
                 if time > call.time and test(self.scale * time + self.shift, other) != answer:
-                    call.horizon, call.clock = min(call.horizon, time), (self.origin, *_innermost())
+                    call.next_change, call.clock = (
+                        min(call.next_change, time),
+                        (self.origin, *_innermost()),
+                    )
         return answer
 
 

@@ -13,9 +13,9 @@ from typing import Any
 import gymnasium as gym
 
 from gym_rlsuite.tabulation.constants import Constants, IsolatedThawer
+from gym_rlsuite.tabulation.errors import Refusal
 from gym_rlsuite.tabulation.places import Place, Survey, attributes_of
 from gym_rlsuite.tabulation.snapshots import MISSING, Freezer, Thawer, keeps_all_in_dict
-from gym_rlsuite.tabulation.unread import Interruption
 from gym_rlsuite.twins.inspection import only_looks_on, time_limit_of, wrappers_of
 
 
@@ -53,7 +53,7 @@ class Workspace:
     def _add_layer(self, layer: gym.Env, attributes: dict[str, Any]) -> None:
         name = type(layer).__name__
         if not keeps_all_in_dict(type(layer)):
-            raise Interruption(f"{name} keeps state in slots or in C, where it cannot be copied")
+            raise Refusal(f"{name} keeps state in slots or in C, where it cannot be copied")
         while name in self._dicts:
             name += "'"
         self._dicts[name] = {}

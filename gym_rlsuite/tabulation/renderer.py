@@ -11,16 +11,17 @@ import numpy as np
 from gym_rlsuite.dynamics import NO_OUTCOME
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.tabulation.branches import Chooser, Script
+from gym_rlsuite.tabulation.errors import Refusal
 from gym_rlsuite.tabulation.graph import GOES_ON, Graph
 from gym_rlsuite.tabulation.patches import LOCK, Sandbox
 from gym_rlsuite.tabulation.places import Place
 from gym_rlsuite.tabulation.snapshots import Thawer
 from gym_rlsuite.tabulation.table import Table
-from gym_rlsuite.tabulation.unread import Call, Interruption
+from gym_rlsuite.tabulation.unread import Call
 from gym_rlsuite.tabulation.workspace import Workspace
 
 
-class Puppet:
+class Renderer:
     """:param env: a copy that nothing else uses."""
 
     def __init__(self, env: Any, graph: Graph, table: Table, action_type: Any) -> None:
@@ -48,7 +49,7 @@ class Puppet:
                     env.unwrapped.render_mode = mode if is_shown else None
                     self._play(env, action, script)
                 return None if mode == "human" else env.render()
-            except Interruption as error:
+            except Refusal as error:
                 raise ValueError(f"The table cannot be drawn by its env, because {error}") from None
 
     @contextlib.contextmanager

@@ -4,12 +4,11 @@ import math
 from collections import deque
 from typing import Any, NamedTuple
 
-from gym_rlsuite.tabulation.branches import Failure
 from gym_rlsuite.tabulation.calls import Caller
+from gym_rlsuite.tabulation.errors import Failure, Interruption
 from gym_rlsuite.tabulation.exploring import Explored
 from gym_rlsuite.tabulation.patches import Sandbox
 from gym_rlsuite.tabulation.state import Findings
-from gym_rlsuite.tabulation.unread import Interruption
 from gym_rlsuite.tabulation.workspace import Workspace
 
 
