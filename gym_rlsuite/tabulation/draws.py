@@ -12,7 +12,7 @@ import numpy as np
 
 from gym_rlsuite.tabulation.branches import MOST_BRANCHES, TAIL, TOO_MANY, Chooser
 from gym_rlsuite.tabulation.source import at_line, calling_lines
-from gym_rlsuite.tabulation.unread import Linear, Origin, Unread, is_unread
+from gym_rlsuite.tabulation.unread import Linear, Origin, Unread, UnreadArray, is_unread
 
 _CONTINUOUS = "a continuous random number is used as a value, not only compared with one"
 
@@ -106,7 +106,7 @@ class Draw(Linear):
             return np.sum(self.compare(operator.gt, arguments[0]))
         if function in (np.round, np.around) and len(arguments) == 1 and not options:
             return np.float64(round(self))
-        return super().__array_function__(function)
+        return super().__array_function__(function, _, arguments, options)
 
     __trunc__ = __int__
     __class__ = float  # type: ignore[assignment]
@@ -295,7 +295,7 @@ class NumpyDraws(np.random.Generator):
 
 def _unlisted(name: str) -> Callable[..., Unread]:
     cause = f"it uses {name}(), whose outcomes cannot be listed"
-    return lambda self, *_, **__: Unread(Origin(self.chooser.call, cause))
+    return lambda self, *_, **__: UnreadArray(Origin(self.chooser.call, cause))
 
 
 for _name in {*dir(np.random.Generator), *dir(np.random.RandomState)} - vars(NumpyDraws).keys():

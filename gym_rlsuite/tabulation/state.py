@@ -15,7 +15,7 @@ from gym_rlsuite.tabulation.draws import RESEEDED, NumpyDraws, PythonDraws
 from gym_rlsuite.tabulation.errors import Restart
 from gym_rlsuite.tabulation.places import Survey
 from gym_rlsuite.tabulation.snapshots import PLAIN, Freezer, Node
-from gym_rlsuite.tabulation.unread import Call, Count, Origin, Output, Unread
+from gym_rlsuite.tabulation.unread import Call, Count, Origin, Output, Unread, UnreadArray
 
 # `is` cannot be intercepted, so None, flags and objects are always a part of the state.
 _SCALARS = PLAIN - {type(None), bool, np.bool_} | {uuid.UUID, datetime.datetime}
@@ -35,7 +35,7 @@ class Attribute(Origin):
         self.start: int | None = None
         self.rate: int | None = None
         self.sample: Any = None  # frozen
-        self.shows_sample = False
+        self.shows_sample = self.has_stood_in = False
         self.token, self.stand_in = Node(("unread", path)), Unread(self)
         self._is_indexed = self._holds_objects = False
 
@@ -46,8 +46,21 @@ class Attribute(Origin):
         self.call.interrupt(Restart())
 
     def on_store(self, value: Any) -> None:
-        if not self._holds_objects and not _is_immutable_data(value):
+        kind = type(value)
+        if kind is tuple:
+            for each in value:
+                self.on_store(each)
+        elif kind is UnreadArray:
+            self.on_array()
+        elif not (kind in _SCALARS or issubclass(kind, Unread)):
             self.on_objects()
+
+    def on_array(self) -> None:
+        """It may be an array, or hold one."""
+        if type(self.stand_in) is not UnreadArray:
+            self.stand_in = UnreadArray(self)
+            if self.has_stood_in:
+                self.call.interrupt(Restart())
 
     def on_objects(self) -> None:
         """It may hold something that has an identity, so no part can be taken out unread."""
@@ -130,6 +143,7 @@ class StateFreezer(Freezer):
         elif issubclass(kind, Unread):
             if kind in (Output, Uncopied):
                 return self.unread(value)
+            attribute.on_store(value)
             if value.origin is not attribute:
                 attribute.on_objects()
         elif (
@@ -168,6 +182,8 @@ class StateFreezer(Freezer):
             is_own = part is container or part is getattr(container, "base", None)
             if id(part) in self.seen or id(part) in self.kept:
                 attribute.on_read("") if is_own else attribute.on_objects()
+            elif type(part) in (np.ndarray, UnreadArray):
+                attribute.on_array()
             elif type(part) not in _CONTAINERS:
                 attribute.on_objects()
 
@@ -189,23 +205,17 @@ class StateThawer(IsolatedThawer):
             return IsolatedThawer(self.kept, self.generators, self.call).thaw(attribute.sample)
         if attribute.is_count and self.is_for_step:
             return Count(attribute, attribute.rate or 1, attribute.start)
+        attribute.has_stood_in = True
         return attribute.stand_in
 
     def uncopyable(self, cause: str, kind: type[Unread]) -> Unread:
         return kind(Origin(self.call, cause))
 
 
-def _is_immutable_data(value: Any) -> bool:
-    kind = type(value)
-    if kind is tuple:
-        return all(map(_is_immutable_data, value))
-    return kind in _SCALARS or issubclass(kind, Unread)
-
-
 def _parts(value: Any) -> Iterator[Any]:
     """The containers, flags and objects in a value, itself included."""
     kind = type(value)
-    if kind in _SCALARS or issubclass(kind, Unread):
+    if kind in _SCALARS or kind in (Unread, Count):
         return
     if kind is not tuple:
         yield value

@@ -10,7 +10,7 @@ import logging
 import math
 import operator
 from collections.abc import Callable, Container, Iterator, Sequence
-from types import FrameType
+from types import FrameType, GeneratorType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -97,14 +97,20 @@ class Unread:
     def read(self, *_: Any, **__: Any) -> NoReturn:
         self.origin.on_read(at_line(calling_lines()))
 
-    def _derived(self, *_: Any) -> "Unread":
-        return self if type(self) is Unread else Unread(self.origin)
+    def _derived(self, *operands: object) -> "Unread":
+        kind = UnreadArray if any(map(_is_array, (self, *operands))) else Unread
+        return self if type(self) is kind else kind(self.origin)
+
+    def _compared(self, other: object) -> "bool | Unread":
+        """Arrays are compared entry by entry, and no guess could stand for the result."""
+        return result if type(result := self._derived(other)) is UnreadArray else self._guess()
 
     def _guess(self, *_: Any) -> bool:
         return self.origin.call.guess(self)
 
     def _store(self, *values: Any) -> None:
-        self.origin.on_store(values)
+        for value in values:  # a generator may change the state as it runs
+            self.origin.on_store(tuple(value) if type(value) is GeneratorType else value)
 
     def _part(self, _key: Any, default: Any) -> "Unread":
         self.origin.on_index()
@@ -124,9 +130,9 @@ class Unread:
         self._may_raise()
         self._store(key, value)
 
-    def _divided(self, _: Any) -> "Unread":
+    def _divided(self, other: object) -> "Unread":
         self._may_raise()
-        return self._derived()
+        return self._derived(other)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("append", "appendleft", "add", "extend", "insert", "clear", "fill"):
@@ -153,17 +159,17 @@ class Unread:
     def __format__(self, *_: Any) -> str:
         return str(Unread.__len__(self))
 
-    def __array_function__(self, function: Any, *_: Any) -> Any:
-        if function not in _PURE_FUNCTIONS:
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        if function not in _PURE_FUNCTIONS or "out" in options:
             self.origin.call.guess_for_report(self)
-        return self._derived()
+        return UnreadArray(self.origin)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or "out" in options:
             self.read()
         if ufunc.__name__ in _UFUNCS and inputs[-1] is self:
             return getattr(self, f"__{_UFUNCS[ufunc.__name__]}__")(inputs[0])
-        return self._derived()
+        return UnreadArray(self.origin)
 
     __int__ = __len__
     __str__ = __repr__ = __format__
@@ -180,8 +186,14 @@ for _name in ("truediv", "floordiv", "mod"):
     setattr(Unread, f"__{_name}__", Unread._divided)
     setattr(Unread, f"__r{_name}__", Unread._divided)
 for _name in COMPARISONS:
-    setattr(Unread, f"__{_name}__", Unread._guess)
+    setattr(Unread, f"__{_name}__", Unread._compared)
 Sequence.register(Unread)  # or a sequence pattern would fail without reading it
+
+
+class UnreadArray(Unread):
+    """An unread value that may be a NumPy array, or hold one."""
+
+    __slots__ = ()
 
 
 class Output(Unread):
@@ -218,7 +230,7 @@ class Linear(Unread):
 
     def _changed(self, factor: Any, term: Any) -> Any:
         if not (issubclass(type(factor), self.numbers) and issubclass(type(term), self.numbers)):
-            return self._derived()
+            return self._derived(factor, term)
         scaled = self.scale * factor, self.shift * factor + term
         return type(self)(self.origin, *scaled) if factor else term
 
@@ -268,6 +280,10 @@ class Count(Linear):
                         (self.origin, *_innermost()),
                     )
         return answer
+
+
+def _is_array(value: Any) -> bool:
+    return type(value) is UnreadArray or (issubclass(type(value), np.ndarray) and value.ndim > 0)
 
 
 def _is_log(expression: str, frame: FrameType) -> bool:

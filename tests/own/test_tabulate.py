@@ -235,6 +235,45 @@ def test_a_rule_cannot_read_a_value_by_a_back_door(pay):
     assert before == own_envs.PARITY
 
 
+def sum_into(board):
+    np.sum(board[None], axis=0, out=(total := np.zeros(3)))
+    return total[0] == 1
+
+
+@pytest.mark.parametrize(
+    "is_full",
+    [
+        lambda env: np.sum(env.board == 1) == 3,
+        lambda env: np.count_nonzero(np.ones(3) <= env.board) == 3,
+        lambda env: np.sum(env.boards[0] == 1) == 3,
+        lambda env: np.sum(env.level * np.ones(3) > 0) == 3,
+        lambda env: np.sum(np.abs(env.cells) > 0) == 3,
+        lambda env: sum_into(env.board),
+    ],
+)
+def test_a_rule_that_counts_an_arrays_entries_reads_it_however_rarely_it_matters(is_full):
+    def clear(env):
+        env.board, env.boards, env.level, env.cells = np.zeros(3), [np.zeros(3)], 0.0, [0] * 3
+
+    def fill_rarely(env):
+        reward = 1e6 if is_full(env) else 0
+        if env.np_random.random() < 1e-6:
+            env.board[:] = env.boards[0][:] = env.cells[:] = [1] * 3
+            env.level += 1
+        return {"reward": reward}
+
+    env = wrappers.TimeLimit(Line(fill_rarely, clear), 2)
+    assert exact.policy_return(env, RIGHT) == pytest.approx(1)
+
+
+def test_a_generator_that_fills_a_log_is_run():
+    def deal(env):
+        env.trail.extend(env.deck.pop() for _ in range(env.x == 1 and len(env.deck)))
+        return {"reward": len(env.deck) - 1}
+
+    assert exact.policy_return(Line(deal, lambda env: setattr(env, "deck", [1, 2])), RIGHT) == -4
+
+
 def test_a_goal_that_is_drawn_again_until_it_is_elsewhere_is_uniform_elsewhere():
     def place(env):
         env.start = env.goal = env.np_random.integers(0, 2, size=2, dtype=int)
