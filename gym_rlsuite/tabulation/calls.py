@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
-from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.tabulation.constants import Constants
 from gym_rlsuite.tabulation.errors import Failure, OverBudget, Refusal, Restart
 from gym_rlsuite.tabulation.patches import Sandbox
@@ -18,6 +17,7 @@ from gym_rlsuite.tabulation.source import at_line
 from gym_rlsuite.tabulation.state import Findings, Moment, StateFreezer, StateThawer
 from gym_rlsuite.tabulation.views import View, coder_for
 from gym_rlsuite.tabulation.workspace import Workspace
+from gym_rlsuite.twins.inspection import has_own_masks
 
 Snapshot = tuple[Hashable, ...]
 _MOST_VARIANTS = 64
@@ -58,10 +58,7 @@ class Player:
             int(self.env.action_space.n),
             int(self.env.action_space.start),
         )
-        has_masks = [each for each in workspace.layers if hasattr(each, "action_masks")]
-        self._masker: Any = next(
-            (each for each in has_masks if not isinstance(each, KernelEnv)), None
-        )
+        self._masker: Any = next(filter(has_own_masks, workspace.layers), None)
 
     def play(self, action: int | None) -> Seen:
         """`reset`, or `step` with an action that counts from 0."""
@@ -288,7 +285,7 @@ class Caller:
             return False
 
         unread = [each for each in findings.values() if not each.is_read]
-        if not fails_alike(None):
+        if unread and not fails_alike(None):
             next(filter(fails_alike, unread), unread[0]).on_read(line)
         for attribute in unread:
             if attribute.is_count and ("Count" in str(error) or call.time):

@@ -34,13 +34,18 @@ def check(graph: Graph, player: Player, time_limit: int | None) -> None:
         view = views[graph.view[target] if kind == GOES_ON else target]
         if is_last:
             return (seen.view[0], seen.reward, seen.ended) == (view[0], graph.reward[outcome], True)
-        listed = view, graph.reward[outcome], kind == TERMINATED, kind != GOES_ON
-        return (seen.view, seen.reward, seen.terminated, seen.ended) == listed
+        ending = kind == TERMINATED, kind != GOES_ON, graph.success[outcome] == 1
+        listed = view, graph.reward[outcome], *ending
+        return (seen.view, seen.reward, seen.terminated, seen.ended, bool(seen.success)) == listed
+
+    def play(action: int | None) -> Seen:
+        player.findings.call.begin()
+        return player.play(action)
 
     counts: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
     left = _STEPS
     for episode in itertools.count(1):
-        seen = player.play(None)
+        seen = play(None)
         nodes, steps = starts.get(seen.view), 0
         # Short episodes as well as long ones, so that there are many resets.
         length = longest if episode % 4 == 1 else min(longest, 25)
@@ -49,7 +54,7 @@ def check(graph: Graph, player: Player, time_limit: int | None) -> None:
             action = generator.choice(
                 [each for each in range(graph.n_actions) if not mask or mask[each]]
             )
-            seen, steps = player.play(action), steps + 1
+            seen, steps = play(action), steps + 1
             outcomes = [each for node in nodes for each in graph.outcomes(node, action)]
             outcomes = [each for each in outcomes if holds(each, seen, steps == own_limit)]
             if len(nodes) == 1 and outcomes and steps != own_limit:

@@ -34,7 +34,6 @@ def explore(caller: Caller, space: spaces.Space, max_states: int) -> Explored:
         refuse_history(carried)
     table = table_from(search, space, caller.player.first_action)
     with (trial := Sandbox(None)).entered():
-        findings.call.begin()
         workspace.fill(IsolatedThawer(workspace.kept, trial.generators, findings.call))
         try:
             check(search.graph, Player(workspace, findings), workspace.time_limit)

@@ -94,7 +94,7 @@ class Findings(dict[str, Attribute]):
     """By path, all that exploring has found out about an env, and keeps when it starts afresh."""
 
     def __init__(self, survey: Survey) -> None:
-        self.call = Call(survey.read_keys)
+        self.call = Call(survey.read_keys | {"action_mask", "is_success"})
         self.chooser = Chooser(self.call, {each.__wrapped__.__code__ for each in survey.caches})
         self.changing: list[str] = []
         self.compares_arrays = self.stops_at_limit = False

@@ -43,6 +43,11 @@ class Workspace:
         for layer, inner in itertools.zip_longest(self._objects, self.layers[1:]):
             self._add_layer(layer, attributes_of(layer) | ({"env": inner} if inner else {}))
         self.survey = Survey([*map(type, self._objects), *self.originals.values()], self._kept_ids)
+        if "episode" in self.survey.read_keys and any(map(_keeps_score, wrappers_of(self.env))):
+            raise Refusal(
+                'a wrapper reads info["episode"], which a monitor under it fills in. Put the '
+                "monitor outermost"
+            )
         self._outside = {
             f"{label}'" if label in self.places else label: place
             for label, place in self.survey.places.items()
@@ -202,6 +207,10 @@ def _inner_envs(layers: list[gym.Env], known: list[gym.Env]) -> list[gym.Env]:
         held = [each for each in vars(env).values() if issubclass(type(each), gym.Env)]
         found += [each for each in held if each not in found and each not in known]
     return found[len(layers) :]
+
+
+def _keeps_score(wrapper: gym.Env) -> bool:
+    return only_looks_on(wrapper) and hasattr(wrapper, "episode_returns")
 
 
 def _forget_additions(cache: Any, misses: int) -> None:

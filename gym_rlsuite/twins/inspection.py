@@ -96,6 +96,13 @@ def only_looks_on(layer: gym.Env) -> bool:
     return is_listed and not replaced_method(layer, _WRAPPER_METHODS)
 
 
+def has_own_masks(layer: gym.Env) -> bool:
+    """Whether it has an `action_masks` method that does more than repeat what `info` says."""
+    if isinstance(layer, KernelEnv):
+        return bool(replaced_method(layer, ["action_masks"]))
+    return hasattr(layer, "action_masks")
+
+
 def time_limit_of(layer: Any) -> int | None:
     """If it is a stock time limit."""
     is_stock = _full_name(type(layer)) in _TIME_LIMITS and not replaced_method(
@@ -184,5 +191,6 @@ def are_equal(first: Any, second: Any) -> bool:
     if first is second:
         return True
     if isinstance(first, tuple):
-        return type(first) is type(second) and all(map(are_equal, first, second))
+        is_alike = type(first) is type(second) and len(first) == len(second)
+        return is_alike and all(map(are_equal, first, second))
     return np.array_equal(first, second)

@@ -96,7 +96,8 @@ def test_the_env_its_globals_and_the_generators_are_as_before(stop, tmp_path, ca
         own_envs.CALLS.append(random.random() < 0.5)
         calls.append(np.random.randint(2))
         Line.made_up = env.grid[1, 1] = 7
-        env.file.write(f"{env.steps}\n")
+        if env.file:
+            env.file.write(f"{env.steps}\n")
         with log.open("a") as file:
             file.write("again\n")
         print("step", env.steps)
@@ -408,6 +409,12 @@ def prize(cell):
     return random.randrange(2)
 
 
+class Bonus(gym.Wrapper):
+    def step(self, action):
+        observation, reward, *ending, info = self.env.step(action)
+        return observation, reward + info.get("episode", {"l": 0})["l"], *ending, info
+
+
 def reseed(env):
     env.np_random = np.random.default_rng(0)
 
@@ -448,6 +455,7 @@ def reseed(env):
         (lambda: Line(observe=lambda x: (x, x)), r"\(0, 0\) does not fit Discrete"),
         (lambda: Line(observe=lambda x: x + 1), "observation 5 is outside"),
         (lambda: Line(lambda env: {"reward": prize(env.x)}), "cached function"),
+        (lambda: Bonus(wrappers.RecordEpisodeStatistics(Line())), "Put the monitor outermost"),
         (lambda: wrappers.NormalizeReward(Line()), "NormalizeReward.return_rms"),
         (lambda: gym.make("Pendulum-v1"), "Discrete actions"),
         (lambda: gym.make("Banana-v0"), "no table"),
@@ -508,6 +516,25 @@ def test_masks_carry_over_and_a_masked_action_may_raise():
     table = tabulate(Walled())
     table.reset()
     assert [table.step(1)[4]["action_mask"].tolist() for _ in range(2)] == [[1, 1], [0, 1]]
+
+
+def test_masks_that_a_subclass_adds_to_our_own_env_carry_over():
+    class OneWay(exact.FiniteEnv):
+        def action_masks(self):
+            return np.array([False, True])
+
+    mdp = exact.FiniteMDP.from_transitions([[[(1, 0, 5, True)], [(1, 0, 2, True)]]])
+    assert exact.optimal_return(OneWay(mdp)) == 2
+
+
+def test_a_success_that_is_given_as_a_number_is_read():
+    def report(env):
+        env.found = 1 if env.x == 1 and env.np_random.random() < 1e-6 else env.found
+        info = {"is_success": float(env.found)}
+        return {"info": info, "terminated": env.x == 2}
+
+    found = exact.evaluate(Line(report, lambda env: setattr(env, "found", 0)), RIGHT)
+    assert found.success_probability == pytest.approx(1e-6)
 
 
 def test_the_table_draws_as_the_env_does_and_so_does_its_pickle():
