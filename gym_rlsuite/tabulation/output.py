@@ -7,26 +7,30 @@ import sys
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import numpy as np
+
 from gym_rlsuite.tabulation.source import is_called_by_env
 
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR
 
 
 class Files(Protocol):
-    def note_file(self, path: str, is_written: bool) -> None: ...
+    def note_file(self, path: str | os.PathLike, is_written: bool) -> None: ...
 
 
 def _open(files: Files, real: Any, file: Any, mode: str = "r", *more: Any, **options: Any) -> Any:
     if not isinstance(file, int) and is_called_by_env():
-        files.note_file(os.path.abspath(file), is_written := bool(set(mode) & set("wxa+")))  # noqa: PTH100
-        if is_written:
+        if "r" in mode:
+            files.note_file(file, False)
+        if set(mode) & set("wxa+"):
+            files.note_file(file, True)
             file, mode = os.devnull, mode.replace("x", "w")
     return real(file, mode, *more, **options)
 
 
 def _os_open(files: Files, real: Any, path: Any, flags: int, *more: Any, **options: Any) -> Any:
     if flags & _WRITING_FLAGS and is_called_by_env():
-        files.note_file(os.path.abspath(path), True)  # noqa: PTH100
+        files.note_file(path, True)
         return real(os.devnull, os.O_RDWR)
     return real(path, flags, *more, **options)
 
@@ -36,8 +40,18 @@ def _skipped(files: Files, real: Any, *arguments: Any, **options: Any) -> Any:
         return real(*arguments, **options)
     for path in arguments:
         if isinstance(path, str | os.PathLike):
-            files.note_file(os.path.abspath(path), True)  # noqa: PTH100
+            files.note_file(path, True)
     return None
+
+
+def _saved(files: Files, real: Any, *arguments: Any, **options: Any) -> None:
+    """NumPy's savers look at the file that they have opened, so the null device will not do."""
+    file = arguments[0] if arguments else options.get("file", options.get("fname"))
+    if type(file) in (io.BytesIO, io.StringIO) or not is_called_by_env():
+        real(*arguments, **options)
+    elif issubclass(type(file), str | os.PathLike):
+        for suffix in ("", ".npy", ".npz"):
+            files.note_file(f"{file}{suffix}", True)
 
 
 def _print(_: Files, real: Any, *values: Any, file: Any = None, **options: Any) -> None:
@@ -56,4 +70,5 @@ STAND_INS: list[tuple[Any, str, Callable[..., Any]]] = [
     (os, "open", _os_open),
     (builtins, "print", _print),
     *[(os, name, _skipped) for name in _CHANGES],
+    *[(np, name, _saved) for name in ("save", "savez", "savez_compressed", "savetxt")],
 ]

@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import logging
+import os
 import random
 import sys
 import threading
@@ -58,7 +59,8 @@ class Sandbox:
             stack.enter_context(warnings.catch_warnings(action="ignore"))
             yield
 
-    def note_file(self, path: str, is_written: bool) -> None:
+    def note_file(self, path: str | os.PathLike, is_written: bool) -> None:
+        path = os.path.abspath(path)  # noqa: PTH100
         if self.files.setdefault(path, is_written) != is_written and self.chooser is not None:
             self.chooser.call.refuse(f"it keeps state in a file: it reads and writes {path}")
 
@@ -126,7 +128,7 @@ def _global(kind: str, name: str) -> Callable[..., Any]:
 def _maker(kind: str) -> Callable[..., Any]:
     def make(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any:
         if _is_fixed(*arguments, *options.values()) or not any(calling_lines()):
-            return real(*arguments, **options)
+            return _unpatched(sandbox, real, *arguments, **options)  # which may use entropy first
         return sandbox.generators[kind]
 
     return make
@@ -148,8 +150,8 @@ def _entropy(sandbox: Sandbox, real: Any, count: int) -> Any:
     return real(count)
 
 
-def _import(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any:
-    """A module that is loaded meanwhile must not be built on stand-ins."""
+def _unpatched(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any:
+    """Call `real` with no stand-ins in force."""
     try:
         _thread.sandbox = None
         return real(*arguments, **options)
@@ -192,7 +194,7 @@ _STAND_INS: list[tuple[Any, str, Callable[..., Any]]] = [
     (seeding, "np_random", _gymnasiums_maker),
     (spaces.Box, "sample", _box_sample),
     *output.STAND_INS,
-    (builtins, "__import__", _import),
+    (builtins, "__import__", _unpatched),  # a module must not be built on stand-ins
 ]
 PATCHES = {(owner, name): Patch(owner, name, stand_in) for owner, name, stand_in in _STAND_INS}
 PATCH_OF = {id(patch.real): patch for patch in PATCHES.values()}

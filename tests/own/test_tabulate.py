@@ -292,11 +292,35 @@ def test_no_file_is_moved_removed_or_emptied(tmp_path):
         (tmp_path / "other").unlink()
         (tmp_path / "folder").mkdir()
         logging.FileHandler(tmp_path / "log", "w").close()
+        for save in (np.save, np.savez, np.savetxt):
+            save(tmp_path / "kept", env.trail)
 
     for name in (names := ["kept", "log", "new", "other"]):
         (tmp_path / name).write_text(name)
     assert exact.optimal_return(Line(tidy)) == -4
     assert [path.read_text() for path in sorted(tmp_path.iterdir())] == names
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda path: path.open("r+").close(),
+        lambda path: np.save(path.with_suffix(""), np.load(path) + 1),
+    ],
+)
+def test_state_in_a_file_is_refused(use, tmp_path):
+    np.save(path := tmp_path / "count.npy", 0)
+    with pytest.raises(ValueError, match=r"keeps state in a file.*count\.npy"):
+        tabulate(Line(lambda env: use(path)))
+
+
+def test_a_layout_may_be_drawn_from_a_fixed_seed():
+    def lay_out(env):
+        np.random.seed(4)
+        env.cost = np.random.randint(100) + np.random.RandomState(5).randint(100)
+
+    cost = np.random.RandomState(4).randint(100) + np.random.RandomState(5).randint(100)
+    assert exact.policy_return(Line(lambda env: {"reward": -env.cost}, lay_out), RIGHT) == -4 * cost
 
 
 def test_drawing_the_table_leaves_the_users_globals_alone():
