@@ -288,7 +288,7 @@ class Caller:
         if unread and not fails_alike(None):
             next(filter(fails_alike, unread), unread[0]).on_read(line)
         for attribute in unread:
-            if attribute.is_count and ("Count" in str(error) or call.time):
+            if attribute.is_count and (re.search("Count|Trail", str(error)) or call.time):
                 attribute.on_read(line)
         if action is not None and findings.action_type is int:
             findings.action_type = np.int64  # which is what SB3 passes

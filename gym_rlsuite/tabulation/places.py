@@ -127,7 +127,7 @@ class Survey:
             self._visit(_imported(name, function.__globals__.get("__package__")))
         self.has_heaps |= any(each.startswith("heap") for each in names.globals + names.attributes)
         for name in names.globals:
-            if name in function.__globals__ or name in names.assigned:
+            if name in function.__globals__ or name in names.assigned or name == "len":
                 self._add(f"the global {name}", function.__globals__, name)
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True

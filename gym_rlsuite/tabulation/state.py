@@ -15,7 +15,16 @@ from gym_rlsuite.tabulation.draws import RESEEDED, NumpyDraws, PythonDraws
 from gym_rlsuite.tabulation.errors import Restart
 from gym_rlsuite.tabulation.places import Survey
 from gym_rlsuite.tabulation.snapshots import PLAIN, Freezer, Node
-from gym_rlsuite.tabulation.unread import Call, Count, Origin, Output, Unread, UnreadArray
+from gym_rlsuite.tabulation.unread import (
+    Call,
+    Count,
+    Origin,
+    Output,
+    Trail,
+    Unread,
+    UnreadArray,
+    length_of,
+)
 
 # `is` cannot be intercepted, so None, flags and objects are always a part of the state.
 _SCALARS = PLAIN - {type(None), bool, np.bool_} | {uuid.UUID, datetime.datetime}
@@ -26,12 +35,12 @@ Moment = Literal["start", "step", "end", "any"]
 
 
 class Attribute(Origin):
-    """Unread until a rule reads it. An integer is then tried as a count of steps, first."""
+    """Unread until a rule reads it. An integer or a list is first tried as a step count."""
 
     def __init__(self, call: Call, path: str) -> None:
         super().__init__(call)
         self.path, self.line = path, ""
-        self.is_read = self.is_count = self.is_integer = False
+        self.is_read = self.is_count = self.is_integer = self.is_list = False
         self.start: int | None = None
         self.rate: int | None = None
         self.sample: Any = None  # frozen
@@ -41,7 +50,7 @@ class Attribute(Origin):
 
     def on_read(self, line: str, is_test: bool = False) -> NoReturn:
         if self.call.interruption is None:
-            self.is_count = is_test and self.is_integer and not self.is_count
+            self.is_count = is_test and (self.is_integer or self.is_list) and not self.is_count
             self.is_read, self.line = not self.is_count, line or self.line
         self.call.interrupt(Restart())
 
@@ -52,7 +61,7 @@ class Attribute(Origin):
                 self.on_store(each)
         elif kind is UnreadArray:
             self.on_array()
-        elif not (kind in _SCALARS or issubclass(kind, Unread)):
+        elif kind is Trail or not (kind in _SCALARS or issubclass(kind, Unread)):
             self.on_objects()
 
     def on_array(self) -> None:
@@ -75,6 +84,8 @@ class Attribute(Origin):
 
     def check_count(self, value: Any, moment: Moment) -> None:
         """Every reset must give one number, and every step add one number."""
+        if self.is_list:
+            value = length_of(value) if type(value) in (list, Trail) else None
         if moment == "start":
             if not issubclass(type(value), Count.numbers) or self.start not in (None, value):
                 self.on_read("")
@@ -140,8 +151,10 @@ class StateFreezer(Freezer):
             return value if kind in PLAIN else self.freeze(value, path)
         if attribute.is_count:
             attribute.check_count(value, self._moment)
+            if kind is list:
+                self._left_out.append((attribute, value))
         elif issubclass(kind, Unread):
-            if kind in (Output, Uncopied):
+            if kind in (Output, Uncopied, Trail):
                 return self.unread(value)
             attribute.on_store(value)
             if value.origin is not attribute:
@@ -152,6 +165,7 @@ class StateFreezer(Freezer):
             or (kind in _CONTAINERS and id(value) not in self.kept)
         ):
             attribute.is_integer |= issubclass(kind, Count.numbers)
+            attribute.is_list |= kind is list
             if attribute.sample is None:
                 attribute.sample = _Sampler(self.kept, self.functions).freeze(value)
             if kind in _CONTAINERS:
@@ -178,6 +192,10 @@ class StateFreezer(Freezer):
 
     def _check_unshared(self, attribute: Attribute, container: Any) -> None:
         """A change to what is left out must not show under another name."""
+        if attribute.is_count:
+            left_out = (part for _, each in self._left_out for part in _parts(each))
+            if sum(part is container for part in left_out) > 1:
+                attribute.on_read("")
         for part in _parts(container):
             is_own = part is container or part is getattr(container, "base", None)
             if id(part) in self.seen or id(part) in self.kept:
@@ -204,7 +222,8 @@ class StateThawer(IsolatedThawer):
         if attribute.shows_sample and attribute.sample is not None:
             return IsolatedThawer(self.kept, self.generators, self.call).thaw(attribute.sample)
         if attribute.is_count and self.is_for_step:
-            return Count(attribute, attribute.rate or 1, attribute.start)
+            count = Count(attribute, attribute.rate or 1, attribute.start)
+            return Trail(count) if attribute.is_list else count
         attribute.has_stood_in = True
         return attribute.stand_in
 

@@ -14,6 +14,7 @@ from types import FrameType, GeneratorType
 from typing import Any, NoReturn
 
 import numpy as np
+from numba.extending import overload
 
 from gym_rlsuite.tabulation.errors import Interruption, Refusal
 from gym_rlsuite.tabulation.source import Line, at_line, calling_lines, is_in_try, report_of
@@ -122,6 +123,10 @@ class Unread:
         if is_in_try():
             self.read()
 
+    def _length(self) -> "Unread":
+        self._may_raise()
+        return Unread(self.origin)
+
     def __getitem__(self, key: Any) -> "Unread":
         self._may_raise()
         return self._part(key, 0)
@@ -175,7 +180,7 @@ class Unread:
     __str__ = __repr__ = __format__
     __bool__ = __contains__ = _guess
     __neg__ = __pos__ = __abs__ = __round__ = __copy__ = __deepcopy__ = _derived
-    __hash__ = __index__ = __call__ = __next__ = __setattr__ = __reduce_ex__ = read
+    __hash__ = __index__ = __call__ = __next__ = __setattr__ = __delitem__ = __reduce_ex__ = read
     __class__ = property(read)  # which `isinstance` asks for
 
 
@@ -280,6 +285,33 @@ class Count(Linear):
                         (self.origin, *_innermost()),
                     )
         return answer
+
+
+class Trail(Unread):
+    """A list that grows by the same number of items at every step, so its length is a `Count`."""
+
+    __slots__ = ("length",)
+
+    def __init__(self, length: Count) -> None:
+        super().__init__(length.origin)
+        object.__setattr__(self, "length", length)
+
+    def append(self, value: object) -> None:
+        self.origin.on_store(value)
+        object.__setattr__(self, "length", self.length + 1)
+
+    def _length(self) -> Unread:
+        return self.length
+
+    _store = __iadd__ = __imul__ = Unread.read
+
+
+def length_of(value: Any) -> Any:
+    """Stands in for `len`, which could return nothing but an integer."""
+    return value._length() if is_unread(value) else len(value)
+
+
+overload(length_of)(lambda value: lambda value: len(value))  # for an env's own Numba functions
 
 
 def _is_array(value: Any) -> bool:

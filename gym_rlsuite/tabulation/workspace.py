@@ -16,6 +16,7 @@ from gym_rlsuite.tabulation.constants import Constants, IsolatedThawer
 from gym_rlsuite.tabulation.errors import Refusal
 from gym_rlsuite.tabulation.places import Place, Survey, attributes_of
 from gym_rlsuite.tabulation.snapshots import MISSING, Freezer, Thawer, keeps_all_in_dict
+from gym_rlsuite.tabulation.unread import length_of
 from gym_rlsuite.twins.inspection import only_looks_on, time_limit_of, wrappers_of
 
 
@@ -53,7 +54,9 @@ class Workspace:
             for label, place in self.survey.places.items()
         }
         self.places |= self._outside
-        self.originals |= {label: place.read() for label, place in self._outside.items()}
+        for label, place in self._outside.items():
+            is_builtin_len = place.name == "len" and place.read() is MISSING
+            self.originals[label] = length_of if is_builtin_len else place.read()
 
     def _add_layer(self, layer: gym.Env, attributes: dict[str, Any]) -> None:
         name = type(layer).__name__

@@ -142,6 +142,8 @@ def test_another_thread_keeps_the_real_generators():
         (lambda env: {"terminated": env.x == 4 or env.steps > 2}, 3, -3),
         (lambda env: {"truncated": env.steps >= 3, "reward": -env.steps}, 3, -6),
         (lambda env: {"truncated": env.x == 1}, None, -2),
+        (lambda env: {"truncated": len(env.trail) >= 3}, 3, -3),
+        (lambda env: env.trail.append(0) or {"terminated": len(env.trail) > 5}, 3, -3),
     ],
 )
 def test_the_table_ends_episodes_as_the_env_does(on_step, limit, coin_return):
@@ -155,6 +157,25 @@ def test_the_table_ends_episodes_as_the_env_does(on_step, limit, coin_return):
             assert result == env.step(action)[:4]
             if result[2] or result[3]:
                 break
+
+
+def test_a_long_trail_whose_length_ends_the_episode_is_a_time_limit():
+    task = exact.model_of(Line(lambda env: {"truncated": len(env.trail) == 500}))
+    assert (task.mdp.n_states, task.time_limit) == (5, 500)
+    assert "len" not in globals()
+
+
+@pytest.mark.parametrize(
+    "grow", [lambda env: env.alias.append(0), lambda env: env.trail.extend([0])]
+)
+def test_a_trail_that_sometimes_grows_faster_is_state(grow):
+    def step(env):
+        if env.steps == 1 and env.np_random.random() < 1e-6:
+            grow(env)
+        return {"reward": 1e6, "truncated": len(env.trail) >= 3}
+
+    env = Line(step, lambda env: setattr(env, "alias", env.trail))
+    assert exact.policy_return(env, RIGHT) == pytest.approx(3e6 - 1, abs=1e-6)
 
 
 def test_a_limit_under_a_wrapper_that_repeats_actions_counts_the_wrappers_steps():
