@@ -315,7 +315,8 @@ overload(length_of)(lambda value: lambda value: len(value))  # for an env's own 
 
 
 def _is_array(value: Any) -> bool:
-    return type(value) is UnreadArray or (issubclass(type(value), np.ndarray) and value.ndim > 0)
+    kind = type(value)
+    return kind in (UnreadArray, Trail) or (issubclass(kind, np.ndarray) and value.ndim > 0)
 
 
 def _is_log(expression: str, frame: FrameType) -> bool:
