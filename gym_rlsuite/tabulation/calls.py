@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 
+from gym_rlsuite.tabulation.budget import budgeted
 from gym_rlsuite.tabulation.constants import Constants
-from gym_rlsuite.tabulation.errors import Failure, OverBudget, Refusal, Restart
+from gym_rlsuite.tabulation.errors import Failure, Refusal, Restart
 from gym_rlsuite.tabulation.patches import Sandbox
 from gym_rlsuite.tabulation.snapshots import MISSING, Node
 from gym_rlsuite.tabulation.source import at_line
@@ -21,7 +22,6 @@ from gym_rlsuite.twins.inspection import has_own_masks
 
 Snapshot = tuple[Hashable, ...]
 _MOST_VARIANTS = 64
-_OBJECTS_A_CALL = 4  # copying or drawing this many takes about as long as a call of a small env
 
 
 class Seen(NamedTuple):
@@ -117,11 +117,12 @@ class Caller:
 
     def __init__(self, workspace: Workspace, sandbox: Sandbox, findings: Findings, budget: float):
         self.workspace, self.sandbox, self.findings = workspace, sandbox, findings
-        self.call, self.chooser, self.budget = findings.call, findings.chooser, budget
+        self.call, self.chooser = findings.call, findings.chooser
         self.own_limit: StepLimit | None = None
         self.cut_short: set[Snapshot] = set()
         """The states in which `own_limit` leaves the env."""
-        self._knows_limit, self._spent = False, 0.0
+        self._knows_limit = False
+        self._once = budgeted(self._call_once, budget)
 
     @property
     def time_limit(self) -> int | None:
@@ -211,7 +212,7 @@ class Caller:
         origin.on_read(at_line(lines))
         raise AssertionError
 
-    def _once(
+    def _call_once(
         self,
         snapshot: Snapshot,
         action: int | None,
@@ -219,9 +220,6 @@ class Caller:
         guesses: Sequence[bool] = (),
         time: int = 0,
     ) -> Result:
-        self._spent += 1 + (self._freezer.size + len(script)) / _OBJECTS_A_CALL
-        if self._spent > self.budget:
-            raise OverBudget(f"{self.budget:,.0f} calls did not reach all its states and outcomes")
         try:
             seen = self._play(snapshot, action, script, guesses, time)
         except Exception as error:

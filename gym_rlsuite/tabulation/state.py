@@ -131,7 +131,6 @@ class StateFreezer(Freezer):
     def __init__(self, kept: dict[int, int], functions: set[Any], findings: Findings) -> None:
         super().__init__(kept, functions)
         self.findings = findings
-        self.size = 0  # of the last snapshot, in objects
 
     def snapshot(self, values: list[Any], moment: Moment) -> tuple[Hashable, ...]:
         """Of the values of `findings.changing`."""
@@ -140,7 +139,6 @@ class StateFreezer(Freezer):
         frozen = tuple(map(self.attribute, values, self.findings.changing))
         for attribute, container in self._left_out:
             self._check_unshared(attribute, container)
-        self.size = len(self.seen)
         return frozen
 
     def attribute(self, value: Any, path: str | None) -> Hashable:

@@ -528,6 +528,17 @@ def test_unasked_it_stops_at_a_budget_and_names_tabulate(monkeypatch):
     assert exact.optimal_return(tabulate(env)) == -12
 
 
+def test_a_step_that_does_more_work_uses_up_the_budget_sooner(monkeypatch):
+    def work(env):
+        return {"reward": -env.steps - sum(abs(each) for each in range(env.effort))}
+
+    monkeypatch.setattr(api, "UNASKED_CALLS", 500)
+    with pytest.raises(ValueError, match=r": 500 calls"):
+        exact.model_of(Line(work, effort=0))
+    with pytest.raises(ValueError, match=r": 1\d\d calls"):
+        exact.model_of(Line(work, effort=2000))
+
+
 def test_an_optimum_that_needs_hidden_state_is_refused_with_its_bound():
     def toss(env):
         env.side = env.np_random.integers(2)
