@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -20,22 +21,41 @@ class Task(NamedTuple):
     time_limit: int | None
 
 
+class _Model(NamedTuple):
+    mdp: FiniteMDP
+    time_limit: int | None
+    terminal_step: float  # a time limit that the env reports as `terminated`, or infinity
+
+
 def model_of(env: Any, time_limit: bool | int = True) -> Task:
     """The `FiniteMDP` and time limit of an env, its id, a `DummyVecEnv` or a `FiniteMDP`.
 
     `time_limit` is True for the env's own, False for none, or a number of steps. An env that is
     not known is tabulated, if that is quick. Otherwise a `ValueError` gives the cause.
     """
-    is_flag = isinstance(time_limit, bool | np.bool_)
-    steps = None if is_flag else checks.integer("time_limit", time_limit, 1)
-    mdp, limit, terminal_step = _task_of(env, is_flag and bool(time_limit))
-    limit = limit if steps is None else int(min(steps, terminal_step))
-    if mdp.horizon is not None and (limit or math.inf) > mdp.horizon:
-        raise ValueError(
-            f"This env has no end of states, so its table ends at its time limit of {mdp.horizon} "
-            "steps. Only returns within that limit are exact"
-        )
+    mdp, limit, _ = _limited_model(env, time_limit)
     return Task(mdp, limit)
+
+
+def untimed_model(env: Any) -> tuple[FiniteMDP, int | None]:
+    """The model without a time limit, and the step at which the env terminates every episode."""
+    mdp, _, terminal_step = _limited_model(env, False)
+    return mdp, None if terminal_step == math.inf else int(terminal_step)
+
+
+def warn_of_lifted_limit(terminal_step: int, without: float, within: float, depth: int) -> None:
+    """An env that reports its step limit as `terminated` may mean it as one of its rules.
+
+    `without` and `within` are returns from the start. The user's call is `depth` calls up.
+    """
+    if not math.isclose(without, within, rel_tol=1e-6, abs_tol=1e-9):
+        warnings.warn(
+            f"This env terminates every episode at step {terminal_step}, but values by state are "
+            f"those without that limit: from the start {without:.7g}, against {within:.7g} within "
+            "it. exact.optimal_return and exact.policy_return keep the limit. For values by state "
+            "that do, put the number of steps in the observation",
+            stacklevel=depth + 1,
+        )
 
 
 def has_model(env: Any) -> bool:
@@ -60,10 +80,24 @@ def as_env(env: Any) -> gym.Env:
     raise ValueError(f"The first argument must be an env or its id, not a {type(env).__name__}")
 
 
-def _task_of(env: Any, timed: bool) -> tuple[FiniteMDP, int | None, float]:
-    """The model, the time limit if `timed`, and the step that terminates every episode."""
+def _limited_model(env: Any, time_limit: bool | int) -> _Model:
+    if isinstance(time_limit, bool | np.bool_):
+        model = _own_model(env, bool(time_limit))
+    else:
+        steps, model = checks.integer("time_limit", time_limit, 1), _own_model(env, False)
+        model = model._replace(time_limit=int(min(steps, model.terminal_step)))
+    if (horizon := model.mdp.horizon) is not None and (model.time_limit or math.inf) > horizon:
+        raise ValueError(
+            f"This env has no end of states, so its table ends at its time limit of {horizon} "
+            "steps. Only returns within that limit are exact"
+        )
+    return model
+
+
+def _own_model(env: Any, timed: bool) -> _Model:
+    """With the env's own time limit if `timed`, and else with none."""
     if isinstance(env, FiniteMDP):
-        return env, env.horizon if timed else None, math.inf
+        return _Model(env, env.horizon if timed else None, math.inf)
     if isinstance(env, str):
         env = gym.make(env)
     if hasattr(env, "predict"):
@@ -83,7 +117,7 @@ def _task_of(env: Any, timed: bool) -> tuple[FiniteMDP, int | None, float]:
     if found.own_info and not all(map(_has_its_models_masks, found.sub_envs)):
         raise ValueError("No exact model: the env's own info() gives other masks than its mdp's")
     if not timed:
-        return first.twin.mdp, None, first.terminal_step
+        return _Model(first.twin.mdp, None, first.terminal_step)
     if any(each.shrinking for each in found.sub_envs):
         raise ValueError(
             "No exact model: a ShrinkingTimeLimit keeps changing. Pass the env without"
@@ -91,15 +125,15 @@ def _task_of(env: Any, timed: bool) -> tuple[FiniteMDP, int | None, float]:
     if any(each.time_limit != first.time_limit for each in found.sub_envs):
         raise ValueError("No exact model: the sub-environments' time limits differ")
     limit = None if first.time_limit == math.inf else math.ceil(first.time_limit)
-    return first.twin.mdp, limit, first.terminal_step
+    return _Model(first.twin.mdp, limit, first.terminal_step)
 
 
-def _tabulated(envs: list[gym.Env], timed: bool) -> tuple[FiniteMDP, int | None, float]:
+def _tabulated(envs: list[gym.Env], timed: bool) -> _Model:
     (mdp, limit, terminal_step), *others = map(task_of, envs)
     for other, its_limit, _ in others:
         if not are_equal(mdp.dynamics, other.dynamics) or (timed and its_limit != limit):
             raise ValueError("No exact model: the sub-environments differ")
-    return mdp, limit if timed else None, terminal_step
+    return _Model(mdp, limit if timed else None, terminal_step)
 
 
 def _has_its_models_masks(sub_env: SubEnv) -> bool:

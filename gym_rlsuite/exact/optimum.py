@@ -8,7 +8,7 @@ import numpy as np
 from gym_rlsuite import checks
 from gym_rlsuite.exact.bellman import START, action_values, table_of
 from gym_rlsuite.exact.display import solution_html
-from gym_rlsuite.exact.envs import as_env, model_of
+from gym_rlsuite.exact.envs import as_env, model_of, untimed_model, warn_of_lifted_limit
 from gym_rlsuite.exact.hidden import choices_for, mean_by_row, observing_optimum
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play
@@ -50,7 +50,7 @@ def solve(env: Any, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> Solu
     No value is further from the truth than `tolerance`, plus 1e-11 of its size, and the policy
     earns the values. Where that cannot be proved, a `ValueError` gives the bounds that can.
     """
-    mdp = model_of(env, False).mdp
+    mdp, terminal_step = untimed_model(env)
     check_table_size(mdp)
     planner = Planner(table_of(mdp), checked_gamma(gamma), checks.number("tolerance", tolerance, 0))
     values, q_values = planner.optimum[:START], planner.action_values(planner.optimum)
@@ -61,6 +61,9 @@ def solve(env: Any, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> Solu
         values, q_values = values_by_row(play), action_values_by_row(play)
     else:
         values, q_values = by_row(mdp, values, np.nan), by_row(mdp, q_values, np.nan)
+    if terminal_step:
+        within = timed_optimum(planner, terminal_step)
+        warn_of_lifted_limit(terminal_step, planner.optimum[START], within, depth=2)
     solution = Solution(values, q_values, by_row(mdp, policy, 0) + mdp.first_action)
     vars(solution).update(gamma=planner.gamma, _env=env)
     return solution

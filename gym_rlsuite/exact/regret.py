@@ -8,7 +8,7 @@ from gym_rlsuite.exact import graph
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.bellman import action_values as backups
 from gym_rlsuite.exact.display import diagnosis_html, evaluation_html
-from gym_rlsuite.exact.envs import model_of
+from gym_rlsuite.exact.envs import model_of, untimed_model, warn_of_lifted_limit
 from gym_rlsuite.exact.optimum import (
     action_values_by_row,
     best_return,
@@ -103,7 +103,7 @@ def state_values(
 
     Of states that look alike, it is the mean over the policy's visits to them.
     """
-    return values_by_row(_play(env, policy, gamma, False, deterministic))
+    return values_by_row(_untimed_play(env, policy, gamma, deterministic))
 
 
 def action_values(
@@ -113,7 +113,7 @@ def action_values(
 
     The time limit plays no part. A masked action has minus infinity, unless the policy takes it.
     """
-    return action_values_by_row(_play(env, policy, gamma, False, deterministic))
+    return action_values_by_row(_untimed_play(env, policy, gamma, deterministic))
 
 
 def evaluate(
@@ -182,6 +182,15 @@ def _play(
     mdp, limit = model_of(env, time_limit)
     gamma = scoring_gamma(mdp, policy, gamma, limit or False)
     return Play(mdp, limit, choices_of(policy, mdp, deterministic), gamma)
+
+
+def _untimed_play(env: Any, policy: Any, gamma: float, deterministic: bool) -> Play:
+    mdp, terminal_step = untimed_model(env)
+    play = _play(mdp, policy, gamma, False, deterministic)
+    if terminal_step:
+        within = Play(mdp, terminal_step, play.choices, play.gamma).expected_return()
+        warn_of_lifted_limit(terminal_step, play.expected_return(), within, depth=3)
+    return play
 
 
 def _evaluation(play: Play) -> Evaluation:

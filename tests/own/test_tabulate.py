@@ -215,6 +215,25 @@ def test_a_count_that_terminates_is_not_lifted_by_a_longer_limit():
     assert exact.policy_return(tabulate(env), RIGHT, time_limit=20) == -3
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "ask",
+    [
+        exact.solve,
+        lambda env: exact.state_values(env, RIGHT),
+        lambda env: exact.action_values(tabulate(env), RIGHT),
+    ],
+)
+def test_values_by_state_warn_where_they_lift_a_terminating_count_that_matters(ask):
+    def line(limit):
+        return Line(lambda env: {"terminated": env.x == 4 or env.steps >= limit})
+
+    ask(line(4))
+    with pytest.warns(match="at step 3.*from the start -4, against -3 within") as caught:
+        ask(line(3))
+    assert caught[0].filename == __file__
+
+
 def pay_by_info(env):
     info = {"steps": int(env.steps)}
     return {"reward": float(info["steps"] == 3), "terminated": env.x == 4}
