@@ -14,6 +14,7 @@ from gym_rlsuite.rows import batched, is_numbered, unstacked
 from gym_rlsuite.stock import replaced_method
 
 _BATCH = 4096
+_REPEATS = 300  # enough to notice a function that explores at one step in fifty
 HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
 
 ADAPTERS = {"stable_baselines3": "rlsuite_agents.sb3_policy:SB3Policy"}
@@ -99,7 +100,7 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         _check_model(policy, mdp)
         return _ask_model(policy, mdp, deterministic)
     if callable(policy):
-        return _ask_singly(policy, mdp, mdp.observations, None)
+        return _ask_function(policy, mdp)
     table = np.asarray(policy)
     sizes = tuple(np.ravel(getattr(mdp.observation_space, "nvec", mdp.n_rows)))
     if table.shape in (sizes, (*sizes, mdp.n_actions)):  # an axis per part of the observation
@@ -112,6 +113,22 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
             f"probabilities, with rows in np.ravel_multi_index order; not {given}"
         )
     return table[mdp.rows]
+
+
+def _ask_function(policy: Callable[[Any], Any], mdp: FiniteMDP) -> np.ndarray:
+    """A function that draws its action would be scored by a single draw for each state."""
+    repeated = np.arange(_REPEATS) * mdp.n_states // _REPEATS
+    asked = np.append(np.arange(mdp.n_states), repeated)
+    answers, again = np.split(_ask_singly(policy, mdp, mdp.observations[asked], None), [-_REPEATS])
+    if answers.dtype.kind in "biuf":
+        is_same = np.isclose(answers[repeated], again, equal_nan=True).reshape(_REPEATS, -1)
+        if not is_same.all():
+            observation = mdp.observations[repeated[is_same.all(axis=1).argmin()]]
+            raise ValueError(
+                f"The policy gives different answers for the observation {observation}. A policy "
+                f"that acts at random must return its {mdp.n_actions} probabilities, not a draw"
+            )
+    return answers
 
 
 def _check_model(model: Any, mdp: FiniteMDP) -> None:

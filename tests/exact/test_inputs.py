@@ -117,6 +117,12 @@ def test_a_broken_policy_is_refused_with_the_cause(lake, policy, message):
         exact.policy_return(lake, policy)
 
 
+def test_a_function_that_draws_its_action_is_refused(lake):
+    generator = np.random.default_rng(0)
+    with pytest.raises(ValueError, match=r"different answers.*4 probabilities, not a draw"):
+        exact.policy_return(lake, lambda _: generator.integers(4) * (generator.random() < 0.05))
+
+
 def test_ppo_is_evaluated_from_its_probabilities(lake):
     model = PPO("MlpPolicy", lake, **SMALL)
     with torch.no_grad():
