@@ -36,6 +36,11 @@ def _starting_in(
     states: np.ndarray, mdp: FiniteMDP, time_limit: int | None, weights: np.ndarray | None = None
 ) -> gym.Env:
     """A crash that sends the agent back to the start still sends it to the original one."""
+    if mdp.horizon is not None and not mdp.start[states].all():
+        raise ValueError(
+            f"This env has no end of states, so its table holds only the first {mdp.horizon} "
+            "steps from its own start. An episode cannot start elsewhere"
+        )
     starts, restarts = np.flatnonzero(mdp.start), mdp.next_state == RESTART
     copies = np.where(restarts, len(starts), 1)  # a restart becomes an outcome for each start
     names = "probability", "next_state", "reward", "terminated", "success"

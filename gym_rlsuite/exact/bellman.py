@@ -167,6 +167,9 @@ def _back_up_all(table: BackupTable, gamma: float, values: np.ndarray, out: np.n
 
 
 def action_values(table: BackupTable, gamma: float, values: np.ndarray) -> np.ndarray:
+    """By state and action, the backup of `values`, which `BackupTable.values` has laid out."""
+    if values.shape != (length := len(table.reward) + 2,):  # the kernel checks no bounds
+        raise ValueError(f"values must have {length} entries, not the shape {values.shape}")
     out = np.empty(table.reward.shape)
     _back_up_all(table, gamma, values, out)
     return out

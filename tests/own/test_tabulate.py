@@ -19,6 +19,7 @@ from gymnasium import spaces, wrappers
 from own_envs import DRAWS, Line, Tangle
 
 from gym_rlsuite import exact, tabulate
+from gym_rlsuite.starts import start_anywhere
 from gym_rlsuite.tabulation import api
 from gym_rlsuite.tabulation.branches import Chooser
 from gym_rlsuite.tabulation.patches import Sandbox
@@ -205,6 +206,8 @@ def test_a_time_limit_bounds_a_walk_that_has_no_end():
     assert exact.policy_return(env, RIGHT) == 1 + 2 + 3 + 4
     with pytest.raises(ValueError, match="no end of states"):
         exact.solve(env)
+    with pytest.raises(ValueError, match="cannot start elsewhere"):
+        start_anywhere(env)
     counting = Line(lambda env: wander(env) | {"truncated": env.steps == 4}, env.unwrapped.on_reset)
     assert exact.policy_return(counting, RIGHT) == 1 + 2 + 3 + 4
 
