@@ -91,6 +91,8 @@ class Geometry:
     """What a state is called: by name, each state's value of it. By default, its ticks."""
 
     def __post_init__(self) -> None:
+        if self.y is None and len(self.panels) > 1:
+            raise ValueError("A chain has one panel. For two quantities, use Geometry.plane")
         if not self.moves:
             object.__setattr__(self, "moves", [DIRECTIONS.get(str(name)) for name in self.actions])
 

@@ -148,7 +148,7 @@ def place(env: gym.Env, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
     if mdp is None and isinstance(space, spaces.Box):
         if (geometry := geometry or plane_over(space)) is None:
             raise NoGeometry(f"A picture needs finite states, or two bounded ones, not {space}")
-        observations = _centres(geometry).astype(space.dtype)
+        observations = _centres(geometry, space)
     else:
         observations = _all_of(space) if mdp is None else mdp.observations
     entries = np.arange(len(observations))
@@ -196,10 +196,17 @@ def _all_of(space: spaces.Space) -> np.ndarray:
     return index.observations(np.arange(index.n_rows))
 
 
-def _centres(geometry: Geometry) -> np.ndarray:
-    cells = geometry.cells
-    x, y = np.indices(geometry.shape).reshape(2, -1)[::-1] if cells is None else np.asarray(cells).T
-    return np.column_stack([geometry.centres[0][x], geometry.centres[1][y]])
+def _centres(geometry: Geometry, space: spaces.Box) -> np.ndarray:
+    """The observation at the centre of each cell."""
+    if not callable(cells := geometry.cells):
+        y, x = np.indices(geometry.shape).reshape(2, -1) if cells is None else np.fliplr(cells).T
+        centres = np.array([geometry.centres[0][x], geometry.centres[1][y]], space.dtype).T
+        if space.shape == (2,) and ((space.low <= centres) & (centres <= space.high)).all():
+            return centres
+    raise NoGeometry(
+        f"For the observations {space}, the geometry must be a plane with values of "
+        "observation[0] as its x ticks and of observation[1] as its y ticks"
+    )
 
 
 def _joined(parts: dict[str, Any]) -> str:

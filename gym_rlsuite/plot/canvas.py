@@ -213,7 +213,8 @@ class Canvas:
             if len(names) > 4:
                 ax.set_xlabel("")
         if len(names) > 4 and self.geometry.y and self.geometry.y.name:
-            title += f" ({self.geometry.x.name} across, {self.geometry.y.name} down)"
+            way = "up" if self.geometry.y_up else "down"
+            title += f" ({self.geometry.x.name} across, {self.geometry.y.name} {way})"
         if self._owns_figure:
             self.fig.suptitle(title, size=12.5)
         else:

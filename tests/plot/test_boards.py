@@ -342,3 +342,10 @@ def test_only_the_envs_own_solution_is_called_optimal(env_id, other, gamma):
         solution = pickle.loads(pickle.dumps(exact.solve(solved, gamma)))
         for draw in (plot.values, plot.policy):
             assert draw(env, solution, panel=0).get_title().startswith("Optimal") == is_own
+
+
+def test_panels_without_ticks_say_which_way_their_axes_run():
+    env = gym.make("CarRental-v0", max_cars=2, max_move=2)
+    ax = plot.values(env, np.zeros((9, 5)), actions=True)
+    assert not ax.yaxis_inverted()
+    assert ax.figure.get_suptitle().endswith("second lot across, Cars at the first lot up)")

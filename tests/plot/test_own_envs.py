@@ -221,3 +221,12 @@ def test_swapped_actions_lose_their_names():
     env = Swapped(gym.make("Forest-v0"))
     found = place(env, exact.model_of(env).mdp).geometry
     assert (found.x.name, found.action_names) == ("Age", ["0", "1"])
+
+
+def test_a_geometry_that_would_mislabel_the_states_is_refused():
+    env = gym.make("MountainCar-v0")
+    env.geometry = Geometry.plane(("Position", [-1.0, 0.0]), ("Velocity", [-0.05, 0.05]))
+    with pytest.raises(ValueError, match=r"observation\[0\] as its x ticks"):
+        plot.policy(env, lambda _: 0)
+    with pytest.raises(ValueError, match="one panel"):
+        Geometry.chain("Stock", range(3), panels=["Winter", "Summer"])
