@@ -50,13 +50,21 @@ class KernelVectorEnv(VectorEnv):
         self.single_env = env = env_class(**kwargs)
         if method := replaced_method(env, ["reset", "step", "observation"]):
             raise ValueError(f'{method} would never run: use vectorization_mode="sync"')
+        if replaced_method(env, ["info"]) and not replaced_method(env, ["batch_info"]):
+            raise ValueError(
+                f"{type(env).__name__} overrides info(), so it must override batch_info() too"
+            )
         self.metadata = env.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode = env.render_mode
         self.single_observation_space = env.observation_space
         self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space, n)
         self.action_space = batch_space(env.action_space, n)
-        self._actions_shape, self._n_actions = self.action_space.shape, env._n_actions
+        self._actions_shape, self._n_actions = (
+            self.action_space.shape,
+            int(getattr(env.action_space, "n", 0)),
+        )
+        self._first_action = int(getattr(env.action_space, "start", 0))
         self._generators: dict[int, np.random.Generator] = {}
         self._copies = Copies(
             states=np.tile(env.state, (n, 1)),
@@ -197,6 +205,7 @@ class KernelVectorEnv(VectorEnv):
         if array.shape == self._actions_shape:
             if self._n_actions and array.dtype.kind in "iu":
                 indices = np.ascontiguousarray(array, np.int64)
+                indices = indices - self._first_action if self._first_action else indices
                 if self._compiled_are_below(indices, self._n_actions):
                     return indices
             if isinstance(space, spaces.Box) and array.dtype.kind in "fiu":

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import pickle
 
 import gymnasium as gym
@@ -73,6 +74,21 @@ def test_action_masks_are_in_the_infos(mode):
     mdp = FiniteMDP.from_transitions(transitions, action_mask=[[1, 0], [1, 1]])
     native = KernelVectorEnv(FiniteEnv, 3, autoreset_mode=mode, mdp=mdp)
     assert_same_run(native, SyncVectorEnv([lambda: FiniteEnv(mdp)] * 3, autoreset_mode=mode))
+
+
+def test_actions_may_count_from_another_number_than_0():
+    mdp = dataclasses.replace(gym.make("RiverSwim-v0").unwrapped.mdp, first_action=1)
+    native = KernelVectorEnv(FiniteEnv, 3, mdp=mdp)
+    assert_same_run(native, SyncVectorEnv([lambda: FiniteEnv(mdp)] * 3))
+
+
+def test_an_info_that_the_vector_env_would_drop_is_refused():
+    class Chatty(FiniteEnv):
+        def info(self):
+            return {"state": self.state.item(0)}
+
+    with pytest.raises(ValueError, match="batch_info"):
+        KernelVectorEnv(Chatty, 2, mdp=gym.make("RiverSwim-v0").unwrapped.mdp)
 
 
 @pytest.mark.parametrize(
