@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from gym_rlsuite import checks
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.geometry import Geometry
@@ -61,14 +63,19 @@ class RacetrackEnv(FiniteEnv):
     def geometry(self) -> Geometry:  # type: ignore[override]
         x, y, vx, vy = (self.mdp.observations - [0, 0, self.max_speed, self.max_speed]).T
         moves = [(ax, ay) for ax in (-1, 0, 1) for ay in (-1, 0, 1)]
+        shown = (vx == 0) & (vy == 0)
+        if self.forward_only:  # the car is at rest only on the start line
+            by_speed = np.argsort(np.hypot(vx, vy), kind="stable")
+            cells = (y * self.track.width + x)[by_speed]
+            shown[by_speed[np.unique(cells, return_index=True)[1]]] = True
         return Geometry.board(
             self.track.rows,
             actions=[str(move) if any(move) else "coast" for move in moves],
             action_label="Acceleration",
             moves=moves,
             cells=self.mdp.observations[:, :2],
-            shown=(vx == 0) & (vy == 0),
-            shown_as="at rest",
+            shown=shown,
+            shown_as="at the lowest speed" if self.forward_only else "at rest",
             parts={"x": x, "y": y, "vx": vx, "vy": vy},
         )
 

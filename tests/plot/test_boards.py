@@ -349,3 +349,11 @@ def test_panels_without_ticks_say_which_way_their_axes_run():
     ax = plot.values(env, np.zeros((9, 5)), actions=True)
     assert not ax.yaxis_inverted()
     assert ax.figure.get_suptitle().endswith("second lot across, Cars at the first lot up)")
+
+
+def test_a_car_that_cannot_stop_is_shown_at_its_lowest_speed():
+    env = gym.make(
+        "Racetrack-v0", track=["S......F"], crash="harsh", forward_only=True, failure_probability=0
+    )
+    found = texts(plot.values(env, exact.solve(env)))
+    assert [found[x, 0] for x in range(1, 7)] == ["-3", "-2", "-2", "-2", "-1", "-1"]
