@@ -3,6 +3,7 @@
 import copy
 import inspect
 import operator
+import pkgutil
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,12 +16,15 @@ from gym_rlsuite.dynamics import NO_OUTCOME, Dynamics, TableDynamics
 from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.jit import Compiled, compiled
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.rows import unstacked
+from gym_rlsuite.rows import is_numbered, unstacked
 from gym_rlsuite.stock import is_library, replaced_method
 from gym_rlsuite.streams import Stream
 
 if TYPE_CHECKING:
     from gym_rlsuite.rendering.viewer import Viewer
+
+_BOARD_VIEWER = "gym_rlsuite.rendering.board:BoardViewer"
+_PLAIN_VIEWER = "gym_rlsuite.rendering.plain:PlainViewer"
 
 
 @compiled
@@ -94,6 +98,9 @@ class KernelEnv(gym.Env):
 
     geometry: Geometry | None = None
     """How the states lie. With it an env has its plots and a viewer."""
+
+    viewer_entry_point: ClassVar[str | None] = None
+    """Its `Viewer`, as "module:Class", so that pygame loads only when the env is drawn."""
 
     why_stepwise: str | None = None
     """Set by a subclass whose `step` does more than its dynamics."""
@@ -227,12 +234,12 @@ class KernelEnv(gym.Env):
         return np.ones(self._n_actions, bool) if mask is None else mask.copy()
 
     def make_viewer(self) -> "Viewer":
-        """What draws this environment. Import it here, so that pygame loads only when needed."""
-        from gym_rlsuite.rendering.board import BoardViewer
-        from gym_rlsuite.rendering.plain import PlainViewer
-
-        has_cells = self.geometry is not None or isinstance(self, FiniteEnv)
-        return BoardViewer(self) if has_cells else PlainViewer(self)
+        """What draws this environment: by default its board, or else its observation in words."""
+        is_drawn_in_cells = self.geometry is not None and is_numbered(self.observation_space)
+        default = (
+            _BOARD_VIEWER if is_drawn_in_cells or isinstance(self, FiniteEnv) else _PLAIN_VIEWER
+        )
+        return pkgutil.resolve_name(self.viewer_entry_point or default)(self)
 
     @property
     def viewer(self) -> "Viewer":

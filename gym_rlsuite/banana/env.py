@@ -1,7 +1,6 @@
 """`Banana-v0`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from gymnasium import spaces
@@ -11,9 +10,6 @@ from gym_rlsuite.banana.camera import Camera
 from gym_rlsuite.banana.dynamics import BANANAS, HEADING_Y, Arena, BananaDynamics
 from gym_rlsuite.banana.rays import Rays
 from gym_rlsuite.env import KernelEnv
-
-if TYPE_CHECKING:
-    from gym_rlsuite.rendering.viewer import Viewer
 
 MOST_BANANAS = 100_000
 MOST_RAYS = 3_600
@@ -32,6 +28,7 @@ class BananaEnv(KernelEnv):
     """
 
     has_goal = False
+    viewer_entry_point = "gym_rlsuite.banana.viewer:BananaViewer"
 
     def __init__(
         self,
@@ -58,11 +55,6 @@ class BananaEnv(KernelEnv):
         state[HEADING_Y] = 1.0
         dynamics = BananaDynamics(self.arena, self.sensor)
         super().__init__(dynamics, state, self.sensor.space, spaces.Discrete(4), render_mode)
-
-    def make_viewer(self) -> "Viewer":
-        from gym_rlsuite.banana.viewer import BananaViewer
-
-        return BananaViewer(self)
 
 
 def _checked_angles(angles: Sequence[float]) -> list[float]:

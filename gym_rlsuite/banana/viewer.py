@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pygame
@@ -18,6 +17,7 @@ from gym_rlsuite.banana.dynamics import (
     bananas_of,
     to_arena_frame,
 )
+from gym_rlsuite.banana.env import BananaEnv
 from gym_rlsuite.banana.rays import BLUE, DISTANCE, NOTHING, PER_RAY, WALL, YELLOW
 from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.controls import Direction
@@ -33,14 +33,15 @@ _ROW_HEIGHT, _MOST_ROWS = 40, 12
 
 
 class BananaViewer(Viewer):
+    env: BananaEnv
     size = (748, 560)
-    key_map: Mapping[Direction, Any] = {(0, -1): 0, (0, 1): 1} | {
+    key_map: Mapping[Direction, int] = {(0, -1): 0, (0, 1): 1} | {
         (dx, dy): action for dx, action in [(-1, 2), (1, 3)] for dy in (-1, 0, 1)
     }
     key_help = "Up and down drive   Left and right turn"
     is_real_time = True
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: BananaEnv) -> None:
         super().__init__(env)
         self.scale = _ARENA.width / (2 * env.arena.half_size)
         self.uses_rays = env.sensor is env.rays
@@ -59,7 +60,7 @@ class BananaViewer(Viewer):
         if start.distance_to(end) < 1.01 * TOP_SPEED * self.scale:  # or steps between went unseen
             paint.draw_line(surface, _TRAIL, start, end, 2)
         xs, ys = bananas_of(self.env.arena, before)
-        for eaten in np.flatnonzero(xs != bananas_of(self.env.arena, after)[0]):
+        for eaten in np.flatnonzero(xs != bananas_of(self.env.arena, after)[0]).tolist():
             centre = self._pixel(xs[eaten], ys[eaten])
             pygame.draw.aacircle(surface, _COLOURS[self._kind(eaten)], centre, 4, 1)
 
@@ -114,7 +115,7 @@ class BananaViewer(Viewer):
         pygame.draw.aalines(surface, paint.FAINT_INK, True, corners)
         surface.set_clip(None)
 
-    def _kind(self, banana: Any) -> int:
+    def _kind(self, banana: int) -> int:
         return YELLOW if banana < self.env.arena.n_yellow else BLUE
 
     def _pixel(self, x: float, y: float) -> pygame.Vector2:

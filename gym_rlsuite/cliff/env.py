@@ -1,17 +1,21 @@
-"""The cliff-walking environment."""
+"""Cliff walking, which is a gridworld with fixed rules."""
 
-from typing import TYPE_CHECKING
+import functools
 
 from gym_rlsuite import checks
-from gym_rlsuite.cliff.model import RULES, cliff_mdp
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.geometry import COMPASS, Geometry
+from gym_rlsuite.grids.grid import Grid
 from gym_rlsuite.grids.legend import Legend
 from gym_rlsuite.grids.reader import CLIFF_MAP, GridSource, read_grid
+from gym_rlsuite.gridworld.model import Rules, gridworld_mdp, idle_cells
+from gym_rlsuite.mdp import FiniteMDP
 
-if TYPE_CHECKING:
-    from gym_rlsuite.rendering.viewer import Viewer
-
+STEP_REWARD, FALL_REWARD = -1.0, -100.0
+RULES = {
+    "terminal": Rules((("F", 50.0), ("C", FALL_REWARD)), STEP_REWARD, goals="F", terminals="FC"),
+    "classic": Rules((("C", FALL_REWARD),), STEP_REWARD, goals="F", terminals="F", restarts="C"),
+}
 TEXTBOOK_MAP = (
     "............",
     "............",
@@ -31,6 +35,7 @@ class CliffEnv(FiniteEnv):
     """
 
     metadata = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 6}  # noqa: RUF012
+    viewer_entry_point = "gym_rlsuite.cliff.viewer:CliffViewer"
 
     def __init__(
         self,
@@ -44,9 +49,11 @@ class CliffEnv(FiniteEnv):
         self.slip = checks.number("slip", slip, 0, 1)
         self.map = read_grid(map, "map", legend, CLIFF_MAP)
         self.geometry = Geometry.board(self.map.rows, actions=COMPASS, labels={"F": "G"})
-        super().__init__(cliff_mdp(self.map, RULES[rules]._replace(slip=self.slip)), render_mode)
+        super().__init__(_model(self.map, RULES[rules]._replace(slip=self.slip)), render_mode)
 
-    def make_viewer(self) -> "Viewer":
-        from gym_rlsuite.cliff.viewer import CliffViewer
 
-        return CliffViewer(self)
+@functools.lru_cache(maxsize=4)
+def _model(grid: Grid, rules: Rules) -> FiniteMDP:
+    grid.require_route(from_every_start=True)
+    is_shut_in = ~grid.leads_to_finish.ravel()
+    return gridworld_mdp(grid, rules, idle_cells(grid, rules) | is_shut_in)

@@ -1,10 +1,8 @@
 """Draws the cliff, and the walker with its trail and falls."""
 
-from typing import Any
-
 import pygame
 
-from gym_rlsuite.cliff.model import FALL_REWARD, RULES
+from gym_rlsuite.cliff.env import FALL_REWARD, RULES, CliffEnv
 from gym_rlsuite.gridworld.model import moves_on
 from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.board import BoardViewer, Move
@@ -14,7 +12,7 @@ _RIM = [(0, 0), (1, 0), (1, 0.2), (0.82, 0.38), (0.64, 0.2), (0.42, 0.46), (0.2,
 
 
 class CliffViewer(BoardViewer):
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: CliffEnv) -> None:
         super().__init__(env)
         self._targets = moves_on(env.map, RULES[env.rules]).target
 

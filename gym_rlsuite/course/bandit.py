@@ -1,7 +1,6 @@
 """The k-armed testbed of Sutton and Barto's chapter 2."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +10,6 @@ from gym_rlsuite.course.bandit_dynamics import HAS_ARMS, MEANS, BanditDynamics
 from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.outcomes import mdp_of_outcomes
-
-if TYPE_CHECKING:
-    from gym_rlsuite.rendering.viewer import Viewer
 
 
 class BanditEnv(ChangingEnv):
@@ -29,6 +25,7 @@ class BanditEnv(ChangingEnv):
     """
 
     why_no_model = "has fixed arms only with a bandit_seed and no drift"
+    viewer_entry_point = "gym_rlsuite.course.bandit_viewer:BanditViewer"
 
     def __init__(
         self,
@@ -66,8 +63,3 @@ class BanditEnv(ChangingEnv):
             return None
         means = self._means[None, :, None]
         return mdp_of_outcomes(1.0, 0, means, True, means == means.max(), start=np.ones(1))
-
-    def make_viewer(self) -> "Viewer":
-        from gym_rlsuite.course.bandit_viewer import BanditViewer
-
-        return BanditViewer(self)

@@ -3,6 +3,7 @@
 import numpy as np
 import pygame
 
+from gym_rlsuite.course.bandit import BanditEnv
 from gym_rlsuite.course.bandit_dynamics import LAST_ARM, LAST_REWARD
 from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.viewer import Viewer
@@ -14,6 +15,7 @@ _MOST_DRAWN = 200
 
 
 class BanditViewer(Viewer):
+    env: BanditEnv
     size = (640, 320)
 
     def draw_background(self, surface: pygame.Surface) -> None:

@@ -1,6 +1,6 @@
 """`Maze-v0` and `Maze-continuous-v0`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -11,9 +11,6 @@ from gym_rlsuite.maze.dynamics import ContinuousMazeDynamics, distance_to
 from gym_rlsuite.maze.generator import generate
 from gym_rlsuite.maze.geometry import maze_geometry
 from gym_rlsuite.maze.lattice import explore, lattice_mdp, unit_square
-
-if TYPE_CHECKING:
-    from gym_rlsuite.rendering.viewer import Viewer
 
 _METADATA = KernelEnv.metadata | {"render_fps": 12}
 
@@ -28,6 +25,7 @@ class MazeEnv(FiniteEnv):
     """
 
     metadata = _METADATA
+    viewer_entry_point = "gym_rlsuite.maze.viewer:MazeViewer"
 
     def __init__(
         self, maze_seed: int = 0, reward: str = "distance", render_mode: str | None = None
@@ -43,16 +41,12 @@ class MazeEnv(FiniteEnv):
     def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
         return {"distance": self.lattice.distance.take(states[:, 0])}
 
-    def make_viewer(self) -> "Viewer":
-        from gym_rlsuite.maze.viewer import MazeViewer
-
-        return MazeViewer(self)
-
 
 class ContinuousMazeEnv(KernelEnv):
     """`MazeEnv` with free moves: an action of length 1 or more moves by 0.02."""
 
     metadata = _METADATA
+    viewer_entry_point = "gym_rlsuite.maze.viewer:ContinuousMazeViewer"
 
     def __init__(
         self, maze_seed: int = 0, reward: str = "distance", render_mode: str | None = None
@@ -81,11 +75,6 @@ class ContinuousMazeEnv(KernelEnv):
             if -1 <= across <= 1 and -1 <= up <= 1:
                 return array.astype(np.float64)
         raise ValueError(f"The action must be two numbers from -1 to 1, not {action!r}")
-
-    def make_viewer(self) -> "Viewer":
-        from gym_rlsuite.maze.viewer import ContinuousMazeViewer
-
-        return ContinuousMazeViewer(self)
 
 
 def _pays_distance(reward: str) -> bool:

@@ -1,6 +1,6 @@
 """`Maze-random-v0`: a new maze in each episode."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -11,9 +11,6 @@ from gym_rlsuite.jit import kernel, kernel_methods
 from gym_rlsuite.maze.dynamics import MOVES, STEP_LENGTH, Maze, distance_to, is_clear, outcome_at
 from gym_rlsuite.maze.generator import GOAL_X, MOST_ROOMS, START_X, draw
 from gym_rlsuite.streams import Stream
-
-if TYPE_CHECKING:
-    from gym_rlsuite.rendering.viewer import Viewer
 
 X, Y, START_Y, GOAL_Y, N_ROOMS, ROOMS = range(6)
 COLUMNS = tuple(range(-2, 6))
@@ -82,6 +79,7 @@ class RandomMazeEnv(KernelEnv):
     """
 
     metadata = KernelEnv.metadata | {"render_fps": 12}
+    viewer_entry_point = "gym_rlsuite.maze.viewer:RandomMazeViewer"
 
     def __init__(
         self, layouts: str = "train", reward: str = "distance", render_mode: str | None = None
@@ -107,8 +105,3 @@ class RandomMazeEnv(KernelEnv):
     def batch_info(self, states: np.ndarray) -> dict[str, np.ndarray]:
         goals: Any = GOAL_X, states[:, GOAL_Y]
         return {"distance": np.asarray(distance_to(goals, *states.T[[X, Y]]))}
-
-    def make_viewer(self) -> "Viewer":
-        from gym_rlsuite.maze.viewer import RandomMazeViewer
-
-        return RandomMazeViewer(self)

@@ -1,7 +1,6 @@
 """The Racetrack environment."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +12,6 @@ from gym_rlsuite.grids.reader import GridSource
 from gym_rlsuite.racetrack.dynamics import Limits
 from gym_rlsuite.racetrack.layout import load_track
 from gym_rlsuite.racetrack.model import racetrack_mdp
-
-if TYPE_CHECKING:
-    from gym_rlsuite.rendering.viewer import Viewer
 
 
 class RacetrackEnv(FiniteEnv):
@@ -32,6 +28,7 @@ class RacetrackEnv(FiniteEnv):
     """
 
     metadata = {"render_modes": ["human", "rgb_array", "ansi"], "render_fps": 6}  # noqa: RUF012
+    viewer_entry_point = "gym_rlsuite.racetrack.viewer:RacetrackViewer"
 
     def __init__(
         self,
@@ -78,8 +75,3 @@ class RacetrackEnv(FiniteEnv):
             shown_as="at the lowest speed" if self.forward_only else "at rest",
             parts={"x": x, "y": y, "vx": vx, "vy": vy},
         )
-
-    def make_viewer(self) -> "Viewer":
-        from gym_rlsuite.racetrack.viewer import RacetrackViewer
-
-        return RacetrackViewer(self)

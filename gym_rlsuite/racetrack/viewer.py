@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pygame
@@ -10,6 +10,7 @@ import pygame
 from gym_rlsuite.dynamics import NO_OUTCOME, RESTART
 from gym_rlsuite.grids.grid import FINISH, START, WALL
 from gym_rlsuite.racetrack.dynamics import COAST, N_ACTIONS, RaceCar, accelerate, drive
+from gym_rlsuite.racetrack.env import RacetrackEnv
 from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.board import BoardViewer, Move
 from gym_rlsuite.rendering.controls import Direction
@@ -19,6 +20,7 @@ _SIDES = [(1, 0), (0, -1), (-1, 0), (0, 1)]
 
 
 class RacetrackViewer(BoardViewer):
+    env: RacetrackEnv
     key_help = "Arrows (two at once) or numpad accelerate   Space coast"
     colours: ClassVar[Mapping[str, paint.Colour]] = {
         **BoardViewer.colours,
@@ -26,7 +28,7 @@ class RacetrackViewer(BoardViewer):
         "free": (62, 67, 79),
     }
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: RacetrackEnv) -> None:
         super().__init__(env)
         self.cells = env.track.cells
 

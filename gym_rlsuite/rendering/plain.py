@@ -5,11 +5,13 @@ import textwrap
 import numpy as np
 import pygame
 
+from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.rendering import paint
 from gym_rlsuite.rendering.viewer import Viewer
 
 
 class PlainViewer(Viewer):
+    env: KernelEnv
     size = (480, 120)
 
     def draw_background(self, surface: pygame.Surface) -> None:
