@@ -144,9 +144,14 @@ class Geometry:
         return [name if isinstance(name, str) else f"{name:g}" for name in self.actions]
 
     @property
-    def key_map(self) -> dict[Direction, int]:
+    def action_titles(self) -> list[str]:
+        """`action_names`, with the label before a number: "Stake 3"."""
+        prefix = f"{self.action_label} " if self.has_numeric_actions else ""
+        return [prefix + name for name in self.action_names]
+
+    def key_map(self, first_action: int) -> dict[Direction, int]:
         """The action for each direction that has one."""
-        return {move: action for action, move in enumerate(self.moves) if move is not None}
+        return {move: action for action, move in enumerate(self.moves, first_action) if move}
 
     @property
     def has_arrows(self) -> bool:

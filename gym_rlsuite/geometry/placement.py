@@ -16,6 +16,7 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import RowIndex, is_numbered, unstacked
 
 _MOST_OBSERVATIONS = 10_000_000
+_NEEDS_CELLS = "A picture needs discrete observations, or two bounded continuous ones, not {}"
 
 
 class NoGeometry(ValueError):
@@ -98,11 +99,10 @@ class Placement:
         """One panel, repeated for each action. Its states are pairs of a state and an action."""
         geometry, count = self.geometry, len(self.geometry.actions)
         is_shown = np.isin(np.arange(len(self.rows)), self.shown) & (self.panel == panel)
-        label = f"{geometry.action_label} " * geometry.has_numeric_actions
         repeated = dataclasses.replace(
             geometry,
             cells=np.column_stack([self.x, self.y]).repeat(count, axis=0),
-            panels=[label + name for name in geometry.action_names],
+            panels=geometry.action_titles,
             panel=np.tile(np.arange(count), len(self.rows)),
             shown=True,
         )
@@ -147,7 +147,7 @@ def place(env: gym.Env, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
     space, geometry = env.observation_space, checked_geometry(env, mdp) if shape is None else None
     if mdp is None and isinstance(space, spaces.Box):
         if (geometry := geometry or plane_over(space)) is None:
-            raise NoGeometry(f"A picture needs finite states, or two bounded ones, not {space}")
+            raise NoGeometry(_NEEDS_CELLS.format(space))
         observations = _centres(geometry, space)
     else:
         observations = _all_of(space) if mdp is None else mdp.observations
@@ -188,9 +188,7 @@ def _all_of(space: spaces.Space) -> np.ndarray:
     try:
         index = RowIndex(space)
     except ValueError:
-        raise NoGeometry(
-            f"A picture needs finite states, or two bounded ones, not {space}"
-        ) from None
+        raise NoGeometry(_NEEDS_CELLS.format(space)) from None
     if index.n_rows > _MOST_OBSERVATIONS:
         raise NoGeometry(f"{space} has too many observations to draw")
     return index.observations(np.arange(index.n_rows))

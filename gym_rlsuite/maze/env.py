@@ -12,7 +12,7 @@ from gym_rlsuite.maze.generator import generate
 from gym_rlsuite.maze.geometry import maze_geometry
 from gym_rlsuite.maze.lattice import explore, lattice_mdp, unit_square
 
-_METADATA = KernelEnv.metadata | {"render_fps": 12}
+METADATA = KernelEnv.metadata | {"render_fps": 12}
 
 
 class MazeEnv(FiniteEnv):
@@ -24,7 +24,7 @@ class MazeEnv(FiniteEnv):
     - Ending: within 0.03 of the goal.
     """
 
-    metadata = _METADATA
+    metadata = METADATA
     viewer_entry_point = "gym_rlsuite.maze.viewer:MazeViewer"
 
     def __init__(
@@ -33,7 +33,7 @@ class MazeEnv(FiniteEnv):
         self.maze = generate(checks.integer("maze_seed", maze_seed))
         self.lattice = explore(self.maze)
         self.geometry = maze_geometry(self.maze, self.lattice, ["right", "up", "left", "down"])
-        super().__init__(lattice_mdp(self.lattice, _pays_distance(reward)), render_mode)
+        super().__init__(lattice_mdp(self.lattice, pays_distance(reward)), render_mode)
 
     def info(self) -> dict[str, Any]:
         return {"distance": self.lattice.distance.item(self._state.item(0))}
@@ -45,7 +45,7 @@ class MazeEnv(FiniteEnv):
 class ContinuousMazeEnv(KernelEnv):
     """`MazeEnv` with free moves: an action of length 1 or more moves by 0.02."""
 
-    metadata = _METADATA
+    metadata = METADATA
     viewer_entry_point = "gym_rlsuite.maze.viewer:ContinuousMazeViewer"
 
     def __init__(
@@ -55,7 +55,7 @@ class ContinuousMazeEnv(KernelEnv):
         self.lattice = explore(self.maze)
         self.geometry = maze_geometry(self.maze, self.lattice, [])
         super().__init__(
-            ContinuousMazeDynamics(self.maze, _pays_distance(reward)),
+            ContinuousMazeDynamics(self.maze, pays_distance(reward)),
             np.array(self.maze.start),
             unit_square(),
             spaces.Box(-1.0, 1.0, (2,), np.float32),
@@ -77,5 +77,5 @@ class ContinuousMazeEnv(KernelEnv):
         raise ValueError(f"The action must be two numbers from -1 to 1, not {action!r}")
 
 
-def _pays_distance(reward: str) -> bool:
+def pays_distance(reward: str) -> bool:
     return checks.choice("reward", reward, ["distance", "steps"]) == "distance"

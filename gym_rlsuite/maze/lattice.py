@@ -1,5 +1,6 @@
 """The positions that four moves can reach, and their exact model."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from gym_rlsuite.maze.dynamics import (
     outcome_at,
 )
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.outcomes import mdp_of_outcomes
 
 _REACH = round(1 / STEP_LENGTH)
 """No point of the unit square is more moves than this from the start, along either axis."""
@@ -79,19 +81,10 @@ def _search(
 def lattice_mdp(lattice: Lattice, pays_distance: bool) -> FiniteMDP:
     outcomes = [outcome_at(distance, pays_distance) for distance in lattice.distance.tolist()]
     reward, arrived = map(np.array, zip(*outcomes, strict=True))
-    next_state = lattice.next_state.ravel()
-    is_over = np.repeat(arrived, len(MOVES))
-    return FiniteMDP(
-        offsets=np.arange(len(next_state) + 1),
-        probability=np.ones(len(next_state)),
-        next_state=next_state,
-        reward=np.where(is_over, 0.0, reward[next_state]),
-        terminated=arrived[next_state],
-        success=arrived[next_state],
-        start=np.arange(len(arrived)) == 0,
-        observations=lattice.positions,
-        observation_space=unit_square(),
-    )
+    following, is_start = lattice.next_state[..., None], np.arange(len(arrived)) == 0
+    reward, ends = np.where(arrived[:, None, None], 0.0, reward[following]), arrived[following]
+    mdp = mdp_of_outcomes(1.0, following, reward, ends, ends, start=is_start)
+    return dataclasses.replace(mdp, observations=lattice.positions, observation_space=unit_square())
 
 
 def unit_square() -> spaces.Box:

@@ -9,6 +9,7 @@ from gym_rlsuite import checks
 from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.jit import kernel, kernel_methods
 from gym_rlsuite.maze.dynamics import MOVES, STEP_LENGTH, Maze, distance_to, is_clear, outcome_at
+from gym_rlsuite.maze.env import METADATA, pays_distance
 from gym_rlsuite.maze.generator import GOAL_X, MOST_ROOMS, START_X, draw
 from gym_rlsuite.streams import Stream
 
@@ -78,16 +79,14 @@ class RandomMazeEnv(KernelEnv):
     - Ending: within 0.03 of the goal.
     """
 
-    metadata = KernelEnv.metadata | {"render_fps": 12}
+    metadata = METADATA
     viewer_entry_point = "gym_rlsuite.maze.viewer:RandomMazeViewer"
 
     def __init__(
         self, layouts: str = "train", reward: str = "distance", render_mode: str | None = None
     ) -> None:
-        dynamics = RandomMazeDynamics(
-            checks.choice("layouts", layouts, ["train", "test"]) == "test",
-            checks.choice("reward", reward, ["distance", "steps"]) == "distance",
-        )
+        is_test = checks.choice("layouts", layouts, ["train", "test"]) == "test"
+        dynamics = RandomMazeDynamics(is_test, pays_distance(reward))
         state = np.zeros(ROOMS + 4 * MOST_ROOMS)
         seen = spaces.Box(-1.0, 1.0, (2 + 2 * len(COLUMNS),), np.float32)
         super().__init__(dynamics, state, seen, spaces.Discrete(len(MOVES)), render_mode)

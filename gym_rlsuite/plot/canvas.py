@@ -38,6 +38,8 @@ class Canvas:
         self.placement, self.geometry = placement, placement.geometry
         self.xs, self.ys = self.geometry.centres
         self.step = np.array([_step(self.xs), _step(self.ys)])
+        self.unit = self.step * [1, -1 if self.geometry.y_up else 1]
+        """One cell to the right and one down the page, in the axes' coordinates."""
         self.is_fine = max(self.geometry.shape) > FINE
         panels = panels_named(self.geometry, panel) if panel is not None else list(default)
         if panel is None and len(panels) > _MOST_PANELS:
@@ -79,15 +81,9 @@ class Canvas:
 
     def arrows(self, ax: Axes, points: Any, shifts: np.ndarray, width: float, **look: Any) -> None:
         """From `points`, by `shifts` in cells as seen, so that up is negative."""
-        u, v = (shifts * self.step * [1, -1 if self.geometry.y_up else 1]).T
+        u, v = (shifts * self.unit).T
         exact: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x"}
-        head: dict[str, Any] = {
-            "headwidth": 4,
-            "headlength": 3.6,
-            "headaxislength": 3.3,
-            "color": INK,
-            "zorder": 3,
-        }
+        head = {"headwidth": 4, "headlength": 3.6, "headaxislength": 3.3, "color": INK, "zorder": 3}
         ax.quiver(*points, u, v, width=width * self.step[0], **exact | head | look)
 
     def rule(self, ax: Axes, colour: str, width: float, **look: Any) -> None:
@@ -181,13 +177,12 @@ class Canvas:
 
     def _draw_marks(self, ax: Axes, is_used: np.ndarray, is_dark: np.ndarray) -> None:
         """In the corner of a cell that may get a number or an arrow, and else in its middle."""
-        up = 1 if self.geometry.y_up else -1
         for x, y, text in self.geometry.marks()[:_MOST_TEXTS] if not self.is_fine else ():
             at = np.array([self.xs[x], self.ys[y]], float)
             look: dict[str, Any] = {"letters": len(text) + 1}
             ink = "white" if is_dark[y, x] else INK
             if is_used[y, x]:
-                at += self.step * [-0.46, 0.46 * up]
+                at -= 0.46 * self.unit
                 look = {"letters": max(6, 2.3 * len(text)), "ha": "left", "va": "top"}
                 look |= {"path_effects": HALO, "largest": 12}
             text = re.sub(r"-(?=\d)", MINUS, text)
@@ -204,15 +199,15 @@ class Canvas:
                 ": ".join(filter(None, [title, names.get(self.first)])), loc="center", wrap=True
             )
             return
-        for place, (ax, name) in enumerate(names.items()):
-            ax.set_title(name, size=11 if len(names) <= 4 else 9.5, pad=4, loc="center")
-            if len(names) > 4:
+        is_crowded = len(names) > 4
+        for ax, name in names.items():
+            ax.set_title(name, size=9.5 if is_crowded else 11, pad=4, loc="center")
+            if is_crowded:
                 ax.tick_params(labelleft=False, labelbottom=False)
-            if len(names) > 4 or place:
+                ax.set(xlabel="", ylabel="")
+            elif ax is not self.first:
                 ax.set_ylabel("")
-            if len(names) > 4:
-                ax.set_xlabel("")
-        if len(names) > 4 and self.geometry.y and self.geometry.y.name:
+        if is_crowded and self.geometry.y and self.geometry.y.name:
             way = "up" if self.geometry.y_up else "down"
             title += f" ({self.geometry.x.name} across, {self.geometry.y.name} {way})"
         if self._owns_figure:

@@ -98,10 +98,9 @@ def initials(geometry: Geometry) -> dict[int, str]:
 
 def sign_keys(geometry: Geometry, actions: Iterable[int]) -> dict[str, Artist]:
     """Legend entries that say what those actions' signs stand for."""
-    signs, names = initials(geometry), geometry.action_names
-    label = f"{geometry.action_label.lower()} " * geometry.has_numeric_actions
+    signs, names, titles = initials(geometry), geometry.action_names, geometry.action_titles
     return {
-        f"{signs[action]}  {label}{names[action]}": _blank()
+        f"{signs[action]}  {titles[action]}": _blank()
         for action in actions
         if geometry.has_arrows or signs[action] != names[action]
     }
@@ -116,7 +115,6 @@ def _draw_arrows(canvas: Canvas, read: Source) -> None:
     geometry, signs = canvas.geometry, initials(canvas.geometry)
     moves = np.array([move or (0, 0) for move in geometry.moves])
     units = moves / np.maximum(np.hypot(*moves.T), 1)[:, None]
-    in_data = canvas.step * [1, -1 if geometry.y_up else 1]
     has_shares = not read.is_greedy and geometry.symbols.size * len(canvas.axes) <= 50
     is_crowded = has_shares and not np.isin(read.weights[read.placement.shown], (0, 1)).all()
     width = 0.03 if is_crowded else 0.045 if max(geometry.shape) <= 20 else 0.07
@@ -128,10 +126,11 @@ def _draw_arrows(canvas: Canvas, read: Source) -> None:
         is_alone, share = is_taken.sum(axis=1)[at] == 1, weights[at, action]
         fanned = (0.24 if is_crowded and geometry.y else 0.42) * share / weights[at].max(axis=1)
         shifts = units[action] * np.where(is_alone, 0.62, fanned)[:, None]
-        canvas.arrows(ax, (points[at] - shifts * is_alone[:, None] / 2 * in_data).T, shifts, width)
+        tails = points[at] - shifts * is_alone[:, None] / 2 * canvas.unit
+        canvas.arrows(ax, tails.T, shifts, width)
         if is_crowded:
             aside = units[action] * 0.365 if geometry.y else units[action] * 0.22 + [0, 0.22]
-            places = (points[at] + aside * in_data)[~is_alone]
+            places = (points[at] + aside * canvas.unit)[~is_alone]
             shares = [f"{each:.0%}" for each in share[~is_alone]]
             canvas.write(ax, places.T, shares, COLOURS[0], letters=12)
         texts = np.array([" ".join(signs[a] for a in signs if row[a]) for row in is_taken], object)
@@ -176,12 +175,11 @@ def _draw_colours(canvas: Canvas, read: Source) -> None:
         inks = labels.inks_on(colours[likeliest[~is_mixed]])
         texts = [name.replace("-", labels.MINUS) for name in names[likeliest[~is_mixed]]]
         canvas.write(ax, points, texts, inks, letters=max(map(len, names)))
-    keys = [f"{geometry.action_label} " * geometry.has_numeric_actions + name for name in names]
-    handles: dict[str, Artist] = (
-        {} if is_scale else {n: Patch(color=c) for n, c in zip(keys, colours, strict=True)}
-    )
+    handles: dict[str, Artist] = {}
     if is_scale:
         canvas.colour_bar(key, geometry.action_label, ticks=MaxNLocator(11, integer=True))
+    else:
+        handles = {name: Patch(color=colours[a]) for a, name in enumerate(geometry.action_titles)}
     if has_ties:
         what = "tied" if read.is_greedy else "by probability"
         handles |= (

@@ -80,7 +80,7 @@ def regret(
     panels = panels_of(placement, placement.shown)
     if len(panels) > 2:
         panels = list(dict.fromkeys(placement.panel[states].tolist()))[:6] or panels[:1]
-        if placement.panel[states].size and len(set(placement.panel[states])) > 6 and panel is None:
+        if len(set(placement.panel[states])) > 6 and panel is None:
             title += " (the 6 costliest panels)"
     canvas = Canvas(placement, ax, title, panel, panels)
     _draw_cells(canvas, blame, states, np.isinf(found.blame).any())
@@ -129,10 +129,8 @@ def _mark(canvas: Canvas, found: exact.Diagnosis, worst: np.ndarray) -> None:
 
 
 def _draw_arrow(canvas: Canvas, ax: Axes, point: Any, action: int, colour: str) -> None:
-    move, reach = (
-        np.array([canvas.geometry.moves[action]]),
-        max(0.48, max(canvas.geometry.shape) / 34),
-    )
+    move = np.array([canvas.geometry.moves[action]])
+    reach = max(0.48, max(canvas.geometry.shape) / 34)
     shift = move / np.linalg.norm(move) * reach
     canvas.arrows(ax, point, shift, reach / 11, color=colour, clip_on=False, path_effects=HALO)
 

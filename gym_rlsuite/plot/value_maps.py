@@ -115,7 +115,7 @@ def _draw_triangles(canvas: Canvas, read: Source, digits: int | None) -> None:
     # A fall from the cliff would leave all other actions one colour.
     low = max(every.get_clim()[0], 2 * best.get_clim()[0] - best.get_clim()[1])
     scale = ScalarMappable(Normalize(low, every.get_clim()[1]), VALUE_COLOURS)
-    sides = np.array(geometry.moves) * [1, -1 if geometry.y_up else 1]
+    sides = np.array(geometry.moves) * np.sign(canvas.unit)
     for ax, states in canvas.panels(shown):
         at, action = np.nonzero(read.allowed[states])
         numbers, side = read.q_values[states[at], action], sides[action]
@@ -180,10 +180,9 @@ def _draw_chain_actions(read: Source, ax: Axes | None, title: str, digits: int |
     x, q_values = read.placement.points(shown)[0], np.ma.masked_invalid(read.q_values[shown])
     if read.n_actions <= len(COLOURS):
         ax, handles = labels.chart(ax, title, geometry.x, "Value"), {}
-        for action, name in enumerate(geometry.action_names):
+        for action, name in enumerate(geometry.action_titles):
             look: dict[str, Any] = line_style(action) | {"markevery": len(x) // 30 + 1}
-            label = f"{geometry.action_label} {name}" if geometry.has_numeric_actions else name
-            (handles[label],) = ax.plot(x, q_values[:, action], **look)
+            (handles[name],) = ax.plot(x, q_values[:, action], **look)
         legend_below(ax, handles)
         return ax
     ax, axis = labels.chart(ax, title, geometry.x, ""), labels.action_axis(geometry)

@@ -45,9 +45,7 @@ class BoardViewer(Viewer):
         super().__init__(env)
         self._read_geometry()
         geometry, (rows, columns) = self.geometry, self.geometry.shape
-        self.key_map = self.key_map or {
-            way: int(env.action_space.start + a) for way, a in geometry.key_map.items()
-        }
+        self.key_map = self.key_map or geometry.key_map(env.action_space.start)
         if not geometry.has_arrows:
             self.key_help = "Left and right choose an action   Space takes it"
         self._cursor: int | None = None

@@ -41,8 +41,7 @@ class Viewer:
         self.caption: str = env.spec.id if env.spec else type(env).__name__
         self.closed = False
         if not self.key_map and (geometry := geometry_of(env)):
-            first = getattr(env.action_space, "start", 0)
-            self.key_map = {way: int(first + index) for way, index in geometry.key_map.items()}
+            self.key_map = geometry.key_map(getattr(env.action_space, "start", 0))
         self.overlays: dict[str, np.ndarray] = {}
         self.trail: deque[np.ndarray] = deque(maxlen=_LONGEST_TRAIL)
         self._overlay: str | None = None
