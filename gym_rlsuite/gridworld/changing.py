@@ -73,8 +73,12 @@ class ChangingGridworldEnv(ChangingEnv):
         super().__init__(dynamics, np.zeros(3, np.int64), before.mdp.n_actions, render_mode)
 
     @property
+    def has_changed(self) -> bool:
+        return self.state[STEPS] >= self.change_step
+
+    @property
     def geometry(self) -> Geometry | None:  # type: ignore[override]
-        return (self.before if self.state[STEPS] < self.change_step else self.after).geometry
+        return (self.after if self.has_changed else self.before).geometry
 
 
 def make_gridworld(

@@ -7,19 +7,15 @@ import html
 import io
 import itertools
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from gym_rlsuite import checks, exact
-from gym_rlsuite.exact.envs import as_env
-from gym_rlsuite.plot.sources import Source, normalizer_of
+from gym_rlsuite.gridworld.changing import ChangingGridworldEnv
+from gym_rlsuite.plot.sources import Source
 from gym_rlsuite.rendering.gif import write_gif
-from gym_rlsuite.rollout import Chooser, greedy
-from gym_rlsuite.rows import as_numbers, unstacked
 
 
 class Animation:
@@ -55,14 +51,10 @@ def animation(
     """
     from gym_rlsuite.rendering.stage import Stage, has_picture  # pygame loads only when needed
 
-    normalize = normalizer_of(env, policy)
-    env, most = as_env(env), checks.integer("max_frames", max_frames, 1)
+    read, most = Source(env, policy, shape), checks.integer("max_frames", max_frames, 1)
+    env, choose = read.env, read.chooser(seed)
     name = env.spec.id if env.spec else getattr(env.unwrapped, "name", type(env.unwrapped).__name__)
-    if has_picture(env) and shape is None:
-        drawn = copy_of(env)
-        choose = chooser_of(env, policy, seed, lambda: Source(env, policy), normalize)
-    else:
-        drawn, choose = _on_its_board(env, policy, seed, shape)
+    drawn = copy_of(env) if has_picture(env) and shape is None else _on_its_board(read)
     with contextlib.closing(Stage(drawn, seed)) as stage:
         stage.viewer.caption, gif = str(name), io.BytesIO()
         played = (stage.episode(choose) for _ in range(checks.integer("episodes", episodes, 1)))
@@ -84,54 +76,16 @@ def copy_of(env: gym.Env) -> gym.Env:
     return twin
 
 
-def _as_it_stands(env: Any) -> gym.Env:
+def _as_it_stands(env: gym.Env) -> gym.Env:
     """A maze that has changed would go back to its first map at a seeded reset."""
     if isinstance(env, gym.Wrapper):
         env.env = _as_it_stands(env.env)
-    elif isinstance(after := getattr(env, "after", None), exact.FiniteEnv):
-        return after if after.geometry is getattr(env, "geometry", ()) else env
-    return env
+    return env.after if isinstance(env, ChangingGridworldEnv) and env.has_changed else env
 
 
-def chooser_of(
-    env: gym.Env, policy: Any, seed: int, read: Callable[[], Source], normalize: Any
-) -> Chooser:
-    """`read` is called only for a table, since a model can play where no picture has its states."""
-    if hasattr(policy, "predict"):
-        return greedy(policy, normalize)
-    generator, space = np.random.default_rng(seed), env.observation_space
-    count, first = getattr(env.action_space, "n", 0), getattr(env.action_space, "start", 0)
-
-    def drawn(answer: Any) -> Any:
-        if not count or np.shape(answer) != (count,):
-            return answer
-        return int(
-            first + generator.choice(count, p=np.divide(answer, np.sum(answer, dtype=float)))
-        )
-
-    if callable(policy):
-        return lambda observation, _: drawn(policy(observation))
-    source = read()
-    if source.mdp is None and isinstance(space, gym.spaces.Box):
-        raise ValueError("No table can play a continuous env: pass a model or a function")
-    every = (unstacked(space, each) for each in source.placement.observations)
-    states = {_key(space, each): state for state, each in enumerate(every)}
-    return lambda observation, _: drawn(source.played[states[_key(space, observation)]])
-
-
-def _key(space: gym.Space, observation: Any) -> tuple[float, ...]:
-    return tuple(as_numbers(space, observation).tolist())
-
-
-def _on_its_board(env: gym.Env, policy: Any, seed: int, shape: Any) -> tuple[gym.Env, Chooser]:
-    source = Source(env, policy, shape)
-    source.model_for("The picture of an env that cannot draw itself")
-    mdp, limit = exact.model_of(env)
-    table, generator = exact.FiniteEnv(mdp), np.random.default_rng(seed)
-    table.geometry, table.metadata = source.placement.restated(), table.metadata | {"render_fps": 4}
-    return (
-        gym.wrappers.TimeLimit(table, limit) if limit else table,
-        lambda *_: (
-            mdp.first_action + generator.choice(mdp.n_actions, p=source.played[table.state[0]])
-        ),
-    )
+def _on_its_board(read: Source) -> gym.Env:
+    """The env's table, which `BoardViewer` draws."""
+    table = exact.FiniteEnv(read.model_for("The picture of an env that cannot draw itself"))
+    table.geometry, table.metadata = read.placement.restated(), table.metadata | {"render_fps": 4}
+    limit = exact.model_of(read.env).time_limit
+    return gym.wrappers.TimeLimit(table, limit) if limit else table

@@ -1,6 +1,5 @@
 """`plot.route` and `plot.routes`."""
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -12,12 +11,12 @@ from gym_rlsuite.exact.envs import as_env
 from gym_rlsuite.geometry import Placement
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas
-from gym_rlsuite.plot.episodes import chooser_of, copy_of
+from gym_rlsuite.plot.episodes import copy_of
 from gym_rlsuite.plot.route_search import likeliest_route, likeliest_steps
 from gym_rlsuite.plot.sources import Source, placement_of
 from gym_rlsuite.plot.style import COLOURS, styled
 from gym_rlsuite.plot.value_maps import value_scale
-from gym_rlsuite.rows import RowIndex, as_numbers
+from gym_rlsuite.rows import RowIndex
 
 _LONGEST = 2000  # steps of an episode that is played
 _ALL_PANELS = [-1]
@@ -50,7 +49,7 @@ def route(
         title = f"One episode: {_steps(len(points[0]) - 1)}"
     else:
         actions = read.by_row(read.played.argmax(axis=1))
-        first = None if start is None else _state_of(read, start)
+        first = None if start is None else read.state_of(start)
         if stops := likeliest_route(mdp, actions, first):
             title = f"Likeliest route to the goal: {_steps(len(stops) - 1)}"
         else:
@@ -78,15 +77,6 @@ def routes(
     return _draw(placement, ax, "", paths, color or COLOURS[1])
 
 
-def _state_of(read: Source, observation: Any) -> int:
-    assert read.mdp is not None
-    numbers = read.mdp.numbers.reshape(read.mdp.n_states, -1)
-    is_it = (numbers == as_numbers(read.env.observation_space, observation)).all(axis=1)
-    if not (is_it := is_it & read.placement.acts).any():
-        raise ValueError(f"No episode takes a step from the observation {observation}")
-    return int(is_it.argmax())
-
-
 def _steps(count: int) -> str:
     return f"{count:,} step{'s' * (count != 1)}"
 
@@ -96,8 +86,7 @@ def _points(placement: Placement, states: Sequence[int]) -> np.ndarray:
 
 
 def _played(read: Source, seed: int) -> np.ndarray:
-    env = copy_of(read.env)
-    choose = chooser_of(read.env, read.given, seed, lambda: read, read.normalize)
+    env, choose = copy_of(read.env), read.chooser(seed)
     observation, info = env.reset(seed=seed)
     seen = [np.copy(observation)]
     for _ in range(_LONGEST):
@@ -132,10 +121,10 @@ def _draw(
     if values is not None and len(geometry.panels) == 1:
         canvas.paint(ax, shown, values[shown], scale := value_scale(values[shown]))
         canvas.colour_bar(scale, f"Value {geometry.shown_as}")
-    for place, (points, width) in zip(itertools.count(0.5), paths):
+    for index, (points, width) in enumerate(paths):
         if not points.size:
             continue
-        x, y = points + (canvas.step * 0.4 * (place / len(paths) - 0.5))[:, None]
+        x, y = points + (canvas.step * 0.4 * ((index + 0.5) / len(paths) - 0.5))[:, None]
         size = width * (2.4 if max(geometry.shape) <= 40 else 0)
         look = {"color": colour, "alpha": 1 if len(paths) == 1 else 0.7, "zorder": 5}
         ax.plot(x, y, "o-", linewidth=width, markersize=size, markeredgewidth=0, **look)

@@ -1,6 +1,6 @@
 """Reading a model, a solution or an array as values and a policy by state."""
 
-import warnings
+import contextlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -13,19 +13,19 @@ from gym_rlsuite.exact.bellman import action_values, table_of
 from gym_rlsuite.exact.envs import as_env
 from gym_rlsuite.exact.policies import adapter_of, choices_of
 from gym_rlsuite.geometry import NoGeometry, Placement, place
-from gym_rlsuite.rows import RowIndex, batched, is_numbered
+from gym_rlsuite.plot import arrays
+from gym_rlsuite.rollout import Chooser, greedy
+from gym_rlsuite.rows import RowIndex, as_numbers, batched, is_numbered
 
-KINDS = ("q-values", "probabilities", "actions", "values")
 _BATCH = 4096
 _TIE = 1e-9  # of the best value: what rounding and the solver's tolerance can leave between equals
 _BELLMAN_ERROR = 1e-7  # of the largest value: too little to show in a picture
 
 
 def placement_of(env: gym.Env, shape: Any = None) -> Placement:
-    try:
+    mdp = None
+    with contextlib.suppress(ValueError):
         mdp = exact.model_of(env, False).mdp
-    except ValueError:
-        mdp = None
     return place(env, mdp, shape)
 
 
@@ -46,7 +46,7 @@ def normalizer_of(env: Any, model: Any) -> Callable[[Any], Any] | None:
 class Source:
     """What `given` says of each state of an env. Each array is worked out when first read.
 
-    :param wants_values: read a vector that could be either as values, unless it holds integers.
+    :param prefers_values: read a vector that could be either as values, unless it holds integers.
     """
 
     def __init__(
@@ -57,19 +57,16 @@ class Source:
         kind: str | None = None,
         gamma: float | None = None,
         deterministic: bool = True,
-        wants_values: bool = False,
+        prefers_values: bool = False,
     ) -> None:
         self.env, self.given, self.deterministic = as_env(env), given, deterministic
-        self.placement, self.normalize = placement_of(self.env, shape), normalizer_of(env, given)
-        self.mdp, self.n_actions = self.placement.mdp, len(self.placement.geometry.actions)
+        self.normalize, self._shape = normalizer_of(env, given), shape
         self.gamma = checks.number(
             "gamma", getattr(given, "gamma", 1.0) if gamma is None else gamma, 0, 1
         )
         self.first_action = int(getattr(self.env.action_space, "start", 0))
-        self.allowed = np.ones((len(self.placement.rows), self.n_actions), bool)
-        if self.mdp is not None and self.mdp.action_mask is not None:
-            self.allowed = self.mdp.action_mask
-        checks.choice("kind", kind, [None, *KINDS])
+        self.n_actions = int(getattr(self.env.action_space, "n", 0))
+        checks.choice("kind", kind, [None, *arrays.KINDS])
         if isinstance(given, exact.Solution):
             self.table, self.kind = self._by_state(given.q_values), "q-values"
         elif hasattr(given, "predict") or hasattr(given, "action_probabilities"):
@@ -78,7 +75,26 @@ class Source:
             self.kind = "function"
         else:
             self.table = self._by_state(given)
-            self.kind = self._kind(kind, wants_values)
+            actions = range(self.first_action, self.first_action + self.n_actions)
+            self.kind = arrays.kind_of(
+                self.table[self.placement.acts], actions, kind, prefers_values
+            )
+
+    @cached_property
+    def placement(self) -> Placement:
+        """Found only when needed, since a model can play an env whose states have no cells."""
+        return placement_of(self.env, self._shape)
+
+    @property
+    def mdp(self) -> exact.FiniteMDP | None:
+        return self.placement.mdp
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        """The action mask, by state and action."""
+        if self.mdp is not None and self.mdp.action_mask is not None:
+            return self.mdp.action_mask
+        return np.ones((len(self.placement.rows), self.n_actions), bool)
 
     @cached_property
     def q_values(self) -> np.ndarray | None:
@@ -139,11 +155,7 @@ class Source:
             return self.given
         if isinstance(self.given, exact.Solution):
             return self.given.policy
-        by_state = (
-            self.table
-            if self.kind in KINDS[1:3]
-            else self._best().argmax(axis=1) + self.first_action
-        )
+        by_state = self._best().argmax(axis=1) + self.first_action if self.is_greedy else self.table
         if by_state.ndim == 2:  # where no choice is ever made, the table may hold anything
             return self.by_row(np.where(self.placement.acts[:, None], by_state, 1 / self.n_actions))
         return self.by_row(np.where(self.placement.acts, by_state, self.first_action))
@@ -187,8 +199,39 @@ class Source:
         best = self._best()
         if self.kind != "model":
             return best.astype(float)
-        has_own_mind = ((self.played > 0) & self.allowed & ~best).any(axis=1, keepdims=True)
-        return np.where(has_own_mind, self.played, best)
+        # Where `predict` does not take a best action, the picture shows what it does take.
+        departs = ((self.played > 0) & self.allowed & ~best).any(axis=1, keepdims=True)
+        return np.where(departs, self.played, best)
+
+    def chooser(self, seed: int) -> Chooser:
+        """Plays the source in the env. `seed` is for the draws of a stochastic policy."""
+        if hasattr(self.given, "predict"):
+            return greedy(self.given, self.normalize)
+        generator, is_function = np.random.default_rng(seed), self.kind == "function"
+
+        def choose(observation: Any, _: object) -> Any:
+            answer = (
+                self.given(observation) if is_function else self.played[self.state_of(observation)]
+            )
+            if not self.n_actions or np.shape(answer) != (self.n_actions,):
+                return answer
+            probabilities = np.divide(answer, np.sum(answer, dtype=float))
+            return self.first_action + int(generator.choice(self.n_actions, p=probabilities))
+
+        return choose
+
+    def state_of(self, observation: Any) -> int:
+        """The first state with this observation from which an episode can take a step."""
+        space = self.env.observation_space
+        if self.mdp is None:
+            if not is_numbered(space):
+                raise ValueError("No table can play a continuous env: pass a model or a function")
+            return RowIndex(space).row(observation)
+        numbers = self.mdp.numbers.reshape(self.mdp.n_states, -1)
+        matches = (numbers == as_numbers(space, observation)).all(axis=1) & self.placement.acts
+        if not matches.any():
+            raise ValueError(f"No episode takes a step from the observation {observation}")
+        return int(matches.argmax())
 
     def model_for(self, what: str) -> exact.FiniteMDP:
         try:
@@ -209,52 +252,7 @@ class Source:
         return np.isclose(self.q_values, top, _TIE, 0) & self.allowed
 
     def _by_state(self, given: Any) -> np.ndarray:
-        if hasattr(given, "sort_index"):  # a data frame, whose labels may be in any order
-            given = given.sort_index() if given.index.dtype.kind in "iu" else given
-            names = self.placement.geometry.action_names
-            given = given[names] if set(getattr(given, "columns", [None])) == set(names) else given
-        table, placement = np.asarray(given), self.placement
-        n_rows, geometry, space = placement.n_rows, placement.geometry, self.env.observation_space
-        forms: list[tuple[int, ...]] = [(n_rows,)]
-        if is_numbered(space) and not isinstance(space, gym.spaces.Discrete):
-            forms.append(RowIndex(space).sizes)
-        elif isinstance(space, gym.spaces.Discrete) and table.shape != (n_rows, self.n_actions):
-            y, x = np.divmod(placement.rows, geometry.shape[1])
-            if (
-                np.array_equal([x, y], [placement.x, placement.y])
-                and geometry.symbols.size == n_rows
-            ):
-                forms.append(geometry.shape)
-        for form in forms if table.dtype.kind in "biuf" else ():
-            if table.shape in (form, (*form, self.n_actions)):
-                return table.reshape(n_rows, *table.shape[len(form) :])[placement.rows]
-        found = f"shape {table.shape}" if table.ndim else f"a {type(given).__name__}"
-        raise ValueError(
-            f"The source must be a model, a Q-table of shape ({n_rows}, {self.n_actions}), or "
-            f"{n_rows} values or actions; not {found}"
-        )
-
-    def _kind(self, kind: str | None, wants_values: bool) -> str:
-        used = self.table[self.placement.acts]
-        if used.ndim == 2:
-            is_policy = (
-                self.n_actions > 1 and (used >= 0).all() and np.allclose(used.sum(axis=1), 1)
-            )
-            kinds = ["probabilities"] * bool(is_policy) + ["q-values"]
-        else:
-            kinds = ["actions"] * bool(
-                np.isin(used, self.first_action + np.arange(self.n_actions)).all()
-            ) + ["values"]
-        if kind is not None:
-            if kind not in kinds:
-                raise ValueError(f"This array cannot hold {kind}, only {' or '.join(kinds)}")
-            return kind
-        if kinds[0] == "actions" and used.dtype.kind == "f":
-            if wants_values:
-                return "values"
-            advice = 'Say so with kind="actions", or pass kind="values"'
-            warnings.warn(f"These whole numbers are read as actions. {advice}", stacklevel=5)
-        return kinds[0]
+        return arrays.by_state(given, self.placement, self.env.observation_space)
 
     def _check_model(self) -> None:
         theirs, ours = getattr(self.given, "observation_space", None), self.env.observation_space

@@ -52,7 +52,7 @@ def values(
     :param kind: what an array holds, if it could be read two ways: "q-values", "probabilities",
         "actions" or "values".
     """
-    read = Source(env, source, shape, kind, gamma, wants_values=True)
+    read = Source(env, source, shape, kind, gamma, prefers_values=True)
     geometry, shown = read.placement.geometry, read.placement.shown
     digits = None if digits is None else checks.integer("digits", digits, 0, 12)
     is_bandit = geometry.symbols.size == 1 and read.kind != "values" and read.q_values is not None
