@@ -73,8 +73,8 @@ def rollout(
 def _has_mask_method(env: gym.Env | gym.vector.VectorEnv) -> bool:
     """Whether it has sb3-contrib's `action_masks()`. That of a stock `KernelEnv` adds nothing."""
     if isinstance(env, gym.vector.VectorEnv):
-        sub_envs = getattr(env.unwrapped, "envs", ())
-        return bool(sub_envs) and _has_mask_method(sub_envs[0])
+        inner = env.unwrapped
+        return isinstance(inner, gym.vector.SyncVectorEnv) and _has_mask_method(inner.envs[0])
     if not env.has_wrapper_attr("action_masks"):
         return False
     return getattr(env.get_wrapper_attr("action_masks"), "__func__", 0) != KernelEnv.action_masks

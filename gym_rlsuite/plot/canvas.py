@@ -83,7 +83,8 @@ class Canvas:
         """From `points`, by `shifts` in cells as seen, so that up is negative."""
         u, v = (shifts * self.unit).T
         exact: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x"}
-        head = {"headwidth": 4, "headlength": 3.6, "headaxislength": 3.3, "color": INK, "zorder": 3}
+        head: dict[str, Any] = {"headwidth": 4, "headlength": 3.6, "headaxislength": 3.3}
+        look = {"color": INK, "zorder": 3} | look
         ax.quiver(*points, u, v, width=width * self.step[0], **exact | head | look)
 
     def rule(self, ax: Axes, colour: str, width: float, **look: Any) -> None:

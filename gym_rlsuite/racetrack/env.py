@@ -72,6 +72,6 @@ class RacetrackEnv(FiniteEnv):
             moves=moves,
             cells=self.mdp.observations[:, :2],
             shown=shown,
-            shown_as="at the lowest speed" if self.forward_only else "at rest",
+            shown_as="when slowest" if self.forward_only else "at rest",
             parts={"x": x, "y": y, "vx": vx, "vy": vy},
         )
