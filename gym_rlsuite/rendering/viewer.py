@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pygame
+from gymnasium import spaces
 
 from gym_rlsuite import checks
 from gym_rlsuite.geometry import geometry_of
 from gym_rlsuite.rendering import legend, paint
 from gym_rlsuite.rendering.controls import Direction, Playback, Steering
 from gym_rlsuite.rendering.window import Window
+from gym_rlsuite.rows import RowIndex, is_numbered
 
 _OVERLAY_KEYS = {"values": pygame.K_v, "policy": pygame.K_p, "visits": pygame.K_c}
 _BAR_HEIGHT, _HELP_HEIGHT, _MARGIN = 52, 24, 12
@@ -138,14 +140,15 @@ class Viewer:
         self._window.close()
 
     def _checked_overlay(self, name: str, array: np.ndarray) -> np.ndarray:
-        mdp = getattr(self.env, "mdp", None)
-        if mdp is None:
+        space, mdp = self.env.observation_space, getattr(self.env, "mdp", None)
+        if mdp is None and not is_numbered(space):
             return array
-        if array.shape != (mdp.n_rows,):
-            raise ValueError(f"{name} must have shape ({mdp.n_rows},), not {array.shape}")
-        actions = range(mdp.first_action, mdp.first_action + mdp.n_actions)
-        if name == "policy" and not np.isin(array[mdp.rows], actions).all():
-            raise ValueError(f"policy must hold actions from {actions[0]} to {actions[-1]}")
+        if array.shape != (n_rows := RowIndex(space).n_rows if mdp is None else mdp.n_rows,):
+            raise ValueError(f"{name} must have shape ({n_rows},), not {array.shape}")
+        if name == "policy" and isinstance(actions := self.env.action_space, spaces.Discrete):
+            first, last = actions.start, actions.start + actions.n - 1
+            if not np.isin(array if mdp is None else array[mdp.rows], range(first, last + 1)).all():
+                raise ValueError(f"policy must hold actions from {first} to {last}")
         return array
 
     def _follow_env(self) -> None:

@@ -6,7 +6,7 @@ import pygame
 import pytest
 
 from gym_rlsuite.cliff.env import CliffEnv
-from gym_rlsuite.exact import FiniteEnv, FiniteMDP
+from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.racetrack.env import RacetrackEnv
 from gym_rlsuite.rendering import paint
 
@@ -115,8 +115,9 @@ def test_values_that_are_not_finite_do_not_spoil_the_scale():
     assert [colour_at(env, x, 0) for x in range(4)] == [DARKEST, DARKEST, LIGHTEST, DARKEST]
 
 
-def test_bad_overlays_are_refused():
-    viewer = CliffEnv().viewer
+@pytest.mark.parametrize("changes", [{}, {"second_map": ["." * 12] * 4, "change_step": 5}])
+def test_bad_overlays_are_refused(changes):
+    viewer = gym.make("Gridworld-v0", map=["." * 12] * 4, **changes).unwrapped.viewer
     with pytest.raises(ValueError, match=r"values must have shape \(48,\), not \(48, 4\)"):
         viewer.set_overlays(values=np.zeros((48, 4)))
     with pytest.raises(ValueError, match="policy must hold actions from 0 to 3"):
@@ -172,9 +173,12 @@ def test_ansi_shows_the_agent_in_the_grid():
 
 
 def test_an_env_without_a_viewer_shows_its_observation():
-    mdp = FiniteMDP.from_transitions([[[(1, 1, 0, False)]], [[(1, 1, 0, True)]]])
-    env = FiniteEnv(mdp, "rgb_array")
+    maze = gym.make("Maze-continuous-v0").unwrapped
+    env = KernelEnv(
+        maze.dynamics, maze.state, maze.observation_space, maze.action_space, "rgb_array"
+    )
+    env.geometry = maze.geometry  # which serves the plots, but gives a viewer no states
     env.reset()
     before = env.render()
-    env.step(0)
+    env.state = [0.5, 0.5]
     assert (env.render() != before)[: env.viewer.size[1]].any()
