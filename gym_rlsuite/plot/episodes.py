@@ -52,12 +52,12 @@ def animation(
     from gym_rlsuite.rendering.stage import Stage, has_picture  # pygame loads only when needed
 
     read, most = Source(env, policy, shape), checks.integer("max_frames", max_frames, 1)
-    env, choose = read.env, read.chooser(seed)
+    env, count = read.env, checks.integer("episodes", episodes, 1)
     name = env.spec.id if env.spec else getattr(env.unwrapped, "name", type(env.unwrapped).__name__)
     drawn = copy_of(env) if has_picture(env) and shape is None else _on_its_board(read)
     with contextlib.closing(Stage(drawn, seed)) as stage:
         stage.viewer.caption, gif = str(name), io.BytesIO()
-        played = (stage.episode(choose) for _ in range(checks.integer("episodes", episodes, 1)))
+        played = (stage.episode(read.chooser(seed + episode)) for episode in range(count))
         write_gif(stage.frames(itertools.chain.from_iterable(played), most), gif, stage.gif_fps)
     return Animation(gif.getvalue(), f"a policy playing {name}")
 

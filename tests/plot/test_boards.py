@@ -357,3 +357,15 @@ def test_a_car_that_cannot_stop_is_shown_at_its_lowest_speed():
     )
     found = texts(plot.values(env, exact.solve(env)))
     assert [found[x, 0] for x in range(1, 7)] == ["-3", "-2", "-2", "-2", "-1", "-1"]
+
+
+def test_a_recurrent_model_starts_each_episode_of_an_animation_afresh():
+    states = []
+
+    class Counting:
+        def predict(self, observation, deterministic, state=0):
+            states.append(state)
+            return UP, state + 1
+
+    plot.animation(gym.make(CLIFF, max_episode_steps=2), Counting(), episodes=2)
+    assert states == [0, 1, 0, 1]
