@@ -181,9 +181,14 @@ class Source:
             answers = self.policy
         elif self.deterministic:
             answers = self._batched(lambda batch: self.given.predict(batch, deterministic=True)[0])
-        else:
-            answers = self._asked("action_probabilities", False)
+        elif hasattr(self.given, "action_probabilities"):
+            answers = self._batched(lambda batch: self.given.action_probabilities(batch, False))
+        elif (answers := self._asked("action_probabilities", False)) is None:
+            raise ValueError(f"{type(self.given).__name__} has no action_probabilities()")
         if self.n_actions and answers.ndim == 1:
+            last = self.first_action + self.n_actions - 1
+            for action in np.unique(answers.astype(float)).tolist():
+                checks.integer("The policy's action", action, self.first_action, last)
             return np.eye(self.n_actions)[answers.astype(int) - self.first_action]
         return answers
 

@@ -227,6 +227,7 @@ def test_an_actors_preferences_are_not_passed_off_as_values():
     assert not plot.values("MountainCar-v0", model).images[-1].get_array().any()
     with pytest.raises(ValueError, match="only state values"):
         plot.values("MountainCar-v0", model, actions=True)
+    assert legend(plot.policy("MountainCar-v0", model, deterministic=False))[-1] == "by probability"
 
 
 @pytest.mark.parametrize(
@@ -235,6 +236,7 @@ def test_an_actors_preferences_are_not_passed_off_as_values():
         (lambda: plot.values(CLIFF, np.zeros((4, 48))), r"\(48, 4\)"),
         (lambda: plot.values(np.zeros(48), CLIFF), "first argument"),
         (lambda: plot.values("CartPole-v1", lambda _: 0), "two bounded"),
+        (lambda: plot.policy("MountainCar-v0", lambda _: -1), "from 0 to 2, not -1"),
         (lambda: plot.regret("MountainCar-v0", lambda _: 0), "No exact model"),
         (lambda: plot.policy(CLIFF, np.zeros(48, int), shape=(4, 11)), "run from 0 to 47"),
         (lambda: plot.policy(CLIFF, np.full(48, 7), kind="actions"), "cannot hold actions"),
