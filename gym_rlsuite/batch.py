@@ -1,4 +1,4 @@
-"""The vector env's kernels: they reset and step many copies of one `Dynamics`."""
+"""The vector env's kernels: they reset and step many sub-envs of one `Dynamics`."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from gym_rlsuite.jit import compiled, kernel, unsigned
 from gym_rlsuite.streams import stream_at
 
 
-class Copies(NamedTuple):
-    """Everything that changes, with a row for each copy."""
+class SubEnvs(NamedTuple):
+    """Everything that changes, with a row for each sub-env."""
 
     states: np.ndarray
     streams: np.ndarray
@@ -20,7 +20,7 @@ class Copies(NamedTuple):
 
 
 class StepResults(NamedTuple):
-    """An entry for each copy. One that was reset instead of stepped has zeros."""
+    """An entry for each sub-env. One that was reset instead of stepped has zeros."""
 
     reward: np.ndarray
     terminated: np.ndarray
@@ -42,34 +42,34 @@ def are_below(actions: np.ndarray, count: int) -> bool:
 
 
 @compiled
-def reset_chosen(dynamics: Dynamics, copies: Copies, chosen: np.ndarray) -> None:
+def reset_chosen(dynamics: Dynamics, sub_envs: SubEnvs, chosen: np.ndarray) -> None:
     for index in range(len(chosen)):
         if chosen[index]:
-            _reset_one(dynamics, copies, index)
+            _reset_one(dynamics, sub_envs, index)
 
 
 @compiled
 def step_each(
-    dynamics: Dynamics, copies: Copies, actions: np.ndarray, time_limit: int, out: StepResults
+    dynamics: Dynamics, sub_envs: SubEnvs, actions: np.ndarray, time_limit: int, out: StepResults
 ) -> None:
-    """Step each copy, or reset it if its episode is over."""
+    """Step each sub-env, or reset it if its episode is over."""
     for index in range(len(actions)):
-        if not copies.needs_reset[index]:
-            stream = stream_at(copies.streams, index)
-            result = dynamics.step(copies.states[index], actions[index], stream)
+        if not sub_envs.needs_reset[index]:
+            stream = stream_at(sub_envs.streams, index)
+            result = dynamics.step(sub_envs.states[index], actions[index], stream)
             out.reward[index], out.terminated[index], out.success[index] = result
-    _follow_episodes(dynamics, copies, time_limit, out)
+    _count_and_reset(dynamics, sub_envs, time_limit, out)
 
 
 @compiled
 def step_table(
-    table: TableDynamics, copies: Copies, actions: np.ndarray, time_limit: int, out: StepResults
+    table: TableDynamics, sub_envs: SubEnvs, actions: np.ndarray, time_limit: int, out: StepResults
 ) -> None:
-    """`step_each` for a table, in stages: short loops let the copies' cache misses overlap."""
-    states, draws = copies.states, out.reward
+    """`step_each` for a table, in stages: short loops let the sub-envs' cache misses overlap."""
+    states, draws = sub_envs.states, out.reward
     for index in range(len(actions)):
-        is_over = copies.needs_reset[index]
-        draws[index] = 0.0 if is_over else stream_at(copies.streams, index).uniform()
+        is_over = sub_envs.needs_reset[index]
+        draws[index] = 0.0 if is_over else stream_at(sub_envs.streams, index).uniform()
     for index in range(len(actions)):
         first, last = table.outcomes_of(states[index, 0], actions[index])
         states[index, 1] = table.pick_outcome(first, last, draws[index])
@@ -79,27 +79,29 @@ def step_table(
         out.terminated[index] = table.terminated[outcome]
         out.success[index] = table.terminated[outcome] & table.success[outcome]
     for index in range(len(actions)):
-        if states[index, 0] == RESTART and not copies.needs_reset[index]:
-            states[index, 0] = table.draw_start(stream_at(copies.streams, index))
-    _follow_episodes(table, copies, time_limit, out)
+        if states[index, 0] == RESTART and not sub_envs.needs_reset[index]:
+            states[index, 0] = table.draw_start(stream_at(sub_envs.streams, index))
+    _count_and_reset(table, sub_envs, time_limit, out)
 
 
 @kernel
-def _follow_episodes(dynamics: Dynamics, copies: Copies, time_limit: int, out: StepResults) -> None:
+def _count_and_reset(
+    dynamics: Dynamics, sub_envs: SubEnvs, time_limit: int, out: StepResults
+) -> None:
     for index in range(len(out.reward)):
-        if copies.needs_reset[index]:
-            _reset_one(dynamics, copies, index)
+        if sub_envs.needs_reset[index]:
+            _reset_one(dynamics, sub_envs, index)
             out.reward[index], out.terminated[index], out.success[index] = 0.0, False, False
-            copies.episode_steps[index] = -1  # the next loop counts every copy, to run as SIMD
+            sub_envs.episode_steps[index] = -1  # the next loop counts every sub-env, to run as SIMD
     for index in range(len(out.reward)):
-        copies.episode_steps[index] += 1
-        copies.episode_returns[index] += out.reward[index]
-        out.truncated[index] = copies.episode_steps[index] >= time_limit
-        copies.needs_reset[index] = out.terminated[index] | out.truncated[index]
+        sub_envs.episode_steps[index] += 1
+        sub_envs.episode_returns[index] += out.reward[index]
+        out.truncated[index] = sub_envs.episode_steps[index] >= time_limit
+        sub_envs.needs_reset[index] = out.terminated[index] | out.truncated[index]
 
 
 @kernel
-def _reset_one(dynamics: Dynamics, copies: Copies, index: int) -> None:
-    dynamics.reset(copies.states[index], stream_at(copies.streams, index))
-    copies.episode_steps[index], copies.episode_returns[index] = 0, 0.0
-    copies.needs_reset[index] = False
+def _reset_one(dynamics: Dynamics, sub_envs: SubEnvs, index: int) -> None:
+    dynamics.reset(sub_envs.states[index], stream_at(sub_envs.streams, index))
+    sub_envs.episode_steps[index], sub_envs.episode_returns[index] = 0, 0.0
+    sub_envs.needs_reset[index] = False

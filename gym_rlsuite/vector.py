@@ -1,4 +1,4 @@
-"""Many copies of an environment, stepped by one compiled call on its own kernels.
+"""A vector env whose sub-envs are all stepped by one compiled call, on the env's own kernels.
 
 `"gym_rlsuite.vector:package.module.EnvClass"` is the vector entry point of any `KernelEnv`.
 """
@@ -16,7 +16,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from gym_rlsuite import checks
-from gym_rlsuite.batch import Copies, StepResults, are_below, reset_chosen, step_each, step_table
+from gym_rlsuite.batch import StepResults, SubEnvs, are_below, reset_chosen, step_each, step_table
 from gym_rlsuite.changing import ChangingEnv
 from gym_rlsuite.dynamics import Dynamics, TableDynamics
 from gym_rlsuite.env import KernelEnv
@@ -66,7 +66,7 @@ class KernelVectorEnv(VectorEnv):
         )
         self._first_action = int(getattr(env.action_space, "start", 0))
         self._generators: dict[int, np.random.Generator] = {}
-        self._copies = Copies(
+        self._sub_envs = SubEnvs(
             states=np.tile(env.state, (n, 1)),
             streams=np.zeros((n, len(Stream._fields)), np.int64),
             episode_steps=np.zeros(n, np.int64),
@@ -82,7 +82,7 @@ class KernelVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        """Copy `i` is seeded with `seed + i`. `options["reset_mask"]` resets only some copies."""
+        """Sub-env `i` is seeded with `seed + i`. `options["reset_mask"]` resets only some."""
         for option in options or ():
             checks.choice("reset option", option, ["reset_mask"])
         seeds = self._seed_list(seed)
@@ -91,43 +91,43 @@ class KernelVectorEnv(VectorEnv):
             if seeds[index] is not None or index not in self._generators:
                 self._set_generator(index, np.random.default_rng(seeds[index]))
             if seeds[index] is not None and isinstance(self.single_env, ChangingEnv):
-                self._copies.states[index] = 0
+                self._sub_envs.states[index] = 0
         self._reset(chosen)
         return self._observations(), self._infos(chosen)
 
     def step(
         self, actions: Any
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
-        copies, mode = self._copies, self.autoreset_mode
-        stepped = ~copies.needs_reset
+        sub_envs, mode = self._sub_envs, self.autoreset_mode
+        stepped = ~sub_envs.needs_reset
         if not self._generators or (mode is _DISABLED and not stepped.all()):
-            raise gym.error.ResetNeeded(f"Copy {stepped.argmin()} needs reset() before step()")
+            raise gym.error.ResetNeeded(f"Sub-env {stepped.argmin()} needs reset() before step()")
         dynamics, actions = self.single_env.dynamics, self._checked_actions(actions)
         reward, terminated, truncated, success = results = StepResults.empty(self.num_envs)
         if dynamics is not self._compiled_for:
             self._compile_step(dynamics, actions)
-        self._compiled_step(dynamics, copies, actions, self.time_limit, results)
+        self._compiled_step(dynamics, sub_envs, actions, self.time_limit, results)
         if self.render_mode == "human":
             self.render()
         infos = {}
-        if mode is _SAME_STEP and copies.needs_reset.any():
-            ended = copies.needs_reset.copy()
+        if mode is _SAME_STEP and sub_envs.needs_reset.any():
+            ended = sub_envs.needs_reset.copy()
             infos = self._final_infos(ended, success)
             stepped, success = ~ended, success & ~ended
             self._reset(ended)
-        for key, column in self.single_env.batch_info(copies.states).items():
+        for key, column in self.single_env.batch_info(sub_envs.states).items():
             infos[key], infos["_" + key] = column, self._everyone.copy()
         if self.single_env.has_goal and stepped[stepped.argmax()]:  # `any`, at a fifth of its cost
             infos["is_success"], infos["_is_success"] = success, stepped
         return self._observations(), reward, terminated, truncated, infos
 
     def render(self) -> tuple[Any, ...]:
-        copies = self._copies
+        sub_envs = self._sub_envs
         for index, env in enumerate(self._drawn_envs):
-            env.spec, env.state = self.spec, copies.states[index].copy()
-            env.episode_steps = copies.episode_steps.item(index)
-            env.episode_return = copies.episode_returns.item(index)
-            env.needs_reset = copies.needs_reset.item(index)
+            env.spec, env.state = self.spec, sub_envs.states[index].copy()
+            env.episode_steps = sub_envs.episode_steps.item(index)
+            env.episode_return = sub_envs.episode_returns.item(index)
+            env.needs_reset = sub_envs.needs_reset.item(index)
         return tuple(env.render() for env in self._drawn_envs) or (None,) * self.num_envs
 
     def close_extras(self, **kwargs: Any) -> None:
@@ -149,7 +149,7 @@ class KernelVectorEnv(VectorEnv):
 
     def _compile_step(self, dynamics: Dynamics, actions: np.ndarray) -> None:
         step: Any = step_table if type(dynamics) is TableDynamics else step_each
-        arguments = dynamics, self._copies, actions, 0, StepResults.empty(1)
+        arguments = dynamics, self._sub_envs, actions, 0, StepResults.empty(1)
         self._compiled_for, self._compiled_step = dynamics, step.specialise(*arguments)
 
     @functools.cached_property
@@ -158,22 +158,22 @@ class KernelVectorEnv(VectorEnv):
 
     def _set_generator(self, index: int, generator: np.random.Generator) -> None:
         self._generators[index] = generator
-        self._copies.streams[index] = stream_array([generator])
+        self._sub_envs.streams[index] = stream_array([generator])
 
     def _reset(self, chosen: np.ndarray) -> None:
-        reset_chosen(self.single_env.dynamics, self._copies, chosen)
+        reset_chosen(self.single_env.dynamics, self._sub_envs, chosen)
         if self.render_mode == "human":
             self.render()
 
     def _observations(self) -> np.ndarray:
-        return self.single_env.batch_observation(self._copies.states)
+        return self.single_env.batch_observation(self._sub_envs.states)
 
     def _infos(self, mask: np.ndarray) -> dict[str, Any]:
-        return _masked(self.single_env.batch_info(self._copies.states), mask)
+        return _masked(self.single_env.batch_info(self._sub_envs.states), mask)
 
     def _final_infos(self, ended: np.ndarray, success: np.ndarray) -> dict[str, Any]:
         final = np.full(self.num_envs, None)
-        observations = self.single_env.batch_observation(self._copies.states[ended])
+        observations = self.single_env.batch_observation(self._sub_envs.states[ended])
         for index, observation in zip(np.flatnonzero(ended), observations, strict=True):
             final[index] = observation
         final_info = self._infos(ended)
@@ -196,7 +196,7 @@ class KernelVectorEnv(VectorEnv):
         if mask.shape != (self.num_envs,) or mask.dtype != bool:
             raise ValueError(f"reset_mask must be {self.num_envs} booleans, not {reset_mask!r}")
         if not (self._generators or mask.all()):
-            raise gym.error.ResetNeeded("The first reset() must include every copy")
+            raise gym.error.ResetNeeded("The first reset() must include every sub-env")
         return mask
 
     def _checked_actions(self, actions: Any) -> np.ndarray:
@@ -216,7 +216,7 @@ class KernelVectorEnv(VectorEnv):
 
 
 def _masked(columns: dict[str, np.ndarray], mask: np.ndarray) -> dict[str, np.ndarray]:
-    """Gymnasium's layout: `_key` says which copies have `key`, and the others' entries are zero."""
+    """Gymnasium's layout: `_key` says which sub-envs have `key`. The others' entries are zero."""
     infos = {}
     for key, column in columns.items() if mask.any() else ():
         column[~mask] = 0

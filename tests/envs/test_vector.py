@@ -168,11 +168,11 @@ def test_stepping_needs_a_reset_first_and_after_an_ending_without_autoreset():
     envs = gym.make_vec("CliffWalking-terminal-v0", 2, autoreset_mode="Disabled")
     with pytest.raises(gym.error.ResetNeeded):
         envs.step([0, 0])
-    with pytest.raises(gym.error.ResetNeeded, match="every copy"):
+    with pytest.raises(gym.error.ResetNeeded, match="every sub-env"):
         envs.reset(options={"reset_mask": np.array([True, False])})
     envs.reset(seed=0)
     envs.step([0, 1])
-    with pytest.raises(gym.error.ResetNeeded, match="Copy 1"):
+    with pytest.raises(gym.error.ResetNeeded, match="Sub-env 1"):
         envs.step([0, 0])
 
 
