@@ -10,13 +10,13 @@ from gym_rlsuite.mdp import FiniteMDP
 
 
 class ChangingEnv(KernelEnv):
-    """Its dynamics' `reset` keeps part of the state. A seeded reset first sets all of it to 0.
+    """An env whose `reset` keeps part of the state vector, unless a seed is given, which zeroes it.
 
     `state[0]` is the observation, and the dynamics look it up in their field `observations`.
     """
 
     why_no_model: str
-    """What `exact` says after the class's name, where there is no `mdp`."""
+    """The cause that `exact` gives, after the class's name, when `mdp` is None."""
 
     def __init__(
         self, dynamics: Any, state: np.ndarray, n_actions: int, render_mode: str | None = None

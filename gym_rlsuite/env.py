@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from gym_rlsuite import checks
 from gym_rlsuite.dynamics import NO_OUTCOME, Dynamics, TableDynamics
@@ -51,7 +52,7 @@ def _step_table(
 def _step_and_forget(
     table: TableDynamics, state: np.ndarray, action: int, stream: Stream
 ) -> tuple[float, bool, bool]:
-    """Which outcome led to a state has no bearing on what follows."""
+    """A step that leaves no outcome in the state, which `tabulate` would take for part of it."""
     result = table.step(state, action, stream)
     state[1] = NO_OUTCOME
     return result
@@ -69,7 +70,7 @@ def _observe_batch(dynamics: Dynamics, states: np.ndarray, out: np.ndarray) -> N
 
 
 class _FixedArgument:
-    """One of the constructor's arguments, which the env may or may not keep."""
+    """An attribute named after a constructor's argument, which cannot be changed afterwards."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -132,10 +133,9 @@ class KernelEnv(gym.Env):
         self.episode_steps = 0
         self.episode_return = 0.0
         self.needs_reset = True
-        self._n_actions = int(action_space.n) if isinstance(action_space, spaces.Discrete) else 0
-        self._first_action = (
-            int(action_space.start) if isinstance(action_space, spaces.Discrete) else 0
-        )
+        self._n_actions, self._first_action = 0, 0  # unless the actions are discrete
+        if isinstance(action_space, spaces.Discrete):
+            self._n_actions, self._first_action = int(action_space.n), int(action_space.start)
         self._blank = np.zeros(observation_space.shape or (), observation_space.dtype)
         self._viewer: Viewer | None = None
         self._compiled_observe: Callable[[Dynamics, np.ndarray, np.ndarray], None] | None = None
@@ -146,7 +146,7 @@ class KernelEnv(gym.Env):
         return self._state
 
     @state.setter
-    def state(self, state: Any) -> None:
+    def state(self, state: ArrayLike) -> None:
         if np.shape(state) != self._state.shape:
             raise ValueError(
                 f"state must have the shape {self._state.shape}, not {np.shape(state)}"
@@ -274,11 +274,13 @@ class KernelEnv(gym.Env):
     def fits_spaces(self) -> bool:
         """False once someone has given the env spaces of another size than its dynamics have."""
         actions, shape = self.action_space, self.observation_space.shape or ()
-        fits = isinstance(actions, spaces.Discrete) and actions.start == self._first_action
-        n_actions = actions.n if fits else 0  # type: ignore[attr-defined]
+        n_actions = 0
+        if isinstance(actions, spaces.Discrete) and actions.start == self._first_action:
+            n_actions = int(actions.n)
         return n_actions == self._n_actions and shape == self._blank.shape
 
     def _bind(self) -> None:
+        """Compile `reset` and `step` for these dynamics, to draw from the current `np_random`."""
         self._bound_generator = self.np_random
         self._stream = Stream.of(self.np_random)
         action = 0 if self._n_actions else np.zeros(self.action_space.shape or ())
@@ -338,7 +340,7 @@ class FiniteEnv(KernelEnv):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_dynamics": None}  # the model's arrays, a second time
+        return super().__getstate__() | {"_dynamics": None}  # they repeat the arrays of the mdp
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes, _dynamics=attributes["_mdp"].dynamics)

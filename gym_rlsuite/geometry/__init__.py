@@ -3,7 +3,15 @@
 An env says so once, in its `geometry` attribute. Plots, viewers and the grader all read that.
 """
 
-from gym_rlsuite.geometry.description import ARROWS, COMPASS, DIRECTIONS, KING, Axis, Geometry
+from gym_rlsuite.geometry.description import (
+    ARROWS,
+    COMPASS,
+    DIRECTIONS,
+    KING,
+    Axis,
+    Geometry,
+    Shape,
+)
 from gym_rlsuite.geometry.placement import NoGeometry, Placement, place
 from gym_rlsuite.geometry.wrapped import geometry_of
 
@@ -16,6 +24,7 @@ __all__ = [
     "Geometry",
     "NoGeometry",
     "Placement",
+    "Shape",
     "geometry_of",
     "place",
 ]

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 
 Direction = tuple[int, int]
 """(dx, dy) as seen in the picture, so up is (0, -1)."""
+Shape = tuple[int, int]
+"""Rows and columns."""
 
 DIRECTIONS: dict[str, Direction] = {
     "up": (0, -1),
@@ -74,7 +76,7 @@ class Geometry:
     panels: Sequence[str] = ("",)
     """The titles, where the states fill the cells several times over."""
     panel: ArrayLike | Callable[[Any], int] = 0
-    """Each state's panel, where `cells` is given. It and `shown` take the same forms."""
+    """Each state's panel, where `cells` is given: an array or a function, like `cells`."""
     shown: ArrayLike | Callable[[Any], bool] = True
     """Where several states share a cell, the one whose value and action are drawn there."""
     shown_as: str = ""
@@ -88,7 +90,8 @@ class Geometry:
     walls: Sequence[ArrayLike] = ()
     """Walls between cells: lines through points (x, y), in the axes' coordinates."""
     parts: Mapping[str, ArrayLike] = field(default_factory=dict)
-    """What a state is called: by name, each state's value of it. By default, its ticks."""
+    """For naming a state, such as "x=3 vx=-1": each variable's values by state. By default a state
+    is named by its ticks."""
 
     def __post_init__(self) -> None:
         if self.y is None and len(self.panels) > 1:
@@ -129,8 +132,7 @@ class Geometry:
         return cls(symbols, Axis(name, ticks), None, **fields)
 
     @property
-    def shape(self) -> tuple[int, int]:
-        """Rows and columns."""
+    def shape(self) -> Shape:
         height, width = self.symbols.shape
         return height, width
 

@@ -2,12 +2,12 @@
 
 import dataclasses
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
 
-from gym_rlsuite.geometry.description import DIRECTIONS, START, Axis, Direction, Geometry
+from gym_rlsuite.geometry.description import DIRECTIONS, START, Axis, Direction, Geometry, Shape
 from gym_rlsuite.mdp import FiniteMDP
 
 _MOST_PARTS = 8  # any more, and the observation is a picture or a code rather than a position
@@ -17,16 +17,16 @@ _SYNONYMS = {"north": "up", "east": "right", "south": "down", "west": "left"}
 
 
 def infer(
-    space: spaces.Space, observations: np.ndarray, mdp: FiniteMDP | None, shape: Any = None
+    space: spaces.Space, observations: np.ndarray, mdp: FiniteMDP | None, shape: Shape | None = None
 ) -> Geometry:
-    """`cells` is by state. Of two parts, the first is the row, as in an array."""
+    """A geometry for the states with these observations. Of two parts, the first is the row."""
     table = observations.reshape(len(observations), -1)
     names = _part_names(space, "observation")
     count = table.shape[1]
     if count > 3 and np.isin(table, (0, 1)).all() and (table.sum(axis=1) == 1).all():
         table = table.argmax(axis=1)[:, None]  # one-hot
         if shape is None and len(space.shape or ()) == 2:
-            shape = space.shape
+            shape = cast(Shape, space.shape)
         elif shape is None and mdp:
             shape = _likely_shape(mdp, table[:, 0], count)
     elif shape is None and mdp and isinstance(space, spaces.Discrete) and not mdp.state_names:
@@ -49,7 +49,7 @@ def _part_names(space: spaces.Space, name: str) -> list[str]:
     return [f"{name}[{index}]" for index in range(size)] if size > 1 else [name]
 
 
-def _likely_shape(mdp: FiniteMDP, numbers: np.ndarray, count: int) -> tuple[int, int] | None:
+def _likely_shape(mdp: FiniteMDP, numbers: np.ndarray, count: int) -> Shape | None:
     """Rows and columns, if the states' numbers count them and most steps go to a neighbour."""
     state, _, following, _ = transitions(mdp)
     rows = numbers[np.array([state, following])]
@@ -65,7 +65,7 @@ def _likely_shape(mdp: FiniteMDP, numbers: np.ndarray, count: int) -> tuple[int,
     return (count // width, width) if is_grid and not wraps.any() else None
 
 
-def _of_shape(table: np.ndarray, shape: Any) -> Geometry:
+def _of_shape(table: np.ndarray, shape: Shape) -> Geometry:
     if np.shape(shape) != (2,) or not all(isinstance(n, Integral) and int(n) > 0 for n in shape):
         raise ValueError(f"shape must be (rows, columns), not {shape!r}")
     is_pair = table.shape[1] == 2
@@ -90,7 +90,7 @@ def _of_names(mdp: FiniteMDP) -> Geometry:
     return dataclasses.replace(geometry, cells=np.where(is_pair[:, None], _cells(geometry), -1))
 
 
-def _is_pair(name: Any) -> bool:
+def _is_pair(name: object) -> bool:
     return isinstance(name, tuple) and len(name) == 2 and all(isinstance(n, Integral) for n in name)
 
 
@@ -125,7 +125,7 @@ def _of_parts(table: np.ndarray, names: list[str], mdp: FiniteMDP | None) -> Geo
 
 
 def _axis(name: str, values: np.ndarray) -> tuple[Axis, np.ndarray]:
-    """Whole numbers keep their gaps, which may be walls."""
+    """An axis for `values`, and their places on it. Gaps between whole numbers stay, as walls."""
     distinct, places = np.unique(values, return_inverse=True)
     low, high = int(distinct[0]), int(distinct[-1])
     if not (distinct % 1).any() and high - low < 3 * len(distinct):
@@ -149,10 +149,11 @@ def transitions(mdp: FiniteMDP) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.
 
 
 def _with_marks(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
-    """The starts, if they are few, and the cells in which every episode that comes there ends."""
+    """Marks the start cells, if they are few, and the terminal cells."""
     cells, symbols = _cells(geometry), geometry.symbols.copy()
 
     def holds(states: np.ndarray) -> np.ndarray:
+        """By cell, whether any of `states` lies in it."""
         found, (x, y) = np.zeros(symbols.shape, bool), cells[states[states >= 0]].T
         found[y[x >= 0], x[x >= 0]] = True
         return found
@@ -160,8 +161,8 @@ def _with_marks(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
     is_start = holds(np.flatnonzero(mdp.start))
     ends = holds(mdp.next_state[mdp.terminated]) & ~holds(mdp.next_state[~mdp.terminated])
     ends &= ~is_start
-    left = np.repeat(np.arange(mdp.n_states), np.diff(mdp.offsets[:: mdp.n_actions]))
-    arrives = mdp.terminated & (mdp.next_state != left)
+    origin = np.repeat(np.arange(mdp.n_states), np.diff(mdp.offsets[:: mdp.n_actions]))
+    arrives = mdp.terminated & (mdp.next_state != origin)
     wins, losses = (holds(mdp.next_state[arrives & (mdp.success == won)]) for won in (True, False))
     symbols[ends] = "T"
     if (ends & wins).any():
@@ -171,7 +172,7 @@ def _with_marks(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
 
 
 def _with_moves(geometry: Geometry, mdp: FiniteMDP) -> Geometry:
-    """Arrows point the way in which the actions do move the agent in this picture."""
+    """Names the actions, and gives each the arrow in which it moves the agent in this picture."""
     names = [str(name) for name in mdp.action_names or ()]
     moves = infer_moves(_cells(geometry), mdp)
     meant = [DIRECTIONS.get(_SYNONYMS.get(name.lower(), name.lower())) for name in names]

@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gym_rlsuite.geometry.description import WALL, Direction, Geometry
+from gym_rlsuite.geometry.description import WALL, Direction, Geometry, Shape
 from gym_rlsuite.geometry.gymnasium_envs import plane_over
 from gym_rlsuite.geometry.inference import infer, infer_moves
 from gym_rlsuite.geometry.wrapped import checked_geometry, matching_states
@@ -24,15 +24,20 @@ class NoGeometry(ValueError):
 
 
 class Placement:
-    """Arrays by state: of the model's states, or without a model of every observation.
+    """The cell of each state, in the arrays `x`, `y` and `panel`. `rows` has its row in a Q-table.
 
-    Of a continuous space, the observations are the centres of the cells.
+    The states are those of `mdp`. Without one they are all the observations, or for a continuous
+    space the centres of the cells.
 
-    :param entries: each state's place in the geometry's own arrays.
+    :param entries: each state's index in the geometry's own arrays.
     """
 
     def __init__(
-        self, geometry: Geometry, observations: np.ndarray, mdp: FiniteMDP | None, entries: Any
+        self,
+        geometry: Geometry,
+        observations: np.ndarray,
+        mdp: FiniteMDP | None,
+        entries: np.ndarray,
     ) -> None:
         self.geometry, self.observations, self.mdp = geometry, observations, mdp
         self.rows = np.arange(len(observations)) if mdp is None else mdp.rows
@@ -64,7 +69,7 @@ class Placement:
             )
         return states[first]
 
-    def points(self, states: Any) -> tuple[np.ndarray, np.ndarray]:
+    def points(self, states: int | list[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centres of the states' cells, in the axes' coordinates."""
         x, y = self.geometry.centres
         return x[self.x[states]], y[self.y[states]]
@@ -85,7 +90,7 @@ class Placement:
         return f"{_joined(parts)} {geometry.panels[self.panel[state]]}".strip()
 
     def restated(self) -> Geometry:
-        """The geometry, with its arrays by these states."""
+        """The geometry for a `FiniteEnv` of `mdp`: its arrays follow the states of that table."""
         cells, shown = np.column_stack([self.x, self.y]), self._by_state(self.geometry.shown)
         return dataclasses.replace(
             self.geometry,
@@ -142,8 +147,8 @@ class Placement:
         return x, y, self._by_state(geometry.panel)
 
 
-def place(env: gym.Env, mdp: FiniteMDP | None, shape: Any = None) -> Placement:
-    """By `shape` (rows, columns), by the env's geometry, or else as its observations suggest."""
+def place(env: gym.Env, mdp: FiniteMDP | None, shape: Shape | None = None) -> Placement:
+    """Put the states in cells: by `shape`, by the env's geometry, or else by an inferred one."""
     space, geometry = env.observation_space, checked_geometry(env, mdp) if shape is None else None
     if mdp is None and isinstance(space, spaces.Box):
         if (geometry := geometry or plane_over(space)) is None:

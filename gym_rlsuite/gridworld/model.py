@@ -43,7 +43,7 @@ def idle_cells(grid: Grid, rules: Rules) -> np.ndarray:
 
 
 class Moves(NamedTuple):
-    """By cell, action and way: as meant, or slipping to either side, in each strength of wind."""
+    """By cell, action and outcome: as aimed or slipping to either side, at each wind strength."""
 
     probability: np.ndarray
     target: np.ndarray
@@ -77,7 +77,7 @@ def gridworld_mdp(grid: Grid, rules: Rules, is_idle: np.ndarray) -> FiniteMDP:
     is_exit = cells_with(grid, rules.terminals * rules.pay_on_exit)
     pays_on_leaving = is_exit | cells_with(grid, "".join(dict(rules.jumps)))
 
-    # These arrays are indexed [cell, action, way].
+    # These arrays are indexed [cell, action, outcome].
     probability, next_state, is_blocked = moves_on(grid, rules)
     reward = np.where(pays_on_leaving, rules.step_reward, rewards)[next_state]
     if rules.bump_reward is not None:

@@ -93,7 +93,7 @@ class RandomMazeEnv(KernelEnv):
 
     @property
     def maze(self) -> Maze:
-        """This episode's."""
+        """This episode's layout."""
         start_y, goal_y = self.state[[START_Y, GOAL_Y]].tolist()
         return Maze(_rooms_of(self.state).copy(), (START_X, start_y), (GOAL_X, goal_y))
 

@@ -9,31 +9,33 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import to_rgba
 
 from gym_rlsuite import checks
 from gym_rlsuite.geometry import Geometry, Placement
-from gym_rlsuite.plot.labels import MINUS, CellText, set_ticks
+from gym_rlsuite.plot.labels import MINUS, AxesLike, CellText, set_ticks
 from gym_rlsuite.plot.style import FAINT_INK, HALO, INK, legend_below, new_figure
 
 GROUND = {"wall": "#aab1bf", "start": "#cfe6f8", "goal": "#1d8a5b", "hazard": "#3b4252"}
-_PALE = {"goal": "#a9e2c8", "hazard": "#f6c1b8"}  # for those in which the agent still acts
+_PALE = {"goal": "#a9e2c8", "hazard": "#f6c1b8"}  # for such cells, if the agent acts in them
 _FREE, _UNUSED, _SEAM = "#ffffff", "#eceef2", "#d3d7df"
 _LARGEST_BOARD, _LARGEST_CELL = (9.6, 5.6), 1.05  # inches
 _MOST_PANELS, _MOST_TEXTS = 25, 2000
 FINE = 64
 """With more cells than this along a side, a cell is just a colour."""
+Panels = str | int | Sequence[str | int] | None
 
 
 class Canvas:
-    """Draws the ground at once, on `ax` or on a new figure.
+    """The Axes of a board's panels, on `ax` or on a new figure, with the empty cells drawn.
 
     :param ax: one Axes, whose place is divided if there are several panels, or one for each.
     :param panel: the titles or numbers of the panels to draw, in place of `default`.
     """
 
     def __init__(
-        self, placement: Placement, ax: Any, title: str, panel: Any, default: Sequence[int]
+        self, placement: Placement, ax: AxesLike, title: str, panel: Panels, default: Sequence[int]
     ) -> None:
         self.placement, self.geometry = placement, placement.geometry
         self.xs, self.ys = self.geometry.centres
@@ -80,21 +82,21 @@ class Canvas:
             ax.add_artist(CellText(x, y, text, self.step, color=ink, **fit))
 
     def arrows(self, ax: Axes, points: Any, shifts: np.ndarray, width: float, **look: Any) -> None:
-        """From `points`, by `shifts` in cells as seen, so that up is negative."""
+        """Arrows from `points`. `shifts` are in cells, to the right and down the page."""
         u, v = (shifts * self.unit).T
         exact: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "x"}
         head: dict[str, Any] = {"headwidth": 4, "headlength": 3.6, "headaxislength": 3.3}
-        look = {"color": INK, "zorder": 3} | look
+        head |= {"color": INK, "zorder": 3}
         ax.quiver(*points, u, v, width=width * self.step[0], **exact | head | look)
 
-    def rule(self, ax: Axes, colour: str, width: float, **look: Any) -> None:
+    def grid_lines(self, ax: Axes, colour: str, width: float, **look: Any) -> None:
         """Lines between the cells, unless those are too many."""
         if max(self.geometry.shape) <= 40:
             (left, top), (right, bottom) = self._corners()
             ax.vlines(self.xs[1:] - self.step[0] / 2, top, bottom, colour, linewidth=width, **look)
             ax.hlines(self.ys[1:] - self.step[1] / 2, left, right, colour, linewidth=width, **look)
 
-    def colour_bar(self, scale: ScalarMappable, label: str = "", **options: Any) -> Any:
+    def colour_bar(self, scale: ScalarMappable, label: str = "", **options: Any) -> Colorbar:
         height, width = self.geometry.shape
         if not self._owns_figure and len(self.axes) == 1 and self.first.get_aspect() != "auto":
             box = self.first.get_position(original=True).transformed(self.fig.transSubfigure)
@@ -113,7 +115,7 @@ class Canvas:
         elif handles:
             legend_below(self.first, handles, 34 if self.geometry.x.name else 16)
 
-    def _make_axes(self, ax: Any, count: int) -> list[Axes]:
+    def _make_axes(self, ax: AxesLike, count: int) -> list[Axes]:
         columns = count if count <= 3 else math.ceil(math.sqrt(count))
         rows, (height, width) = math.ceil(count / columns), self.geometry.shape
         if ax is None:
@@ -124,9 +126,9 @@ class Canvas:
             fig = new_figure(max(size[0] + 1.6, 5.4), size[1] + 1.0 + 0.3 * rows)
             return [fig.add_subplot(rows, columns, at + 1) for at in range(count)]
         if not isinstance(ax, Axes):
-            if np.size(ax) != count:
-                raise ValueError(f"This picture has {count} panels, but ax has {np.size(ax)} Axes")
-            return list(np.ravel(ax))
+            if len(given := list(np.array(ax, object).flat)) != count:
+                raise ValueError(f"This picture has {count} panels, but ax has {len(given)} Axes")
+            return given
         if count == 1:
             return [ax]
         if (place := ax.get_subplotspec()) is None:
@@ -167,7 +169,7 @@ class Canvas:
         for kind, colour in _PALE.items():
             ground[kinds[kind] & is_used] = to_rgba(colour)
         self._show(ax, ground, zorder=0.1)
-        self.rule(ax, _SEAM, 0.6, zorder=0.5, alpha=0.7)
+        self.grid_lines(ax, _SEAM, 0.6, zorder=0.5, alpha=0.7)
         for wall in geometry.walls:
             ax.plot(*np.transpose(wall), color=INK, linewidth=1.8, scalex=False, scaley=False)
         self._draw_marks(ax, is_used, (kinds["hazard"] | kinds["goal"]) & ~is_used)
@@ -218,18 +220,18 @@ class Canvas:
 
 
 def panels_of(placement: Placement, states: np.ndarray) -> list[int]:
-    """Those that hold any of `states`."""
+    """The panels in which any of `states` lies."""
     return np.unique(placement.panel[states]).tolist() or [0]
 
 
-def panels_named(geometry: Geometry, panel: Any) -> list[int]:
-    """From a title, a number, or a list of them."""
+def panels_named(geometry: Geometry, panel: str | int | Sequence[str | int]) -> list[int]:
+    """The numbers of the panels that `panel=` asks for."""
     titles = list(geometry.panels)
     return [
         titles.index(checks.choice("panel", each, titles))
         if isinstance(each, str)
         else checks.integer("panel", each, 0, len(titles) - 1)
-        for each in ([panel] if np.ndim(panel) == 0 else panel)
+        for each in np.array(panel, object, ndmin=1)
     ]
 
 

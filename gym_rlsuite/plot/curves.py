@@ -9,6 +9,8 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from matplotlib.typing import ColorType
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from gym_rlsuite import checks, exact
@@ -40,7 +42,9 @@ class Line(NamedTuple):
     style: Mapping[str, Any] | None = None
 
 
-def mean_line(label: str, x: Any, samples: Any, style: Mapping[str, Any] | None = None) -> Line:
+def mean_line(
+    label: str, x: ArrayLike, samples: ArrayLike, style: Mapping[str, Any] | None = None
+) -> Line:
     """The mean of `samples`, a row for each run, with its 95% interval cut to their range."""
     return Line(label, x, *_mean_and_band(np.asarray(samples, float)), style)
 
@@ -138,7 +142,9 @@ def lines(
     return ax
 
 
-def _draw_band(ax: Axes, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: Any) -> None:
+def _draw_band(
+    ax: Axes, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: ColorType
+) -> None:
     look: dict[str, Any] = {"color": colour, "alpha": 0.16}
     ax.fill_between(x, low, high, linewidth=0, **look)
     is_known = np.isfinite(low) & np.isfinite(high)

@@ -13,8 +13,9 @@ from typing import Any
 import gymnasium as gym
 
 from gym_rlsuite import checks, exact
+from gym_rlsuite.geometry import Shape
 from gym_rlsuite.gridworld.changing import ChangingGridworldEnv
-from gym_rlsuite.plot.sources import Source
+from gym_rlsuite.plot.sources import EnvLike, Source
 from gym_rlsuite.rendering.gif import write_gif
 
 
@@ -37,13 +38,13 @@ class Animation:
 
 
 def animation(
-    env: Any,
+    env: EnvLike,
     policy: Any,
     *,
     episodes: int = 1,
     seed: int = 0,
     max_frames: int = 300,
-    shape: tuple[int, int] | None = None,
+    shape: Shape | None = None,
 ) -> Animation:
     """A policy at play, on a copy of the env. `policy` is any source that `plot.policy` takes.
 
@@ -63,7 +64,7 @@ def animation(
 
 
 def copy_of(env: gym.Env) -> gym.Env:
-    """One that opens no window, and whose episodes leave `env` and its records as they are."""
+    """A copy that opens no window, and whose episodes leave `env` and its records as they are."""
     while type(env).__name__.endswith("Monitor"):
         env = env.env  # type: ignore[attr-defined]
     try:

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis as Side
+from matplotlib.axis import XAxis
+from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
@@ -13,11 +16,12 @@ from gym_rlsuite.plot.style import FAINT_INK, INK, new_figure
 
 _LARGEST, _SMALLEST = 17, 4.5  # points
 _MOST_TICKS = 24
+AxesLike = Axes | Sequence[Axes] | np.ndarray | None
 MINUS = "\N{MINUS SIGN}"
 
 
 class CellText(Text):
-    """Takes the size at which `letters` of it fit a cell, and is left out if that is unreadable.
+    """A text sized so that `letters` characters fit a cell, and left out if that is too small.
 
     The size is found while drawing, since only then is the size of the Axes known.
     """
@@ -27,7 +31,7 @@ class CellText(Text):
         x: float,
         y: float,
         text: str,
-        cell: Any,
+        cell: np.ndarray,
         letters: float,
         largest: float = _LARGEST,
         **look: Any,
@@ -36,8 +40,8 @@ class CellText(Text):
         self.set(**look)
         self._cell, self._letters, self._largest = cell, max(letters, 3), largest
 
-    def draw(self, renderer: Any) -> None:
-        corners = self.get_transform().transform([(0, 0), self._cell])
+    def draw(self, renderer: RendererBase) -> None:
+        corners = self.get_transform().transform(np.outer([0, 1], self._cell))
         width = np.ptp(corners, axis=0).min() / renderer.points_to_pixels(1)
         if (size := min(width * 1.3 / self._letters, self._largest)) >= _SMALLEST:
             self.set_fontsize(size)
@@ -45,7 +49,7 @@ class CellText(Text):
 
 
 def number_texts(numbers: np.ndarray, digits: int | None = None) -> list[str]:
-    """All with `digits` decimals, or else with as many as give the largest about three figures."""
+    """The numbers with `digits` decimals, or enough for three figures of the largest."""
     finite = numbers[np.isfinite(numbers)]
     if digits is None:
         largest = abs(finite).max(initial=0)
@@ -65,7 +69,7 @@ def inks_on(colours: np.ndarray) -> list[str]:
     return np.where(colours[:, :3] @ [0.3, 0.59, 0.11] > 0.5, INK, "white").tolist()
 
 
-def set_ticks(side: Any, axis: Axis | None) -> None:
+def set_ticks(side: Side, axis: Axis | None) -> None:
     """Give Matplotlib's x or y axis the name and the ticks of ours."""
     side.set_tick_params(length=0, labelcolor=FAINT_INK, labelsize=9.5)
     if axis is None:
@@ -80,15 +84,15 @@ def set_ticks(side: Any, axis: Axis | None) -> None:
     labels = [
         f"{tick:g}" if isinstance(tick, float) else str(tick) for tick in axis.ticks[::stride]
     ]
-    is_long = side.axis_name == "x" and sum(map(len, labels)) > 60
-    side.set_ticks(
-        axis.centres[::stride], labels, **{"rotation": 45, "ha": "right"} if is_long else {}
-    )
+    is_long = isinstance(side, XAxis) and sum(map(len, labels)) > 60
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right"} if is_long else {}
+    side.set_ticks(axis.centres[::stride], labels, **slant)
 
 
-def chart(ax: Axes | None, title: str, x: Axis | None, ylabel: str) -> Axes:
+def chart(ax: AxesLike, title: str, x: Axis | None, ylabel: str) -> Axes:
     """Axes for a plot of numbers against states, actions or steps."""
-    ax = ax or new_figure(7.4, 4.2).add_subplot()
+    if not isinstance(ax, Axes):
+        ax = new_figure(7.4, 4.2).add_subplot() if ax is None else np.array(ax, object).item()
     ax.set_title(title, loc="center", wrap=True)  # where the user's own set_title replaces it
     ax.set_ylabel(ylabel)
     if x is not None:

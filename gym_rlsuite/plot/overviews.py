@@ -5,15 +5,16 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from gym_rlsuite.exact.envs import as_env
+from gym_rlsuite.geometry import Shape
 from gym_rlsuite.plot.canvas import FINE, panels_of
 from gym_rlsuite.plot.policies import needs_chart, policy
-from gym_rlsuite.plot.sources import placement_of
+from gym_rlsuite.plot.sources import EnvLike, placement_of
 from gym_rlsuite.plot.style import styled, subplots
 from gym_rlsuite.plot.value_maps import values
 
 
 @styled()
-def overview(env: Any, source: Any, *, shape: tuple[int, int] | None = None) -> Figure:
+def overview(env: EnvLike, source: Any, *, shape: Shape | None = None) -> Figure:
     """The values beside the policy. Of an env with many panels, the first four are drawn."""
     placement = placement_of(env := as_env(env), shape)
     geometry, panels = placement.geometry, panels_of(placement, placement.shown)[:4]

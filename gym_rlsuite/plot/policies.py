@@ -13,10 +13,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from gym_rlsuite.geometry import Geometry
+from gym_rlsuite.geometry import Geometry, Shape
 from gym_rlsuite.plot import labels
-from gym_rlsuite.plot.canvas import Canvas, panels_of
-from gym_rlsuite.plot.sources import Source
+from gym_rlsuite.plot.canvas import Canvas, Panels, panels_of
+from gym_rlsuite.plot.labels import AxesLike
+from gym_rlsuite.plot.sources import EnvLike, Source
 from gym_rlsuite.plot.style import COLOURS, INK, styled
 
 _TINTS = (
@@ -38,14 +39,14 @@ _NONE = "✕"
 
 @styled()
 def policy(
-    env: Any,
+    env: EnvLike,
     source: Any,
-    ax: Any = None,
+    ax: AxesLike = None,
     *,
     deterministic: bool = True,
     title: str | None = None,
-    shape: tuple[int, int] | None = None,
-    panel: Any = None,
+    shape: Shape | None = None,
+    panel: Panels = None,
     kind: str | None = None,
     gamma: float | None = None,
 ) -> Axes:
@@ -224,7 +225,7 @@ def _draw_continuous(canvas: Canvas, read: Source) -> None:
     )
 
 
-def _draw_chart(read: Source, ax: Axes | None, title: str) -> Axes:
+def _draw_chart(read: Source, ax: AxesLike, title: str) -> Axes:
     """A dot for each state and action, whose area is its probability; for one state, bars."""
     geometry, shown = read.placement.geometry, read.placement.shown
     axis, weights = labels.action_axis(geometry), read.weights[shown]

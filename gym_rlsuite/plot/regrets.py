@@ -11,11 +11,12 @@ from matplotlib.lines import Line2D
 
 from gym_rlsuite import exact
 from gym_rlsuite.exact.envs import as_env
-from gym_rlsuite.geometry import Placement
+from gym_rlsuite.geometry import Placement, Shape
 from gym_rlsuite.plot import labels
-from gym_rlsuite.plot.canvas import Canvas, panels_of
+from gym_rlsuite.plot.canvas import Canvas, Panels, panels_of
+from gym_rlsuite.plot.labels import AxesLike
 from gym_rlsuite.plot.policies import initials, sign_keys
-from gym_rlsuite.plot.sources import Source, placement_of
+from gym_rlsuite.plot.sources import EnvLike, Source, placement_of
 from gym_rlsuite.plot.style import COLOURS, HALO, INK, styled
 
 _HEAT = ListedColormap(colormaps["YlOrRd"](np.linspace(0, 0.72)))  # dark arrows show on all of it
@@ -26,16 +27,16 @@ _CENTRED: dict[str, Any] = {"ha": "center", "va": "center_baseline", "zorder": 5
 
 @styled()
 def regret(
-    env: Any,
+    env: EnvLike,
     source: Any,
-    ax: Any = None,
+    ax: AxesLike = None,
     *,
     gamma: float | None = None,
     deterministic: bool = True,
     count: int = 10,
     title: str | None = None,
-    shape: tuple[int, int] | None = None,
-    panel: Any = None,
+    shape: Shape | None = None,
+    panel: Panels = None,
     kind: str | None = None,
 ) -> Axes:
     """Where a policy loses against the optimum: each cell's share of the regret.
@@ -65,11 +66,11 @@ def regret(
     blame, first = found.blame[placement.rows], placement.mdp.first_action if placement.mdp else 0
     found = found._replace(action=found.action - first, best_action=found.best_action - first)
     title = f"{title}: regret" if title else "Regret"
-    title += f" {found.regret:,.4g}".replace("inf", "∞") + labels.discount(found.gamma) * (
-        found.gamma < 1
-    )
+    title += f" {found.regret:,.4g}".replace("inf", "∞")
+    if found.gamma < 1:
+        title += labels.discount(found.gamma)
     if max(0.01 * found.regret, 1e-9) < abs(rest := found.time_limit_regret) < np.inf:
-        title += f"\n{found.blame.sum():.3g} from states, {rest:+.3g} from the time limit"
+        title += f"\n{found.blame.sum():,.4g} from states, {rest:+,.4g} from the time limit"
     if elsewhere := blame[states[~placement.is_placed[states]]].sum():
         title += f" ({elsewhere:.3g} from states not shown)"
     states = states[placement.is_placed[states]]
@@ -147,7 +148,7 @@ def _draw_bars(
     found: exact.Diagnosis,
     blame: np.ndarray,
     states: np.ndarray,
-    ax: Axes | None,
+    ax: AxesLike,
     title: str,
 ) -> Axes:
     geometry, x = placement.geometry, placement.points(states)[0]

@@ -12,14 +12,16 @@ from gym_rlsuite.mdp import FiniteMDP
 
 
 class Stop(NamedTuple):
+    """A state on a route."""
+
     state: int
     outcome: int  # that led to it
 
 
 def likeliest_route(mdp: FiniteMDP, policy: np.ndarray, start: int | None = None) -> list[Stop]:
-    """Dijkstra's search on -log(probability). It is empty if the policy never succeeds.
+    """The likeliest successful episode, by Dijkstra's search on -log(probability).
 
-    `policy` holds each row's action, counted from 0.
+    It is empty if the policy never succeeds. `policy` holds each row's action, counted from 0.
     """
     starts = np.flatnonzero(mdp.start).tolist()
     waiting = [(-math.log(mdp.start[each]), 0, Stop(each, NO_OUTCOME), -1) for each in starts]
@@ -37,12 +39,16 @@ def likeliest_route(mdp: FiniteMDP, policy: np.ndarray, start: int | None = None
             return route[::-1]
         if stop.state not in settled:
             settled[stop.state] = stop, previous
-            for chance, following in _ways_on(mdp, stop.state, policy[mdp.rows[stop.state]]):
-                heapq.heappush(waiting, (cost - math.log(chance), steps + 1, following, stop.state))
+            action = policy[mdp.rows[stop.state]]
+            for probability, following in _successors(mdp, stop.state, action):
+                heapq.heappush(
+                    waiting, (cost - math.log(probability), steps + 1, following, stop.state)
+                )
     return []
 
 
-def _ways_on(mdp: FiniteMDP, state: int, action: int) -> Iterator[tuple[float, Stop]]:
+def _successors(mdp: FiniteMDP, state: int, action: int) -> Iterator[tuple[float, Stop]]:
+    """Each outcome with its probability, other than a restart or an ending that is no success."""
     pair = state * mdp.n_actions + action
     for outcome in range(mdp.offsets[pair], mdp.offsets[pair + 1]):
         fails = mdp.terminated[outcome] and not mdp.success[outcome]

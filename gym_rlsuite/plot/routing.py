@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
 
 from gym_rlsuite.exact.envs import as_env
-from gym_rlsuite.geometry import Placement
+from gym_rlsuite.geometry import Placement, Shape
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas
 from gym_rlsuite.plot.episodes import copy_of
 from gym_rlsuite.plot.route_search import likeliest_route, likeliest_steps
-from gym_rlsuite.plot.sources import Source, placement_of
+from gym_rlsuite.plot.sources import EnvLike, Source, placement_of
 from gym_rlsuite.plot.style import COLOURS, styled
 from gym_rlsuite.plot.value_maps import value_scale
 from gym_rlsuite.rows import RowIndex
@@ -24,14 +25,14 @@ _ALL_PANELS = [-1]
 
 @styled()
 def route(
-    env: Any,
+    env: EnvLike,
     source: Any,
     ax: Axes | None = None,
     *,
     start: Any = None,
     values: bool = False,
     seed: int = 0,
-    shape: tuple[int, int] | None = None,
+    shape: Shape | None = None,
     kind: str | None = None,
     gamma: float | None = None,
 ) -> Axes:
@@ -69,7 +70,11 @@ def route(
 
 @styled()
 def routes(
-    env: Any, states: Sequence[Sequence[int]], ax: Axes | None = None, *, color: Any = None
+    env: EnvLike,
+    states: Sequence[Sequence[int]],
+    ax: Axes | None = None,
+    *,
+    color: ColorType | None = None,
 ) -> Axes:
     """Several routes, each a list of the model's states. The commoner one is, the thicker."""
     placement, counts = placement_of(as_env(env)), Counter(map(tuple, states))
@@ -104,7 +109,7 @@ def _draw(
     ax: Axes | None,
     title: str,
     paths: Sequence[tuple[np.ndarray, float]],
-    colour: Any,
+    colour: ColorType,
     values: np.ndarray | None = None,
 ) -> Axes:
     geometry = placement.geometry
@@ -126,7 +131,11 @@ def _draw(
             continue
         x, y = points + (canvas.step * 0.4 * ((index + 0.5) / len(paths) - 0.5))[:, None]
         size = width * (2.4 if max(geometry.shape) <= 40 else 0)
-        look = {"color": colour, "alpha": 1 if len(paths) == 1 else 0.7, "zorder": 5}
+        look: dict[str, Any] = {
+            "color": colour,
+            "alpha": 1 if len(paths) == 1 else 0.7,
+            "zorder": 5,
+        }
         ax.plot(x, y, "o-", linewidth=width, markersize=size, markeredgewidth=0, **look)
         if len(paths) == 1:
             ax.plot(x[0], y[0], "o", markersize=10, mfc="white", mew=2, **look)

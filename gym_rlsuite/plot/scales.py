@@ -58,7 +58,7 @@ def _finite(arrays: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _detail(curves: Sequence[np.ndarray], top: float) -> float:
-    """The difference that must show: how far below the top the best curve that is below it ends."""
+    """The smallest difference that must show: from `top` down to where the runner-up ends."""
     ends = [_finite([curve[len(curve) * 3 // 4 :]]) for curve in curves]
     gaps = [top - float(np.median(end)) for end in ends if end.size]
     return max(min((gap for gap in gaps if gap > abs(top) / 100), default=0), abs(top) / 20)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +12,7 @@ from gym_rlsuite import checks, exact
 from gym_rlsuite.exact.bellman import action_values, table_of
 from gym_rlsuite.exact.envs import as_env
 from gym_rlsuite.exact.policies import adapter_of, choices_of
-from gym_rlsuite.geometry import NoGeometry, Placement, place
+from gym_rlsuite.geometry import NoGeometry, Placement, Shape, place
 from gym_rlsuite.plot import arrays
 from gym_rlsuite.rollout import Chooser, greedy
 from gym_rlsuite.rows import RowIndex, as_numbers, batched, is_numbered
@@ -22,14 +22,23 @@ _TIE = 1e-9  # of the best value: what rounding and the solver's tolerance can l
 _BELLMAN_ERROR = 1e-7  # of the largest value: too little to show in a picture
 
 
-def placement_of(env: gym.Env, shape: Any = None) -> Placement:
+class VecEnv(Protocol):
+    """Stable-Baselines3's, which this package does not import."""
+
+    num_envs: int
+
+
+EnvLike = gym.Env | str | exact.FiniteMDP | VecEnv
+
+
+def placement_of(env: gym.Env, shape: Shape | None = None) -> Placement:
     mdp = None
     with contextlib.suppress(ValueError):
         mdp = exact.model_of(env, False).mdp
     return place(env, mdp, shape)
 
 
-def has_board(env: Any) -> bool:
+def has_board(env: EnvLike) -> bool:
     """Whether the env's states lie in rows and columns, rather than in a chain or nowhere."""
     try:
         return placement_of(as_env(env)).geometry.y is not None
@@ -37,23 +46,23 @@ def has_board(env: Any) -> bool:
         return False
 
 
-def normalizer_of(env: Any, model: Any) -> Callable[[Any], Any] | None:
+def normalizer_of(env: EnvLike, model: Any) -> Callable[[Any], Any] | None:
     """What a `VecNormalize`, given as the env or the model's own, does to observations."""
     own = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
     return getattr(env, "normalize_obs", None) or getattr(own, "normalize_obs", None)
 
 
 class Source:
-    """What `given` says of each state of an env. Each array is worked out when first read.
+    """A model, a function or an array, read as values and a policy for each state of an env.
 
     :param prefers_values: read a vector that could be either as values, unless it holds integers.
     """
 
     def __init__(
         self,
-        env: Any,
+        env: EnvLike,
         given: Any,
-        shape: Any = None,
+        shape: Shape | None = None,
         kind: str | None = None,
         gamma: float | None = None,
         deterministic: bool = True,
@@ -239,6 +248,7 @@ class Source:
         return int(matches.argmax())
 
     def model_for(self, what: str) -> exact.FiniteMDP:
+        """The exact model, or an error that says that `what` needs one."""
         try:
             return self.mdp or exact.model_of(self.env, False).mdp
         except ValueError as error:
@@ -267,6 +277,7 @@ class Source:
             raise ValueError(f"The model was built for the observations {theirs}, not for {ours}")
 
     def _asked(self, name: str, *options: Any) -> Any:
+        """That method's answers for every state, or None if the model has no such method."""
         method = getattr(adapter_of(self.given) or self.given, name, None)
         return method and self._batched(lambda batch: method(batch, *options))
 

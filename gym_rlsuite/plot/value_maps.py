@@ -9,10 +9,11 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import Normalize
 
 from gym_rlsuite import checks
-from gym_rlsuite.geometry import COMPASS, DIRECTIONS
+from gym_rlsuite.geometry import COMPASS, DIRECTIONS, Shape
 from gym_rlsuite.plot import labels
-from gym_rlsuite.plot.canvas import Canvas, panels_named, panels_of
-from gym_rlsuite.plot.sources import Source
+from gym_rlsuite.plot.canvas import Canvas, Panels, panels_named, panels_of
+from gym_rlsuite.plot.labels import AxesLike
+from gym_rlsuite.plot.sources import EnvLike, Source
 from gym_rlsuite.plot.style import (
     COLOURS,
     HALO,
@@ -28,15 +29,15 @@ _MOST_NUMBERS = 12  # on a chart
 
 @styled()
 def values(
-    env: Any,
+    env: EnvLike,
     source: Any,
-    ax: Any = None,
+    ax: AxesLike = None,
     *,
     actions: bool = False,
     digits: int | None = None,
     title: str | None = None,
-    shape: tuple[int, int] | None = None,
-    panel: Any = None,
+    shape: Shape | None = None,
+    panel: Panels = None,
     kind: str | None = None,
     gamma: float | None = None,
 ) -> Axes:
@@ -127,7 +128,7 @@ def _draw_triangles(canvas: Canvas, read: Source, digits: int | None) -> None:
             centres[:, None] + corners, facecolors=colours, zorder=0.6, **look
         )
         ax.add_collection(triangles, autolim=False)
-        canvas.rule(ax, INK, 1.2 if max(geometry.shape) <= 20 else 0.5, zorder=0.7)
+        canvas.grid_lines(ax, INK, 1.2 if max(geometry.shape) <= 20 else 0.5, zorder=0.7)
         texts = labels.number_texts(numbers, digits)
         points = (centres + side * canvas.step * np.where(side[:, :1], 0.29, 0.35)).T
         letters = 2.2 * max(map(len, texts), default=1)
@@ -135,7 +136,9 @@ def _draw_triangles(canvas: Canvas, read: Source, digits: int | None) -> None:
     canvas.colour_bar(scale, extend="min" if low > every.get_clim()[0] else "neither")
 
 
-def _draw_by_action(read: Source, ax: Any, title: str, panel: Any, digits: int | None) -> Axes:
+def _draw_by_action(
+    read: Source, ax: AxesLike, title: str, panel: Panels, digits: int | None
+) -> Axes:
     """Where the actions are not four sides, each gets a board of its own."""
     assert read.q_values is not None
     geometry, panels = read.placement.geometry, panels_of(read.placement, read.placement.shown)
@@ -152,7 +155,7 @@ def _draw_by_action(read: Source, ax: Any, title: str, panel: Any, digits: int |
     return canvas.first
 
 
-def _draw_chain(read: Source, ax: Axes | None, title: str, digits: int | None) -> Axes:
+def _draw_chain(read: Source, ax: AxesLike, title: str, digits: int | None) -> Axes:
     shown = read.placement.shown
     x, y = read.placement.points(shown)[0], read.values[shown]
     ax = labels.chart(ax, title, read.placement.geometry.x, "Value")
@@ -174,7 +177,7 @@ def _draw_chain(read: Source, ax: Axes | None, title: str, digits: int | None) -
     return ax
 
 
-def _draw_chain_actions(read: Source, ax: Axes | None, title: str, digits: int | None) -> Axes:
+def _draw_chain_actions(read: Source, ax: AxesLike, title: str, digits: int | None) -> Axes:
     assert read.q_values is not None
     geometry, shown = read.placement.geometry, read.placement.shown
     x, q_values = read.placement.points(shown)[0], np.ma.masked_invalid(read.q_values[shown])
@@ -197,7 +200,7 @@ def _draw_chain_actions(read: Source, ax: Axes | None, title: str, digits: int |
     return ax
 
 
-def _draw_bars(read: Source, ax: Axes | None, title: str, digits: int | None) -> Axes:
+def _draw_bars(read: Source, ax: AxesLike, title: str, digits: int | None) -> Axes:
     assert read.q_values is not None
     axis, heights = labels.action_axis(read.placement.geometry), read.q_values[0]
     ax, is_known = labels.chart(ax, title, axis, "Value"), np.isfinite(heights)

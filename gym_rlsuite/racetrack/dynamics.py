@@ -1,4 +1,4 @@
-"""How the car moves: the rules of one step, with no chance in them."""
+"""How the car moves: the rules of one step, before any random failure."""
 
 from typing import NamedTuple
 

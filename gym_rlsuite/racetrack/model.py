@@ -129,7 +129,7 @@ class _Outcomes(NamedTuple):
 
 
 def _outcomes(successors: np.ndarray, is_finished: np.ndarray, failure: float) -> _Outcomes:
-    """A failure is an outcome only where it matters."""
+    """A failed acceleration is an outcome of its own only where it leads to another state."""
     n_failures = np.count_nonzero(successors != successors[:, [COAST]]) if failure > 0 else 0
     by_outcome = (np.empty(successors.size + n_failures, t) for t in (float, np.int32, float, bool))
     outcomes = _Outcomes(np.zeros(successors.size + 1, np.int64), *by_outcome)

@@ -256,7 +256,7 @@ class BoardViewer(Viewer):
         if self.cell_size >= _DETAILED_CELL:
             self._draw_details(surface)
             return
-        for kind in ("start", "goal"):  # larger than life, or nobody would find them
+        for kind in ("start", "goal"):  # enlarged, since such small cells are hard to find
             for square in self.squares(self.kinds[kind]):
                 surface.fill(self.colours[kind], square.inflate(4, 4))
 

@@ -102,7 +102,7 @@ class _Counted(gym.Wrapper):
     state = np.zeros(0)
     episode_steps, episode_return = 0, 0.0
 
-    def reset(self, **options: Any) -> Any:
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         self.episode_steps, self.episode_return = 0, 0.0
         start = self.env.reset(**options)
         if not hasattr(self, "viewer"):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pygame
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from gym_rlsuite import checks
 from gym_rlsuite.geometry import geometry_of
@@ -81,7 +82,12 @@ class Viewer:
         self._overlay = checks.choice("overlay", name, [None, *_OVERLAY_KEYS])
         self.redraw_background()
 
-    def set_overlays(self, values: Any = None, policy: Any = None, visits: Any = None) -> None:
+    def set_overlays(
+        self,
+        values: ArrayLike | None = None,
+        policy: ArrayLike | None = None,
+        visits: ArrayLike | None = None,
+    ) -> None:
         """Take arrays with an entry per row of a Q-table. One that is left out stays as it was."""
         for name, array in {"values": values, "policy": policy, "visits": visits}.items():
             if array is not None:
@@ -152,13 +158,14 @@ class Viewer:
         return array
 
     def _follow_env(self) -> None:
+        """Add the env's state to the trail, which starts afresh with each episode."""
         state, steps = self.env.state.copy(), self.env.episode_steps
         if self.trail and steps == self._steps_seen and np.array_equal(state, self.trail[-1]):
             return
         if steps <= self._steps_seen:  # a new episode
             self.trail.clear()
             self._canvas = None
-        if steps and not self.trail:  # joined late, yet this state may tell how it came about
+        if steps and not self.trail:  # first drawn in mid-episode: draw the last step at least
             self.trail.append(state)
         if self.trail and self._canvas is not None:
             self.draw_step(self._picture_in(self._canvas), self.trail[-1], state)

@@ -314,7 +314,7 @@ def test_titles_say_whose_discount_it_is_and_what_the_time_limit_costs():
     for draw in (plot.values, plot.policy):
         assert draw(CLIFF, solution, gamma=0.5).get_title().endswith("= 0.9")
     title = plot.regret("FrozenLake-v1", exact.solve("FrozenLake-v1")).get_title()
-    assert title == "Regret 0.004025\n0 from states, +0.00403 from the time limit"
+    assert title == "Regret 0.004025\n0 from states, +0.004025 from the time limit"
 
 
 def test_a_maze_that_has_changed_is_played_on_its_new_map():
