@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from gym_rlsuite import ENV_IDS
 from gym_rlsuite.dynamics import RESTART
-from gym_rlsuite.twins import twin_of
+from gym_rlsuite.twins import inspect_env
 
 CASES = {env_id: (env_id, {}) for env_id in ENV_IDS}
 CASES["Banana-pixels"] = "Banana-v0", {"observation": "pixels"}
@@ -68,8 +68,10 @@ def test_the_spec_survives_json(env):
     assert data_equivalence(again.reset(seed=1), env.reset(seed=1), exact=True)
 
 
-def test_the_fused_loop_can_take_it(env):
-    assert twin_of(env.unwrapped).dynamics is env.unwrapped.dynamics
+def test_it_is_its_own_twin_and_nothing_keeps_it_from_being_compiled(env):
+    found = inspect_env(env)
+    assert found.why_not_compiled is None
+    assert found.sub_envs[0].twin.dynamics is env.unwrapped.dynamics
 
 
 def test_observations_stay_in_their_space_and_never_change_once_given(env):

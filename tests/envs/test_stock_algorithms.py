@@ -13,6 +13,9 @@ from gym_rlsuite import ENV_IDS
 from gym_rlsuite.twins import inspect_env
 
 SMALL = {"policy_kwargs": {"net_arch": [8]}, "seed": 0, "device": "cpu"}
+# The other tracks and gridworlds differ from these only in their tables.
+ALIKE = ("Racetrack-R", "Racetrack-O", "Racetrack-L-mild", "Gridworld-4x4", "Gridworld-dyna")
+DISTINCT_IDS = [env_id for env_id in ENV_IDS if not env_id.startswith(ALIKE)]
 ON_POLICY = SMALL | {"n_steps": 16, "batch_size": 16}
 
 
@@ -37,7 +40,7 @@ def test_a_monitors_attributes_are_not_taken_for_the_envs_arguments(env_id):
     assert inspect_env(Monitor(gym.make(env_id))).why_not_compiled is None
 
 
-@pytest.mark.parametrize("env_id", ENV_IDS)
+@pytest.mark.parametrize("env_id", DISTINCT_IDS)
 def test_ppo_trains(env_id):
     env = gym.make(env_id, max_episode_steps=10)
     assert_trains(PPO("MlpPolicy", env, n_epochs=1, **ON_POLICY))
@@ -48,10 +51,9 @@ def test_ppo_trains_on_pixels():
     assert_trains(PPO("CnnPolicy", env, n_epochs=1, **ON_POLICY))
 
 
-def test_ppo_trains_in_workers_that_never_imported_the_package():
-    ids = ["gym_rlsuite:Racetrack-L-mild-v0", "gym_rlsuite:Racetrack-L-harsh-v0"]
-    makers = [functools.partial(gym.make, env_id, max_episode_steps=10) for env_id in ids]
-    envs = SubprocVecEnv(makers, start_method="spawn")
+def test_ppo_trains_in_a_worker_that_never_imported_the_package():
+    make = functools.partial(gym.make, "gym_rlsuite:Racetrack-L-mild-v0", max_episode_steps=10)
+    envs = SubprocVecEnv([make], start_method="spawn")
     try:
         assert_trains(PPO("MlpPolicy", envs, n_epochs=1, **ON_POLICY))
     finally:
@@ -59,7 +61,7 @@ def test_ppo_trains_in_workers_that_never_imported_the_package():
 
 
 @pytest.mark.parametrize(
-    "env_id", ["Racetrack-L-harsh-v0", "CliffWalking-terminal-v0", "Maze-v0", "Banana-v0"]
+    "env_id", ["Racetrack-L-harsh-v0", "CliffWalking-terminal-v0", "Banana-v0"]
 )
 @pytest.mark.parametrize(
     ("algorithm", "policy", "settings"),

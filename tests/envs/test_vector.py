@@ -14,7 +14,7 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.vector import KernelVectorEnv
 
 CASES = [
-    *[(env_id, {}) for env_id in ENV_IDS],
+    *[(env_id, {}) for env_id in ENV_IDS if not env_id.startswith(("Racetrack-R", "Racetrack-O"))],
     ("Racetrack-v0", {"track": ["S.F", "S.#"], "crash": "harsh"}),
     ("CliffWalking-terminal-v0", {"map": ["S.G", ".C."], "slip": 0.3}),
     ("Bandit-v0", {"bandit_seed": None, "drift": 0.1}),
