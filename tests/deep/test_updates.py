@@ -14,7 +14,8 @@ from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
 from rlsuite_agents import PERDoubleDQN, Rainbow
-from rlsuite_agents.deep.targets import duel, project
+from rlsuite_agents.deep.networks import duel
+from rlsuite_agents.deep.objectives import project
 
 BOTH = pytest.mark.parametrize("backend", ["dense", "torch"])
 LINE = spaces.Box(-9, 9, (1,))

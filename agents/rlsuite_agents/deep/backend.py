@@ -34,11 +34,10 @@ class Backend:
         routine: Routine,
         buffer: Any,
         normalizer: VecNormalize | None,
-        generator: np.random.Generator,
         before_update: Callable[[], None],
     ) -> None:
         self.network, self.routine, self.buffer = network, routine, buffer
-        self.normalizer, self.generator, self.before_update = normalizer, generator, before_update
+        self.normalizer, self.before_update = normalizer, before_update
         self.packing = Packing(network.plan.policy.observation_space)
         self.acting_views = self.packing.views(network.acting_rows)
 
@@ -47,7 +46,7 @@ class Backend:
         actions = self.routine.actions
         if self._explore(warms_up):
             self.network.acting_forbidden[:] = self.routine.forbidden
-            np.copyto(actions, self.network.greedy_actions(self.generator), where=actions == GREEDY)
+            np.copyto(actions, self.network.greedy_actions(), where=actions == GREEDY)
         return actions
 
     def train(self, updates: int) -> int:
@@ -58,7 +57,7 @@ class Backend:
         self.before_update()
         for earlier in range(updates):
             samples: Any = (self._draw if is_compiled else self._sample)(batch)
-            if math.isnan(loss := self.network.update(self.generator)):
+            if math.isnan(loss := self.network.update()):
                 return BAD_LOSS
             if hasattr(samples, "indices") and hasattr(buffer, "update_priorities"):
                 buffer.update_priorities(samples.indices, errors.copy())

@@ -21,15 +21,14 @@ from rlsuite_agents.core.settings import DQN_FINAL_EPS
 from rlsuite_agents.deep import optimizers, sb3_file
 from rlsuite_agents.deep.backend import SAMPLING_METHODS, Backend
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
-from rlsuite_agents.deep.choice import NetworkChoice, Wish
+from rlsuite_agents.deep.choice import NetworkChoice, why_torch
 from rlsuite_agents.deep.dense.learner import DenseLearner
 from rlsuite_agents.deep.dense.runner import DenseRunner
-from rlsuite_agents.deep.dense.scope import work_of
 from rlsuite_agents.deep.objectives import Objective, Plan, TDObjective
 from rlsuite_agents.deep.python_learner import PythonLearner
 from rlsuite_agents.deep.routine import Cadence, Routine
 from rlsuite_agents.deep.sb3_loop import POLICY_METHODS, SB3_METHODS, SB3Loop
-from rlsuite_agents.deep.threads import threads_for
+from rlsuite_agents.deep.threads import threads_for, work_of
 from rlsuite_agents.files.archive import PathOrFile
 from rlsuite_agents.loops import pacing
 from rlsuite_agents.loops.feeder import Feeder, unbatch
@@ -155,8 +154,9 @@ class PERDoubleDQN(SB3Loop):
         self.policy = self._make_policy()
         optimizers.prepare(self.policy.optimizer)
         stays = self._picks_device and work_of(self.policy, self.batch_size) <= _WORK_FOR_A_GPU
-        if stays and self._wish(self.batch_size).why_not_dense(on_cpu=True) is None:
-            self.device = torch.device("cpu")
+        on_cpu = self._plan(self.batch_size)._replace(device=torch.device("cpu"))
+        if stays and why_torch(on_cpu) is None:
+            self.device = on_cpu.device
         if self.device.type != "cpu":
             self.policy.optimizer.state.clear()
             self.policy.to(self.device)
@@ -188,16 +188,16 @@ class PERDoubleDQN(SB3Loop):
 
     # The back end.
 
-    def _wish(self, batch_size: int) -> Wish:
+    def _plan(self, batch_size: int) -> Plan:
         sizes = batch_size, self.n_envs, self.max_grad_norm
-        plan = Plan(self.policy, self._objective(), self.device, *sizes)
-        return Wish(plan, self.backend, self.cuda_graphs, self.generators["agent"])
+        options = self.generators["agent"], self.backend, self.cuda_graphs
+        return Plan(self.policy, self._objective(), self.device, *sizes, *options)
 
     def _network_for(self, batch_size: int) -> NetworkChoice:
         """Kept while it fits, since moving tensors and capturing graphs take time."""
-        wish, choice = self._wish(batch_size), self._choice
-        if choice is None or choice.wish != wish or choice.has_changed():
-            choice = NetworkChoice(wish)
+        plan, choice = self._plan(batch_size), self._choice
+        if choice is None or choice.plan != plan or choice.has_changed():
+            choice = NetworkChoice(plan)
             vars(self)["_choice"] = choice
             self.run_state.revision += 1
         return choice
@@ -212,7 +212,7 @@ class PERDoubleDQN(SB3Loop):
         if self._backend is not None and self._choice is not None:
             backend, revision, look = self._backend
             is_same = revision == self.run_state.revision and look == self._look_at_buffer()
-            fits = batch_size in (None, self._choice.wish.plan.batch_size)
+            fits = batch_size in (None, self._choice.plan.batch_size)
             if is_same and fits and not self._choice.has_changed():
                 return backend
         return self._new_backend(batch_size or self.batch_size)
@@ -222,8 +222,7 @@ class PERDoubleDQN(SB3Loop):
         self._agree_with_buffer()
         network = self._network_for(batch_size).network
         self._follow_settings()
-        others = buffer, self._normalizer(), self.generators["agent"], self._before_update
-        backend = Backend(network, self._routine(), *others)
+        backend = Backend(network, self._routine(), buffer, self._normalizer(), self._before_update)
         vars(self)["_backend"] = backend, self.run_state.revision, self._look_at_buffer()
         return backend
 
@@ -296,8 +295,8 @@ class PERDoubleDQN(SB3Loop):
         else:
             learner = PythonLearner(backend, self.policy.optimizer, self.tau)
             encode, why_not_fused = lambda each: each, "VecNormalize rescales each step and batch"
-        if why_torch := self._choice and self._choice.why_torch:
-            why_not_fused = f"the network runs in torch, on {self.device}: {why_torch}"
+        if reason := self._choice and self._choice.why_torch:
+            why_not_fused = f"the network runs in torch, on {self.device}: {reason}"
         setup = self._setup_with(
             learner=learner,
             encode=encode,
@@ -461,7 +460,7 @@ class PERDoubleDQN(SB3Loop):
         backend = self._current_backend()
         backend.packing.write(backend.acting_views, ..., observation)
         backend.network.acting_forbidden[:] = False
-        return backend.network.greedy_actions(backend.generator) + self.action_space.start
+        return backend.network.greedy_actions() + self.action_space.start
 
     def _own_choice(self, observation: Any, masks: Any) -> np.ndarray:
         """What the network chooses in training, epsilon aside."""

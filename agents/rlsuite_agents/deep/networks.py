@@ -11,7 +11,6 @@ from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.dqn.policies import QNetwork
 from torch import nn
 
-from rlsuite_agents.deep.targets import duel
 from rlsuite_agents.mlp.noisy import NoisyLinear
 
 
@@ -87,6 +86,12 @@ class RainbowNetwork(DeepQNetwork):
 
     def forward(self, obs: Any, noise: torch.Tensor | None = None) -> torch.Tensor:
         return self.logits(obs, noise).softmax(dim=2) @ self.support
+
+
+def duel(outputs: torch.Tensor) -> torch.Tensor:
+    """Q = V + A - mean(A), where V comes last along the actions' axis (Wang et al. 2016)."""
+    advantages, value = outputs.split([outputs.shape[1] - 1, 1], dim=1)
+    return advantages + (value - advantages.mean(dim=1, keepdim=True))
 
 
 def _counted_from_zero(obs: Any, space: spaces.Space) -> Any:

@@ -1,14 +1,18 @@
-"""What the torch back end minimises: a TD error's loss, or the distance of two distributions."""
+"""What the deep agents minimise: a TD error's loss, or the distance of two distributions.
 
-from typing import Any, NamedTuple, Protocol
+`losses` gives each transition's loss, and the error that its priority comes from. `draw_noise`
+gives a row of noise for each of `count` passes through a network.
+"""
+
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch.nn import functional
 
+from gym_rlsuite.jit import kernel
 from rlsuite_agents.deep.networks import RainbowNetwork
-from rlsuite_agents.deep.targets import best_allowed, of_actions, project, td_target
 
 PASSES = 3
 """Through a network in one update: online, target, and online again for double Q."""
@@ -25,33 +29,6 @@ class Steps(NamedTuple):
     rewards: torch.Tensor
     discounts: torch.Tensor
     forbidden: torch.Tensor
-
-
-class Objective(Protocol):
-    @property
-    def online(self) -> torch.nn.Module: ...
-
-    @property
-    def target(self) -> torch.nn.Module: ...
-
-    def draw_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
-        """A row of noise for each of `count` passes through a network."""
-
-    def action_values(self, observations: Any, noise: torch.Tensor) -> torch.Tensor: ...
-
-    def losses(self, steps: Steps, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Each transition's loss, and the error that its priority comes from."""
-
-
-class Plan(NamedTuple):
-    """All that a back end holds fixed."""
-
-    policy: DQNPolicy
-    objective: Objective
-    device: torch.device
-    batch_size: int
-    n_envs: int
-    max_grad_norm: float
 
 
 class TDObjective(NamedTuple):
@@ -102,3 +79,47 @@ class CategoricalObjective(NamedTuple):
         logits = of_actions(self.online.logits(steps.observations, noise[0]), steps.actions)
         losses = functional.kl_div(logits.log_softmax(dim=1), targets, reduction="none").sum(dim=1)
         return losses, losses.detach()
+
+
+Objective = TDObjective | CategoricalObjective
+
+
+class Plan(NamedTuple):
+    """All that a back end is built from, and holds fixed."""
+
+    policy: DQNPolicy
+    objective: Objective
+    device: torch.device
+    batch_size: int
+    n_envs: int
+    max_grad_norm: float
+    generator: np.random.Generator  # of Rainbow's noise
+    backend: Literal["auto", "dense", "torch"]
+    cuda_graphs: bool | Literal["auto"]
+
+
+@kernel
+def td_target(rewards: Any, discount: Any, next_value: Any) -> Any:
+    """`rewards` is the sum over n steps, and `discount` is gamma ** n, or 0 past an ending."""
+    return rewards + discount * next_value
+
+
+def of_actions(values: torch.Tensor, actions: torch.Tensor) -> torch.Tensor:
+    """Each row's entry for its action, from (batch, actions) or (batch, actions, atoms)."""
+    index = actions.view(-1, 1, *[1] * (values.ndim - 2))
+    return values.gather(1, index.expand(-1, 1, *values.shape[2:])).squeeze(1)
+
+
+def best_allowed(values: torch.Tensor, forbidden: torch.Tensor) -> torch.Tensor:
+    return values.masked_fill(forbidden, -torch.inf).argmax(dim=1)
+
+
+def project(
+    returns: torch.Tensor, probabilities: torch.Tensor, support: torch.Tensor
+) -> torch.Tensor:
+    """Split each return's probability between the two nearest atoms (Bellemare et al. 2017)."""
+    spacing = support[1] - support[0]
+    places = (returns.clamp(support[0], support[-1]) - support[0]) / spacing
+    atoms = torch.arange(len(support), device=support.device, dtype=support.dtype)
+    shares = (places.unsqueeze(2) - atoms).abs_().neg_().add_(1).clamp_(min=0)
+    return torch.bmm(probabilities.unsqueeze(1), shares).squeeze(1)

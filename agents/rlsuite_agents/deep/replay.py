@@ -9,7 +9,9 @@ from gym_rlsuite.jit import kernel, kernel_methods
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.deep.masking import pack, unpack
 from rlsuite_agents.deep.sum_tree import SumTree
-from rlsuite_agents.deep.targets import importance_weight, priority_of
+
+PRIORITY_FLOOR = 1e-6
+"""Added to each error, so that every transition can be drawn again."""
 
 NONE = -1
 GOES_ON, TERMINATED, TRUNCATED = range(3)
@@ -184,6 +186,18 @@ class Replay(NamedTuple):
             priority = priority_of(np.float64(errors[k]), self.alpha)
             ledger["largest_priority"] = max(ledger["largest_priority"], priority)
             self.tree.put(slots[k], priority)
+
+
+@kernel
+def priority_of(error: float, alpha: float) -> float:
+    """Proportional prioritization (Schaul et al. 2016)."""
+    return (abs(error) + PRIORITY_FLOOR) ** alpha
+
+
+@kernel
+def importance_weight(priority: float, smallest: float, beta: float) -> float:
+    """(N * probability) ** -beta, over the largest such weight in the buffer."""
+    return (smallest / priority) ** beta
 
 
 @kernel

@@ -8,9 +8,15 @@ from typing import ClassVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
 import torch
+from stable_baselines3.dqn.policies import DQNPolicy
 from threadpoolctl import ThreadpoolController
 
-_WORK_FOR_THREADS = 4e6  # weights times samples
+_WORK_FOR_THREADS = 4e6
+
+
+def work_of(policy: DQNPolicy, batch_size: int) -> int:
+    """Weights times samples: what one update costs."""
+    return batch_size * sum(weights.numel() for weights in policy.q_net.parameters())
 
 
 @functools.cache
@@ -45,9 +51,8 @@ def threads_for(work: int) -> Iterator[None]:
 
     Unlike `torch.set_num_threads`, this binds torch only in the calling thread.
     """
-    count = (
-        torch.get_num_threads()
-    )  # a thread's first call sets its count, which would undo a limit
+    # A thread's first call sets its count, which would undo a limit.
+    count = torch.get_num_threads()
     with contextlib.ExitStack() as limits:
         if work < _WORK_FOR_THREADS:
             count = 1

@@ -8,15 +8,14 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import get_parameters_by_name
 from torch import nn
 
-from rlsuite_agents.deep.graphs import Staged
+from rlsuite_agents.deep.graphs import Staged, is_safe_to_capture
 from rlsuite_agents.deep.hooks import users_torch_code
 from rlsuite_agents.deep.layers import RandomFourierFeatures
 from rlsuite_agents.deep.networks import DeepQNetwork, RainbowNetwork
-from rlsuite_agents.deep.objectives import PASSES, Plan, Steps
+from rlsuite_agents.deep.objectives import PASSES, Plan, Steps, best_allowed
 from rlsuite_agents.deep.optimizers import is_adam
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import Batch
-from rlsuite_agents.deep.targets import best_allowed
 from rlsuite_agents.mlp.noisy import NoisyLinear
 
 # Switching between training and evaluation costs a tenth of a small update, and these ignore it.
@@ -29,15 +28,17 @@ _MODELESS = {
 class TorchNetwork:
     """Fill `batch` and call `update`, or fill the acting arrays and call `greedy_actions`."""
 
-    def __init__(self, plan: Plan, captures: bool, generator: np.random.Generator) -> None:
-        self.captures = captures
+    def __init__(self, plan: Plan) -> None:
         self.plan, self.policy, self.objective = plan, plan.policy, plan.objective
         self.packing = Packing(plan.policy.observation_space)
         self.optimizer = plan.policy.optimizer
         online, target = plan.objective.online, plan.objective.target
         self.actor = plan.objective._replace(online=plan.policy.q_net)  # type: ignore[attr-defined]
         is_modeless = {type(each) for each in online.modules()} <= _MODELESS
-        self.has_modes = not is_modeless or users_torch_code(plan.policy) is not None
+        is_stock = users_torch_code(plan.policy) is None
+        self.has_modes = not (is_modeless and is_stock)
+        is_safe = is_stock and is_safe_to_capture(online)
+        self.captures = captures = is_safe if plan.cuda_graphs == "auto" else plan.cuda_graphs
         self.online_weights = list(online.parameters())
         self.target_weights = list(target.parameters())
         trained = {id(each) for group in self.optimizer.param_groups for each in group["params"]}
@@ -50,7 +51,7 @@ class TorchNetwork:
 
         n_actions = int(plan.policy.action_space.n)  # type: ignore[attr-defined]
         batch = Batch.create(plan.batch_size, self.packing.width, n_actions)
-        noise = self.objective.draw_noise(generator, 0).shape[1]
+        noise = self.objective.draw_noise(plan.generator, 0).shape[1]
         inputs = [*batch[:7], np.zeros((PASSES, noise), np.float32), np.zeros((), np.float32)]
         output = np.zeros(plan.batch_size + 2, np.float32)
         self.updating = Staged(self._update, inputs, output, plan.device, captures)
@@ -63,8 +64,8 @@ class TorchNetwork:
         self.acting = Staged(self._act, inputs, output, plan.device, captures)
         self.acting_rows, _, self.acting_forbidden = self.acting.inputs
 
-    def greedy_actions(self, generator: np.random.Generator) -> np.ndarray:
-        self.acting.inputs[1][:] = self.objective.draw_noise(generator, 1)
+    def greedy_actions(self) -> np.ndarray:
+        self.acting.inputs[1][:] = self.objective.draw_noise(self.plan.generator, 1)
         self.acting()
         return self.acting.output
 
@@ -77,10 +78,10 @@ class TorchNetwork:
                 self.actor.action_values(self.packing.views(rows), noise), forbidden
             )
 
-    def update(self, generator: np.random.Generator) -> float:
+    def update(self) -> float:
         """One gradient step. It returns the loss; after a NaN, the weights are as before."""
         noise, rate = self.updating.inputs[7:]
-        noise[:] = self.objective.draw_noise(generator, PASSES)
+        noise[:] = self.objective.draw_noise(self.plan.generator, PASSES)
         rate[...] = float(self.optimizer.param_groups[0]["lr"])
         self.updating()
         loss, norm = self.updating.output[:2].tolist()

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_rlsuite.jit import compiled, kernel, unpin
+from rlsuite_agents.deep.objectives import td_target
 from rlsuite_agents.deep.replay import Batch
-from rlsuite_agents.deep.targets import td_target
 from rlsuite_agents.mlp.numerics import ZERO, exp, total
 
 

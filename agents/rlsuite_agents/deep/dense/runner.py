@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from stable_baselines3.dqn.policies import DQNPolicy
 
 from gym_rlsuite.jit.calls import Call, Calls, bind
 from rlsuite_agents.deep.dense.heads import Dueling, Expectation, Greedy, NoiseSource
@@ -11,7 +10,7 @@ from rlsuite_agents.deep.dense.inputs import Encoding, Waves
 from rlsuite_agents.deep.dense.losses import LOSSES, CategoricalLoss, Passes, TDLoss
 from rlsuite_agents.deep.dense.scope import n_inputs_of
 from rlsuite_agents.deep.layers import RandomFourierFeatures
-from rlsuite_agents.deep.objectives import PASSES, CategoricalObjective, Plan
+from rlsuite_agents.deep.objectives import PASSES, CategoricalObjective, Plan, TDObjective
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import Batch
 from rlsuite_agents.mlp.network import Gradients, Network, Workspace, array_of, noise_size
@@ -33,12 +32,10 @@ class DenseRunner:
     A compiled learner runs `descend`, `choose` and `move_target` itself.
     """
 
-    def __init__(self, plan: Plan, generator: np.random.Generator) -> None:
-        self.plan, self.generator = plan, generator
-        policy: DQNPolicy = plan.policy
+    def __init__(self, plan: Plan) -> None:
+        self.plan, policy = plan, plan.policy
         self.online: Any = policy.q_net
         self.n_actions = int(self.online.action_space.n)
-        self.is_categorical = isinstance(plan.objective, CategoricalObjective)
         width = Packing(policy.observation_space).width
         self.batch = Batch.create(plan.batch_size, width, self.n_actions)
         self.errors = np.zeros(plan.batch_size, np.float32)
@@ -62,13 +59,13 @@ class DenseRunner:
             for source, follower in zip(online, target, strict=True)
         )
 
-    def update(self, generator: np.random.Generator) -> float:
+    def update(self) -> float:
         """One gradient step. It returns the loss; after a NaN, the weights are as before."""
         self.progress["learning_rate"] = float(self.plan.policy.optimizer.param_groups[0]["lr"])
         self.descend()
         return self.progress["loss"].item()
 
-    def greedy_actions(self, generator: np.random.Generator) -> np.ndarray:
+    def greedy_actions(self) -> np.ndarray:
         self.choose()
         return self.actions
 
@@ -89,7 +86,7 @@ class DenseRunner:
 
     def _finding_gradient(self) -> list[Call]:
         batch, workspace = self.batch, Workspace(len(self.errors))
-        objective: Any = self.plan.objective
+        objective = self.plan.objective
         draw, noise = self._noise(PASSES)
         learning = self._pass(self.online, workspace, noise[0], self.gradients)
         valuing = self._pass(objective.target, workspace, noise[1])
@@ -115,8 +112,8 @@ class DenseRunner:
         ]
 
     def _loss(self, passes: Passes) -> TDLoss | CategoricalLoss:
-        if not self.is_categorical:
-            return TDLoss(passes, LOSSES[self.plan.objective.loss])  # type: ignore[attr-defined]
+        if isinstance(self.plan.objective, TDObjective):
+            return TDLoss(passes, LOSSES[self.plan.objective.loss])
         atoms = array_of(self.online.support)
         targets = np.zeros((len(self.errors), len(atoms)), np.float32)
         return CategoricalLoss(passes, atoms, targets, np.zeros_like(atoms))
@@ -125,7 +122,7 @@ class DenseRunner:
         noise = np.zeros((n_passes, noise_size(self.online.q_net)), np.float32)
         if not noise.size:
             return [], noise
-        return [bind(NoiseSource.draw, NoiseSource.of(self.generator, noise))], noise
+        return [bind(NoiseSource.draw, NoiseSource.of(self.plan.generator, noise))], noise
 
     def _encode(self, rows: np.ndarray, workspace: Workspace) -> Call:
         inputs = workspace.inputs(n_inputs_of(self.online)).values
@@ -149,7 +146,7 @@ class DenseRunner:
     def _greedy(self, done: _Pass, forbidden: np.ndarray, actions: np.ndarray) -> list[Call]:
         outputs, calls = done.outputs[: self.n_actions], []
         values = outputs.reshape(-1, len(actions))
-        if self.is_categorical:
+        if isinstance(self.plan.objective, CategoricalObjective):
             values = np.zeros((self.n_actions, len(actions)), np.float32)
             atoms, scratch = array_of(self.online.support), np.zeros((2, len(actions)), np.float32)
             calls = [bind(Expectation.forward, Expectation(outputs, atoms, values, scratch))]

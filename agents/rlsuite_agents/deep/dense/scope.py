@@ -21,10 +21,6 @@ from rlsuite_agents.mlp.noisy import NoisyLinear
 _NETWORKS = {TDObjective: DeepQNetwork, CategoricalObjective: RainbowNetwork}
 
 
-def work_of(policy: DQNPolicy, batch_size: int) -> int:
-    return batch_size * sum(weights.numel() for weights in policy.q_net.parameters())
-
-
 def n_inputs_of(network: Any) -> int:
     space, extractor = network.observation_space, network.features_extractor
     n_waves = len(extractor.frequencies) if type(extractor) is RandomFourierFeatures else 0
