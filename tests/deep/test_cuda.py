@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 
 
 def graphs_of(model):
-    return [each.graph for each in (model._choice.network.updating, model._choice.network.acting)]
+    return [each.graph for each in (model._choice.backend.updating, model._choice.backend.acting)]
 
 
 class Peeking(FlattenExtractor):

@@ -23,11 +23,11 @@ OWN_LAYER = {"policy_kwargs": {"features_extractor_class": Mine}}
     ],
 )
 def test_a_users_own_layers_are_captured_only_on_request(settings, captures):
-    assert small(backend="torch", **settings)._network_for(8).network.captures is captures
+    assert small(backend="torch", **settings)._backend_for(8).backend.captures is captures
 
 
 def test_a_network_with_a_hook_is_not_captured():
     model = small(backend="torch")
-    assert model._network_for(8).network.captures
+    assert model._backend_for(8).backend.captures
     model.q_net.register_forward_hook(lambda *_: None)
-    assert not model._network_for(8).network.captures
+    assert not model._backend_for(8).backend.captures

@@ -92,10 +92,10 @@ def test_an_optimizer_takes_torchs_steps_and_torch_can_go_on_from_them(kind, opt
     random = np.random.default_rng(0)
     modules = [module := nn.Linear(37, 3), copy.deepcopy(module)]
     ours, theirs = (getattr(torch.optim, kind)(m.parameters(), 0.01, **options) for m in modules)
-    weights, progress = list(module.parameters()), np.zeros(1, optimizers.PROGRESS)
+    weights, step_info = list(module.parameters()), np.zeros(1, optimizers.STEP_INFO)
     assert optimizers.why_unsupported(ours, weights) is None
-    gradients, progress["learning_rate"] = mlp.Gradients(weights), 0.01
-    compiled_step = Calls.of(optimizers.steps_of(ours, gradients, progress))
+    gradients, step_info["learning_rate"] = mlp.Gradients(weights), 0.01
+    compiled_step = Calls.of(optimizers.steps_of(ours, gradients, step_info))
     gradients.show()
     for step in [compiled_step] * 6 + [ours.step, compiled_step]:
         gradients.flat[:] = random.normal(size=gradients.flat.shape)

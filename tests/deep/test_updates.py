@@ -65,8 +65,8 @@ def test_the_dueling_mean_is_over_actions():
     ("reward", "expected"), [(0, [0, 1, 0]), (0.5, [0, 0.5, 0.5]), (5, [0, 0, 1]), (-5, [1, 0, 0])]
 )
 def test_the_projection_keeps_all_its_mass(reward, expected):
-    chances, support = torch.tensor([[0.25, 0.25, 0.5]]), torch.tensor([-1.0, 0, 1])
-    assert project(torch.full((1, 3), float(reward)), chances, support).tolist() == [expected]
+    probabilities, support = torch.tensor([[0.25, 0.25, 0.5]]), torch.tensor([-1.0, 0, 1])
+    assert project(torch.full((1, 3), float(reward)), probabilities, support).tolist() == [expected]
 
 
 def test_noise_is_new_in_both_networks_at_each_update(monkeypatch):

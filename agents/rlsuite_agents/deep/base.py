@@ -136,7 +136,7 @@ class DeepAgent(LearningAgent, DQN):
     def set_parameters(
         self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
     ) -> None:
-        """It also reads the weights in a file of SB3's DQN, without unpickling."""
+        """As in SB3. It also reads the weights in a file of SB3's DQN, without unpickling."""
         parameters = load_path_or_dict
         if isinstance(parameters, dict):  # an optimizer would go on with the very same tensors
             parameters = copy.deepcopy(parameters)

@@ -1,11 +1,11 @@
 """Which back end a policy trains on."""
 
 from rlsuite_agents.deep import optimizers
-from rlsuite_agents.deep.dense.runner import DenseRunner
+from rlsuite_agents.deep.dense.backend import DenseBackend
 from rlsuite_agents.deep.dense.scope import why_not_dense
 from rlsuite_agents.deep.hooks import PolicyWatch
 from rlsuite_agents.deep.objectives import Plan
-from rlsuite_agents.deep.torch_network import TorchNetwork
+from rlsuite_agents.deep.torch_backend import TorchBackend
 
 
 def why_torch(plan: Plan) -> str | None:
@@ -17,15 +17,15 @@ def why_torch(plan: Plan) -> str | None:
     return why_not_dense(plan.policy, plan.objective)
 
 
-class NetworkChoice:
+class BackendChoice:
     """The dense back end wherever it applies, and else torch. It holds until `has_changed()`."""
 
-    network: DenseRunner | TorchNetwork
+    backend: DenseBackend | TorchBackend
 
     def __init__(self, plan: Plan) -> None:
         optimizers.prepare(plan.policy.optimizer)
         self.plan, self.why_torch = plan, why_torch(plan)
         if self.why_torch and plan.backend == "dense":
             raise ValueError(f'backend="dense", but {self.why_torch}')
-        self.network = TorchNetwork(plan) if self.why_torch else DenseRunner(plan)
+        self.backend = TorchBackend(plan) if self.why_torch else DenseBackend(plan)
         self.has_changed = PolicyWatch(plan.policy, is_dense=not self.why_torch).has_changed

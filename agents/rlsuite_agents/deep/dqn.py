@@ -1,4 +1,4 @@
-"""`PERDoubleDQN`: its arguments, `predict`, and finding the fastest rung that it may train on."""
+"""`PERDoubleDQN`: its arguments, `predict`, and the choice of its back end and its loop."""
 
 import math
 import operator
@@ -19,16 +19,16 @@ from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.settings import DQN_FINAL_EPS
 from rlsuite_agents.deep import optimizers, sb3_file
-from rlsuite_agents.deep.backend import SAMPLING_METHODS, Backend
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
-from rlsuite_agents.deep.choice import NetworkChoice, why_torch
+from rlsuite_agents.deep.choice import BackendChoice, why_torch
+from rlsuite_agents.deep.dense.backend import DenseBackend
 from rlsuite_agents.deep.dense.learner import DenseLearner
-from rlsuite_agents.deep.dense.runner import DenseRunner
 from rlsuite_agents.deep.objectives import Objective, Plan, TDObjective
 from rlsuite_agents.deep.python_learner import PythonLearner
 from rlsuite_agents.deep.routine import Cadence, Routine
 from rlsuite_agents.deep.sb3_loop import POLICY_METHODS, SB3_METHODS, SB3Loop
 from rlsuite_agents.deep.threads import threads_for, work_of
+from rlsuite_agents.deep.trainer import SAMPLING_METHODS, Trainer
 from rlsuite_agents.files.archive import PathOrFile
 from rlsuite_agents.loops import pacing
 from rlsuite_agents.loops.feeder import Feeder, unbatch
@@ -53,9 +53,9 @@ class PERDoubleDQN(SB3Loop):
     dueling: bool
     backend: Literal["auto", "dense", "torch"]
     cuda_graphs: bool | Literal["auto"]
-    _choice: NetworkChoice | None = None
-    _backend: tuple[Backend, int, Any] | None = None
-    """With the revision, and the look of the buffer, that it was made for."""
+    _choice: BackendChoice | None = None
+    _trainer: tuple[Trainer, int, Any] | None = None
+    """With the revision, and the buffer's signature, that it was made for."""
     _watches_rollouts: bool = False
 
     _stops_before_learning = True
@@ -164,7 +164,7 @@ class PERDoubleDQN(SB3Loop):
         self.batch_norm_stats = get_parameters_by_name(self.q_net, ["running_"])
         self.batch_norm_stats_target = get_parameters_by_name(self.q_net_target, ["running_"])
         if self.backend == "dense":
-            self._network_for(self.batch_size)
+            self._backend_for(self.batch_size)
         if self.n_envs > max(self.target_update_interval, 1):
             warnings.warn(
                 "The number of environments used is greater than target_update_interval, so the "
@@ -180,7 +180,7 @@ class PERDoubleDQN(SB3Loop):
         return TDObjective(self.q_net, self.q_net_target, bool(self.double_q), self.loss)
 
     def _before_update(self) -> None:
-        """Ahead of each burst of updates."""
+        """Runs before each group of `gradient_steps` updates."""
 
     def _compiled_before_update(self) -> list[Call]:
         """The same, for the compiled learner."""
@@ -193,38 +193,38 @@ class PERDoubleDQN(SB3Loop):
         options = self.generators["agent"], self.backend, self.cuda_graphs
         return Plan(self.policy, self._objective(), self.device, *sizes, *options)
 
-    def _network_for(self, batch_size: int) -> NetworkChoice:
+    def _backend_for(self, batch_size: int) -> BackendChoice:
         """Kept while it fits, since moving tensors and capturing graphs take time."""
         plan, choice = self._plan(batch_size), self._choice
         if choice is None or choice.plan != plan or choice.has_changed():
-            choice = NetworkChoice(plan)
+            choice = BackendChoice(plan)
             vars(self)["_choice"] = choice
             self.run_state.revision += 1
         return choice
 
-    def _look_at_buffer(self) -> Any:
+    def _buffer_signature(self) -> Any:
         buffer = self._buffer
         if not isinstance(buffer, PrioritizedReplayBuffer):
             return None
         return _READ_BUFFER(buffer), id(buffer.pool), id(buffer.transitions), id(buffer.tree)
 
-    def _current_backend(self, batch_size: int | None = None) -> Backend:
-        if self._backend is not None and self._choice is not None:
-            backend, revision, look = self._backend
-            is_same = revision == self.run_state.revision and look == self._look_at_buffer()
+    def _current_trainer(self, batch_size: int | None = None) -> Trainer:
+        if self._trainer is not None and self._choice is not None:
+            trainer, revision, signature = self._trainer
+            is_same = revision == self.run_state.revision and signature == self._buffer_signature()
             fits = batch_size in (None, self._choice.plan.batch_size)
             if is_same and fits and not self._choice.has_changed():
-                return backend
-        return self._new_backend(batch_size or self.batch_size)
+                return trainer
+        return self._new_trainer(batch_size or self.batch_size)
 
-    def _new_backend(self, batch_size: int) -> Backend:
+    def _new_trainer(self, batch_size: int) -> Trainer:
         buffer = self.replay_buffer
         self._agree_with_buffer()
-        network = self._network_for(batch_size).network
+        backend = self._backend_for(batch_size).backend
         self._follow_settings()
-        backend = Backend(network, self._routine(), buffer, self._normalizer(), self._before_update)
-        vars(self)["_backend"] = backend, self.run_state.revision, self._look_at_buffer()
-        return backend
+        trainer = Trainer(backend, self._routine(), buffer, self._normalizer(), self._before_update)
+        vars(self)["_trainer"] = trainer, self.run_state.revision, self._buffer_signature()
+        return trainer
 
     def _routine(self) -> Routine:
         buffer, memory = self.replay_buffer, self.run_state.memory
@@ -253,7 +253,7 @@ class PERDoubleDQN(SB3Loop):
             self.per_beta,
         )
 
-    # The rungs.
+    # The loops.
 
     def _begin_run(self, steps: int, is_new_run: bool) -> None:
         super()._begin_run(steps, is_new_run)
@@ -285,15 +285,15 @@ class PERDoubleDQN(SB3Loop):
                 raise ValueError(f"fused=True, but {reason}")
             self._announce(f"loop of SB3's collect_rollouts, because {reason}")
             return None
-        backend = self._new_backend(self.batch_size)
-        routine, network = backend.routine, backend.network
+        trainer = self._new_trainer(self.batch_size)
+        routine, backend = trainer.routine, trainer.backend
         learner: Learner
         encode: Callable[[Any], Any]
-        if isinstance(network, DenseRunner) and not backend.normalizer:
-            learner = DenseLearner.of(routine, network, self._compiled_before_update(), self.tau)
-            encode, why_not_fused = backend.packing.row_of, None
+        if isinstance(backend, DenseBackend) and not trainer.normalizer:
+            learner = DenseLearner.of(routine, backend, self._compiled_before_update(), self.tau)
+            encode, why_not_fused = trainer.packing.row_of, None
         else:
-            learner = PythonLearner(backend, self.policy.optimizer, self.tau)
+            learner = PythonLearner(trainer, self.policy.optimizer, self.tau)
             encode, why_not_fused = lambda each: each, "VecNormalize rescales each step and batch"
         if reason := self._choice and self._choice.why_torch:
             why_not_fused = f"the network runs in torch, on {self.device}: {reason}"
@@ -312,7 +312,7 @@ class PERDoubleDQN(SB3Loop):
         return setup
 
     def _start_under_masks(self, setup: Setup) -> None:
-        """SB3's loop leaves no action chosen, and ours would go by the masks of the last reset."""
+        """After SB3's loop, in mid-episode, choose the next actions under the present masks."""
         state = self.run_state
         if state.needs_start and state.pending is None and (masks := self._masks_now()) is not None:
             feeder = Feeder(setup, state)
@@ -321,13 +321,14 @@ class PERDoubleDQN(SB3Loop):
             state.needs_start, state.grounds = False, None
 
     def _longest_chunk(self) -> float:
+        """The most steps in one compiled call, so that Ctrl-C need not wait long."""
         rounds, unit = self.train_freq
         updates = self.gradient_steps / (rounds if unit is TrainFrequencyUnit.STEP else 1)
         work = work_of(self.policy, self.batch_size) * (self.n_envs if updates < 0 else updates)
         return max(_WORK_PER_CHUNK / max(work, 1), 1)
 
     def _watch(self, routine: Routine) -> Callable[[float], bool]:
-        """For what `__setattr__` cannot see."""
+        """Gives `Setup.has_changed`, which sees the changes that pass `__setattr__` by."""
         assert self._choice is not None
         cls, policy, schedules, watch = type(self), self.policy, self._schedules, self._choice
         state, rows = self.run_state, routine.observations
@@ -338,7 +339,7 @@ class PERDoubleDQN(SB3Loop):
             return (
                 _READ_CLASS(cls),
                 _READ_POLICY(policy),
-                self._look_at_buffer(),
+                self._buffer_signature(),
                 self.action_space.sample,
             )
 
@@ -368,7 +369,7 @@ class PERDoubleDQN(SB3Loop):
             rate = float(self._schedules.now["last_learning_rate"])
             update_learning_rate(self.policy.optimizer, rate)
             self.logger.record("train/learning_rate", rate)
-            self._choice.network.show_gradients()
+            self._choice.backend.show_gradients()
             self._record_updates()
         step = self.run_state.pending
         return {
@@ -396,7 +397,7 @@ class PERDoubleDQN(SB3Loop):
             logger.record(*entry)
 
     def __getstate__(self) -> dict[str, Any]:
-        compiled_views: dict[str, Any] = {"_choice": None, "_backend": None}
+        compiled_views: dict[str, Any] = {"_choice": None, "_trainer": None}
         state = super().__getstate__() | compiled_views
         for name, network in (
             ("batch_norm_stats", "q_net"),
@@ -453,14 +454,14 @@ class PERDoubleDQN(SB3Loop):
         return self.policy.q_net(self.policy.obs_to_tensor(observation)[0]).cpu().numpy()
 
     def _dense_choice(self, observation: Any) -> np.ndarray | None:
-        """For the very batch that training acts on, where that need not wait for torch."""
+        """The greedy actions for `_last_obs`, from the dense back end. None if torch must act."""
         is_dense = self._choice is not None and self._choice.why_torch is None
         if observation is not self._last_obs or not is_dense or self._replaced_policy_method():
             return None
-        backend = self._current_backend()
-        backend.packing.write(backend.acting_views, ..., observation)
-        backend.network.acting_forbidden[:] = False
-        return backend.network.greedy_actions() + self.action_space.start
+        trainer = self._current_trainer()
+        trainer.packing.write(trainer.acting_views, ..., observation)
+        trainer.backend.acting_forbidden[:] = False
+        return trainer.backend.greedy_actions() + self.action_space.start
 
     def _own_choice(self, observation: Any, masks: Any) -> np.ndarray:
         """What the network chooses in training, epsilon aside."""

@@ -21,7 +21,7 @@ def is_safe_to_capture(network: torch.nn.Module) -> bool:
     return all(type(each).__module__.startswith(_TRUSTED) for each in network.modules())
 
 
-class Staged:
+class GraphedFunction:
     """Write into `inputs`, call, and read `output`. Nothing is allocated on the way.
 
     `function` takes the inputs as tensors on the device, and returns one tensor.

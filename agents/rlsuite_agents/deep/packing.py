@@ -20,6 +20,8 @@ class _Part(NamedTuple):
 
 
 class Packing:
+    """Where each part of an observation lies in its row."""
+
     def __init__(self, space: spaces.Space) -> None:
         self.is_dict = isinstance(space, spaces.Dict)
         parts: dict[Any, Any] = space.spaces if isinstance(space, spaces.Dict) else {None: space}

@@ -7,8 +7,8 @@ import torch
 from stable_baselines3.common.utils import update_learning_rate
 
 from gym_rlsuite.jit import compiled, unpin
-from rlsuite_agents.deep.backend import Backend
 from rlsuite_agents.deep.routine import Routine
+from rlsuite_agents.deep.trainer import Trainer
 from rlsuite_agents.loops.feeder import unbatch
 
 
@@ -18,18 +18,18 @@ class PythonLearner:
     Under a `VecNormalize` it acts on normalised observations, and stores the original ones.
     """
 
-    def __init__(self, backend: Backend, optimizer: torch.optim.Optimizer, tau: float) -> None:
-        self.backend, self.optimizer, self.tau = backend, optimizer, tau
+    def __init__(self, trainer: Trainer, optimizer: torch.optim.Optimizer, tau: float) -> None:
+        self.trainer, self.optimizer, self.tau = trainer, optimizer, tau
         self.routine, self.normalizer, self.packing = (
-            backend.routine,
-            backend.normalizer,
-            backend.packing,
+            trainer.routine,
+            trainer.normalizer,
+            trainer.packing,
         )
-        acting_rows = backend.network.acting_rows
+        acting_rows = trainer.backend.acting_rows
         self.rows = acting_rows.copy() if self.normalizer else acting_rows
         self.stored_views, self.last_env = self.packing.views(self.rows), len(self.rows) - 1
-        self._begin = backend.bound(_begin, 0, self.rows[0])
-        self._record = backend.bound(_record, 0, 0.0, self.rows[0], False, False)
+        self._begin = trainer.bound(_begin, 0, self.rows[0])
+        self._record = trainer.bound(_record, 0, 0.0, self.rows[0], False, False)
 
     def start(self, env: int, observation: Any, mask: Any) -> int:
         self._take(env, observation, mask, is_terminal=False)
@@ -51,15 +51,15 @@ class PythonLearner:
         row = self.rows[env]
         fault, moves_target, updates = self._record(env, reward, row, terminated, truncated)
         if moves_target:
-            self.backend.network.polyak_update(self.tau)
+            self.trainer.backend.polyak_update(self.tau)
         if updates:
             update_learning_rate(self.optimizer, float(self.routine.take_learning_rate()))
-            fault = self.backend.train(updates)
+            fault = self.trainer.train(updates)
         return fault or (0 if ended else self._act(env))
 
     def _take(self, env: int, observation: Any, mask: Any, is_terminal: bool) -> None:
         self.routine.forbidden[env] = False if mask is None else ~mask
-        self.packing.write(self.backend.acting_views, env, observation)
+        self.packing.write(self.trainer.acting_views, env, observation)
         if self.normalizer:
             if is_terminal:
                 original = self.normalizer.unnormalize_obs(observation)
@@ -70,7 +70,7 @@ class PythonLearner:
     def _act(self, env: int) -> int:
         if env != self.last_env:
             return 0
-        return self.backend.choose_actions(bool(self.routine.warms_up())).item(env)
+        return self.trainer.choose_actions(bool(self.routine.warms_up())).item(env)
 
 
 @compiled

@@ -38,7 +38,7 @@ LEDGER = np.dtype(
 
 
 class Batch(NamedTuple):
-    """Room for a sample of n-step transitions."""
+    """The arrays that a sample of n-step transitions is written into."""
 
     observations: np.ndarray
     next_observations: np.ndarray
@@ -48,7 +48,7 @@ class Batch(NamedTuple):
     weights: np.ndarray
     forbidden: np.ndarray  # the actions, at the next observations
     slots: np.ndarray
-    masses: np.ndarray
+    masses: np.ndarray  # scratch for the sum tree
 
     @classmethod
     def create(cls, size: int, width: int, n_actions: int) -> "Batch":

@@ -25,13 +25,13 @@ COUNTS = np.dtype(
 
 
 class Cadence(NamedTuple):
-    """SB3's settings of these names. A rollout ends after its rounds or after its episodes."""
+    """When to learn, from SB3's settings. A *round* is one step of every sub-environment."""
 
     learning_starts: int
-    rollout_rounds: float
+    rollout_rounds: float  # `train_freq` is one of these two, and the other is infinite
     rollout_episodes: float
     gradient_steps: int
-    target_rounds: int
+    target_rounds: int  # between updates of the target network
 
 
 @kernel_methods
@@ -46,7 +46,7 @@ class Routine(NamedTuple):
     actions: np.ndarray  # and the action that it took
     uses_masks: bool
     saw_masks: np.ndarray  # whether an action has ever been forbidden
-    n_numbers: int  # in a row, before its images
+    n_numbers: int  # the floats in a row, which come before its images
     n_actions: int
     first_beta: float
 
@@ -125,7 +125,7 @@ class Routine(NamedTuple):
         return rate
 
     def count_update(self, loss: float, earlier: int) -> None:
-        """`earlier` is how many updates of the same burst came before."""
+        """`earlier` is how many of this group of `gradient_steps` updates came before."""
         counts = self.counts[0]
         counts["updates"] += 1
         counts["loss"] = (counts["loss"] * earlier + loss) / (earlier + 1)

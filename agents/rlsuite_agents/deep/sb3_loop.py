@@ -1,4 +1,4 @@
-"""The lowest rung: SB3's own `collect_rollouts`, which calls every method that a user may replace.
+"""The slowest loop: SB3's own `collect_rollouts`, which calls every method that a user may replace.
 
 Our versions of those methods do what the compiled routine does, to the same bits.
 """
@@ -16,12 +16,12 @@ from stable_baselines3.common.utils import update_learning_rate
 from gym_rlsuite import checks
 from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
-from rlsuite_agents.deep.backend import SAMPLING_METHODS, Backend
 from rlsuite_agents.deep.base import DeepAgent
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
 from rlsuite_agents.deep.known_masks import known_masks, learn_masks
 from rlsuite_agents.deep.masking import allowed_instead, forbidden_by
 from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.deep.trainer import SAMPLING_METHODS, Trainer
 from rlsuite_agents.loops.evaluating import masks_in_evaluation
 from rlsuite_agents.loops.log_timer import LogTimer
 from rlsuite_agents.loops.masks import ActionMasks
@@ -41,7 +41,7 @@ class SB3Loop(DeepAgent):
     _stepped_to: Any = None
     """The observations of this loop's last step, whose masks have been read."""
 
-    def _current_backend(self, batch_size: int | None = None) -> Backend:
+    def _current_trainer(self, batch_size: int | None = None) -> Trainer:
         raise NotImplementedError
 
     def _why_sb3_loop(self) -> str | None:
@@ -113,6 +113,7 @@ class SB3Loop(DeepAgent):
         return TrainFreq(max(min(count - int(counts["rollout_rounds"]), rounds_left), 1), unit)
 
     def _count_round(self, step: Step) -> None:
+        """Count a step of all sub-environments, and the episodes that it ended."""
         counts, ended = self._counts[0], np.flatnonzero(step.dones)
         self._read_masks(step)
         counts["rollout_rounds"] += 1
@@ -139,6 +140,7 @@ class SB3Loop(DeepAgent):
             state.observation, state.needs_reset = shown
 
     def _train_if_due(self, is_whole: bool = False, steps: int = 0) -> None:
+        """Train if the rollout is complete: by our counts, or because SB3 says it `is_whole`."""
         (count, unit), counts = self.train_freq, self._counts[0]
         done = counts["rollout_rounds" if unit is TrainFrequencyUnit.STEP else "rollout_episodes"]
         if not (is_whole or done >= count):
@@ -151,6 +153,7 @@ class SB3Loop(DeepAgent):
             vars(self)["_published_updates"] = self._n_updates  # also after a user's own train
 
     def _n_collected(self) -> int:
+        """The transitions that count towards `learning_starts`."""
         buffer = self.replay_buffer
         if replaced_method(self, ["collect_rollouts", "_store_transition"]):  # perhaps elsewhere
             return self.num_timesteps
@@ -234,10 +237,10 @@ class SB3Loop(DeepAgent):
         if masks is not None and not masks.all():
             self._saw_masks[0] = True
         if not self._own_choice_of_actions():
-            backend = self._current_backend()
-            backend.packing.write(backend.acting_views, ..., self._last_obs)
-            backend.routine.forbidden[:] = False if masks is None else ~masks
-            actions = backend.choose_actions(warms_up) + self.action_space.start
+            trainer = self._current_trainer()
+            trainer.packing.write(trainer.acting_views, ..., self._last_obs)
+            trainer.routine.forbidden[:] = False if masks is None else ~masks
+            actions = trainer.choose_actions(warms_up) + self.action_space.start
         elif warms_up:
             actions = self._random_actions((n_envs,), masks)
         else:
@@ -281,7 +284,7 @@ class SB3Loop(DeepAgent):
     def _on_step(self) -> None:
         self._counts[0]["rounds"] += 1
         if self._n_calls % max(self.target_update_interval // self.n_envs, 1) == 0:
-            self._current_backend().network.polyak_update(self.tau)
+            self._current_trainer().backend.polyak_update(self.tau)
         self._follow_settings()
         self._schedules.read_now(EXPLORATION)
         self._schedules.clock.settle()
@@ -303,10 +306,10 @@ class SB3Loop(DeepAgent):
         ):
             raise ValueError("The replay buffer is empty")
         self._update_learning_rate(self.policy.optimizer)
-        backend = self._current_backend(checks.integer("batch_size", batch_size, 1))
-        if fault := backend.train(gradient_steps):
+        trainer = self._current_trainer(checks.integer("batch_size", batch_size, 1))
+        if fault := trainer.train(gradient_steps):
             raise self._error_for(fault)
-        backend.network.show_gradients()
+        trainer.backend.show_gradients()
         self._record_updates()
 
     def _record_updates(self) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
 
-_SUM, _RARITY = 0, 1
+_SUM, _INVERSE = 0, 1
 
 
 @kernel_methods
@@ -28,7 +28,7 @@ class SumTree(NamedTuple):
 
     def smallest(self) -> float:
         """Among the slots that are filled."""
-        return 1 / self.nodes[1, _RARITY]
+        return 1 / self.nodes[1, _INVERSE]
 
     def priorities(self) -> np.ndarray:
         """A view, by slot."""
@@ -37,10 +37,10 @@ class SumTree(NamedTuple):
     def put(self, slot: int, priority: float) -> None:
         """A priority of 0 empties the slot."""
         nodes, node = self.nodes, len(self.nodes) // 2 + slot
-        total, rarity = priority, 1 / priority if priority > 0 else 0.0
+        total, inverse = priority, 1 / priority if priority > 0 else 0.0
         while node > 0:
-            nodes[node, _SUM], nodes[node, _RARITY] = total, rarity
-            total, rarity = total + nodes[node ^ 1, _SUM], max(rarity, nodes[node ^ 1, _RARITY])
+            nodes[node, _SUM], nodes[node, _INVERSE] = total, inverse
+            total, inverse = total + nodes[node ^ 1, _SUM], max(inverse, nodes[node ^ 1, _INVERSE])
             node >>= 1
 
     def find(self, masses: np.ndarray, slots: np.ndarray) -> None:

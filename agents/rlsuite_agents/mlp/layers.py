@@ -1,4 +1,4 @@
-"""The layers. A backward pass uses up what its forward pass has left in the deltas."""
+"""The layers. A forward pass keeps what its backward pass needs in the deltas below it."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from rlsuite_agents.mlp.numerics import ONE, ZERO, dot, multiply, total
 
 
 class Units(NamedTuple):
-    """What lies between two layers."""
+    """The values between two layers, and the loss's derivatives by them."""
 
     values: np.ndarray
     deltas: np.ndarray
@@ -19,7 +19,7 @@ class Units(NamedTuple):
 
 
 class Parameters(NamedTuple):
-    """Or their gradients."""
+    """A layer's parameters, or their gradients."""
 
     weight: np.ndarray
     bias: np.ndarray
@@ -86,7 +86,7 @@ class Noise(NamedTuple):
 
 
 class Activation(NamedTuple):
-    """On flat units."""
+    """Applies one of `activations` to flattened units."""
 
     below: Units
     above: Units

@@ -20,7 +20,7 @@ _FUNCTIONS: dict[type, Any] = {getattr(nn, each.__name__): each for each in ACTI
 
 
 def array_of(tensor: torch.Tensor) -> np.ndarray:
-    """The same memory."""
+    """A NumPy view of a tensor."""
     return tensor.detach().numpy()
 
 
@@ -64,7 +64,7 @@ def noise_size(modules: Iterable[Any]) -> int:
 
 
 class Gradients:
-    """One for each tensor, end to end in `flat`."""
+    """A gradient for each tensor, end to end in `flat`."""
 
     def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
         room = [-(-each.numel() // 16) * 16 for each in tensors]  # each starts a cache line

@@ -1,4 +1,4 @@
-"""A torch module that SB3 lacks."""
+"""The noisy linear layer, as a torch module."""
 
 import math
 

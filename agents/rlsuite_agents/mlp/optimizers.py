@@ -1,4 +1,4 @@
-"""Torch's optimizers, each as a step on one flat tensor, and the descent that runs them."""
+"""Torch's optimizers, each as a step on one flat tensor, and the gradient step that runs them."""
 
 import math
 from collections.abc import Sequence
@@ -12,28 +12,28 @@ from gym_rlsuite.jit.calls import Call, Calls, bind
 from rlsuite_agents.mlp.network import Gradients, array_of, is_plain
 from rlsuite_agents.mlp.numerics import ONE, ZERO, dot
 
-PROGRESS = np.dtype([(name, np.float64) for name in ("learning_rate", "loss")])
+STEP_INFO = np.dtype([(name, np.float64) for name in ("learning_rate", "loss")])
 OPTIONS = (
     *("betas", "eps", "weight_decay", "decoupled_weight_decay", "amsgrad", "maximize", "fused"),
     *("alpha", "momentum", "centered", "dampening", "nesterov"),
 )
-"""An optimizer's options that are read once, when a `Descent` is made."""
+"""An optimizer's options that are read once, when a `GradientStep` is made."""
 
-_FAINTEST = np.float32(1e-30)  # a number that decays any further turns into a slow denormal
+_TINY = np.float32(1e-30)  # a number that decays any further turns into a slow denormal
 _LARGEST_LOSS = float(np.finfo(np.float32).max)
 _UNSUPPORTED = ("amsgrad", "maximize", "dampening", "differentiable")
 
 
 @kernel
 def _flushed(x: np.float32) -> np.float32:
-    return ZERO if abs(x) < _FAINTEST else x
+    return ZERO if abs(x) < _TINY else x
 
 
 class Tensor(NamedTuple):
     weights: np.ndarray
     gradient: np.ndarray
     weight_decay: np.float32  # added to the gradient
-    progress: np.ndarray
+    step_info: np.ndarray
 
 
 class Adam(NamedTuple):
@@ -50,8 +50,8 @@ class Adam(NamedTuple):
     @compiled
     def step(self) -> None:
         tensor, steps, means, squares, (beta1, beta2), eps, decoupled_decay = unpin(self)
-        weights, gradients, decay, progress = tensor
-        learning_rate = progress[0]["learning_rate"]
+        weights, gradients, decay, step_info = tensor
+        learning_rate = step_info[0]["learning_rate"]
         steps[0] += 1
         rate = np.float32(learning_rate / (1 - beta1 ** np.float64(steps[0])))
         unbias = np.float32(1 / math.sqrt(1 - beta2 ** np.float64(steps[0])))
@@ -81,8 +81,8 @@ class RMSprop(NamedTuple):
     @compiled
     def step(self) -> None:
         tensor, steps, squares, means, velocities, share, eps, momentum = unpin(self)
-        weights, gradients, decay, progress = tensor
-        rate = np.float32(progress[0]["learning_rate"])
+        weights, gradients, decay, step_info = tensor
+        rate = np.float32(step_info[0]["learning_rate"])
         steps[0] += 1
         for index in range(len(weights)):
             gradient = gradients[index] + decay * weights[index]
@@ -107,8 +107,8 @@ class SGD(NamedTuple):
 
     @compiled
     def step(self) -> None:
-        (weights, gradients, decay, progress), velocities, momentum, nesterov = unpin(self)
-        rate = np.float32(progress[0]["learning_rate"])
+        (weights, gradients, decay, step_info), velocities, momentum, nesterov = unpin(self)
+        rate = np.float32(step_info[0]["learning_rate"])
         for index in range(len(weights)):
             change = gradients[index] + decay * weights[index]
             if len(velocities):
@@ -117,10 +117,10 @@ class SGD(NamedTuple):
             weights[index] = _flushed(weights[index] - rate * change)
 
 
-class Descent(NamedTuple):
-    """One gradient step at `progress["learning_rate"]`.
+class GradientStep(NamedTuple):
+    """One gradient step at `step_info["learning_rate"]`.
 
-    `find_gradient` fills the gradients and `progress["loss"]`. If either is not finite, the loss
+    `find_gradient` fills the gradients and `step_info["loss"]`. If either is not finite, the loss
     becomes NaN and nothing moves.
     """
 
@@ -128,15 +128,15 @@ class Descent(NamedTuple):
     gradient: np.ndarray
     max_norm: float
     move_weights: Calls
-    progress: np.ndarray
+    step_info: np.ndarray
 
     @compiled
     def step(self) -> None:
-        find_gradient, gradient, max_norm, move_weights, progress = unpin(self)
+        find_gradient, gradient, max_norm, move_weights, step_info = unpin(self)
         find_gradient.run()
         norm = math.sqrt(dot(gradient, gradient))
-        if not progress[0]["loss"] + norm < _LARGEST_LOSS:
-            progress[0]["loss"] = math.nan
+        if not step_info[0]["loss"] + norm < _LARGEST_LOSS:
+            step_info[0]["loss"] = math.nan
             return
         clipping = np.float32(max_norm / (norm + 1e-6))
         for index in range(len(gradient) if clipping < 1 else 0):
@@ -156,7 +156,7 @@ class Polyak(NamedTuple):
         tau = np.float32(taus[0])
         for index in range(len(target)):
             blend = target[index] + tau * (online[index] - target[index])
-            target[index] = online[index] if tau == ONE or abs(blend) < _FAINTEST else blend
+            target[index] = online[index] if tau == ONE or abs(blend) < _TINY else blend
 
 
 def why_unsupported(optimizer: Any, tensors: Sequence[torch.Tensor]) -> str | None:
@@ -176,16 +176,16 @@ def why_unsupported(optimizer: Any, tensors: Sequence[torch.Tensor]) -> str | No
     return None
 
 
-def steps_of(optimizer: Any, gradients: Gradients, progress: np.ndarray) -> list[Call]:
+def steps_of(optimizer: Any, gradients: Gradients, step_info: np.ndarray) -> list[Call]:
     """They work on the optimizer's own state, which is made here if it has taken no step yet."""
     steps = [
-        _step_for(optimizer, weights, gradient, progress)
+        _step_for(optimizer, weights, gradient, step_info)
         for weights, gradient in gradients.arrays.items()
     ]
     return [bind(type(each).step, each) for each in steps]
 
 
-def _step_for(optimizer: Any, weights: torch.Tensor, gradient: np.ndarray, progress: Any) -> Any:
+def _step_for(optimizer: Any, weights: torch.Tensor, gradient: np.ndarray, step_info: Any) -> Any:
     def state(name: str, is_used: bool = True) -> np.ndarray:
         if not is_used:
             return np.zeros(0, np.float32)
@@ -196,7 +196,7 @@ def _step_for(optimizer: Any, weights: torch.Tensor, gradient: np.ndarray, progr
     decay, momentum = float(group["weight_decay"]), np.float32(group.get("momentum", 0))
     decoupled = decay if group.get("decoupled_weight_decay") else 0.0
     arrays = array_of(weights).reshape(-1), gradient.reshape(-1)
-    tensor = Tensor(*arrays, np.float32(decay - decoupled), progress)
+    tensor = Tensor(*arrays, np.float32(decay - decoupled), step_info)
     velocities = state("momentum_buffer", momentum != 0)
     if type(optimizer) is torch.optim.SGD:
         return SGD(tensor, velocities, momentum, bool(group["nesterov"]))

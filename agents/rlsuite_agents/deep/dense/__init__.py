@@ -1,1 +1,1 @@
-"""The dense back end: small ReLU networks trained by compiled code, in the policy's tensors."""
+"""The dense back end: multilayer perceptrons trained by compiled code, in the policy's tensors."""

@@ -54,7 +54,7 @@ class Encoding(NamedTuple):
             unit += size
 
 
-class Waves(NamedTuple):
+class FourierFeatures(NamedTuple):
     """What `RandomFourierFeatures` puts after the plain inputs."""
 
     frequencies: np.ndarray
@@ -63,7 +63,7 @@ class Waves(NamedTuple):
     cosines: np.ndarray
 
     @classmethod
-    def of(cls, frequencies: np.ndarray, inputs: np.ndarray) -> "Waves":
+    def of(cls, frequencies: np.ndarray, inputs: np.ndarray) -> "FourierFeatures":
         return cls(frequencies, *np.split(inputs, np.cumsum(frequencies.shape[::-1])))
 
     @compiled

@@ -8,12 +8,12 @@ import numpy as np
 from gym_rlsuite.jit import compiled, kernel_methods, unpin
 from gym_rlsuite.jit.calls import Call, Calls, bind
 from rlsuite_agents.core.learner import BAD_LOSS
-from rlsuite_agents.deep.dense.runner import DenseRunner
+from rlsuite_agents.deep.dense.backend import DenseBackend
 from rlsuite_agents.deep.masking import read_mask
 from rlsuite_agents.deep.replay import Batch, copy_row
 from rlsuite_agents.deep.routine import GREEDY, Routine
 
-_NEWS = np.dtype(
+_MESSAGE = np.dtype(
     [
         ("env", np.int64),
         ("reward", np.float64),
@@ -28,9 +28,12 @@ _NEWS = np.dtype(
 
 @kernel_methods
 class DenseLearner(NamedTuple):
-    """It only leaves each step where `_Agent` finds it, so a new env has little to compile."""
+    """Writes each step into `message`, and calls `_Agent.respond` by its address.
 
-    news: np.ndarray
+    So the agent is compiled once, and only this thin class again for each env.
+    """
+
+    message: np.ndarray
     row: np.ndarray
     forbidden: np.ndarray
     uses_masks: bool
@@ -38,18 +41,20 @@ class DenseLearner(NamedTuple):
 
     @classmethod
     def of(
-        cls, routine: Routine, runner: DenseRunner, before_update: list[Call], tau: float
+        cls, routine: Routine, backend: DenseBackend, before_update: list[Call], tau: float
     ) -> "DenseLearner":
-        news, row = np.zeros(1, _NEWS), routine.observations[0].copy()
-        acting = _Acting(runner.acting_rows, runner.acting_forbidden, runner.actions, runner.choose)
-        calls = Calls.of(before_update), runner.descend, runner.move_target
-        learning = _Learning(runner.batch, runner.errors, runner.progress, runner.tau, *calls)
-        agent = _Agent(routine, news, row, acting, learning, float(tau))
+        message, row = np.zeros(1, _MESSAGE), routine.observations[0].copy()
+        acting = _Acting(
+            backend.acting_rows, backend.acting_forbidden, backend.actions, backend.choose
+        )
+        calls = Calls.of(before_update), backend.gradient_step, backend.update_target
+        learning = _Learning(backend.batch, backend.errors, backend.step_info, backend.tau, *calls)
+        agent = _Agent(routine, message, row, acting, learning, float(tau))
         respond = Calls.of([bind(_Agent.respond, agent)])
-        return cls(news, row, routine.forbidden, routine.uses_masks, respond)
+        return cls(message, row, routine.forbidden, routine.uses_masks, respond)
 
     def start(self, env: int, observation: Any, mask: Any) -> int:
-        self.news[0]["is_start"] = True
+        self.message[0]["is_start"] = True
         return self.hand_over(env, observation, mask)
 
     def step(
@@ -61,18 +66,18 @@ class DenseLearner(NamedTuple):
         terminated: bool,
         truncated: bool,
     ) -> int:
-        news = self.news[0]
-        news["is_start"], news["reward"] = False, reward
-        news["terminated"], news["truncated"] = terminated, truncated
+        message = self.message[0]
+        message["is_start"], message["reward"] = False, reward
+        message["terminated"], message["truncated"] = terminated, truncated
         return self.hand_over(env, observation, mask)
 
     def hand_over(self, env: int, observation: Any, mask: Any) -> int:
-        self.news[0]["env"] = env
+        self.message[0]["env"] = env
         copy_row(observation, self.row)
         if self.uses_masks:
             read_mask(mask, self.forbidden[env])
         self.respond.run()
-        return self.news[0]["answer"]
+        return self.message[0]["answer"]
 
 
 @kernel_methods
@@ -98,34 +103,34 @@ class _Acting(NamedTuple):
 class _Learning(NamedTuple):
     batch: Batch
     errors: np.ndarray
-    progress: np.ndarray
+    step_info: np.ndarray
     tau: np.ndarray
     before_update: Calls
-    descend: Calls
-    move_target: Calls
+    gradient_step: Calls
+    update_target: Calls
 
     def end_round(self, routine: Routine, tau: float) -> int:
         """Return 0, or a fault that has left the weights as they were."""
         moves_target, updates = routine.end_round()
         if moves_target:
             self.tau[0] = tau
-            self.move_target.run()
+            self.update_target.run()
         if updates:
-            self.progress[0]["learning_rate"] = routine.take_learning_rate()
+            self.step_info[0]["learning_rate"] = routine.take_learning_rate()
             self.before_update.run()
         for earlier in range(updates):
             routine.draw_batch(self.batch)
-            self.descend.run()
-            if math.isnan(self.progress[0]["loss"]):
+            self.gradient_step.run()
+            if math.isnan(self.step_info[0]["loss"]):
                 return BAD_LOSS
             routine.replay.reprioritize(self.batch.slots, self.errors)
-            routine.count_update(self.progress[0]["loss"], earlier)
+            routine.count_update(self.step_info[0]["loss"], earlier)
         return 0
 
 
 class _Agent(NamedTuple):
     routine: Routine
-    news: np.ndarray
+    message: np.ndarray
     row: np.ndarray
     acting: _Acting
     learning: _Learning
@@ -134,17 +139,17 @@ class _Agent(NamedTuple):
     @compiled
     def respond(self) -> None:
         """As in SB3, all sub-environments learn and choose together, once the last has stepped."""
-        routine, all_news, row, acting, learning, tau = unpin(self)
-        news = all_news[0]
-        env, terminated, truncated = news["env"], news["terminated"], news["truncated"]
+        routine, messages, row, acting, learning, tau = unpin(self)
+        message = messages[0]
+        env, terminated, truncated = message["env"], message["terminated"], message["truncated"]
         is_last = env == len(routine.actions) - 1
-        if news["is_start"]:
+        if message["is_start"]:
             answer = routine.begin(env, row)
         else:
-            answer = routine.record(env, news["reward"], row, terminated, truncated)
+            answer = routine.record(env, message["reward"], row, terminated, truncated)
             if is_last and not answer:
                 answer = learning.end_round(routine, tau)
-        if is_last and not answer and (news["is_start"] or not (terminated or truncated)):
+        if is_last and not answer and (message["is_start"] or not (terminated or truncated)):
             acting.act(routine)
             answer = routine.actions[env]
-        news["answer"] = answer
+        message["answer"] = answer

@@ -24,7 +24,7 @@ class Passes(NamedTuple):
     outputs: np.ndarray
     deltas: np.ndarray
     errors: np.ndarray
-    progress: np.ndarray
+    step_info: np.ndarray
 
 
 class Huber(NamedTuple):
@@ -50,7 +50,7 @@ class TDLoss(NamedTuple):
 
     @compiled
     def find_deltas(self) -> None:
-        (batch, _, _, values, deltas, errors, progress), (corner, scale) = unpin(self)
+        (batch, _, _, values, deltas, errors, step_info), (corner, scale) = unpin(self)
         _clear(deltas)
         loss = 0.0
         for k in range(len(errors)):
@@ -59,7 +59,7 @@ class TDLoss(NamedTuple):
             clipped = max(min(errors[k], corner), -corner)
             deltas[batch.actions[k], 0, k] = weight * clipped
             loss += weight * clipped * (errors[k] - clipped / 2)
-        progress[0]["loss"] = loss
+        step_info[0]["loss"] = loss
 
 
 class CategoricalLoss(NamedTuple):
@@ -91,7 +91,7 @@ class CategoricalLoss(NamedTuple):
 
     @compiled
     def find_deltas(self) -> None:
-        (batch, _, _, logits, deltas, errors, progress), _, targets, probabilities = unpin(self)
+        (batch, _, _, logits, deltas, errors, step_info), _, targets, probabilities = unpin(self)
         _clear(deltas)
         loss = 0.0
         for k in range(len(errors)):
@@ -104,7 +104,7 @@ class CategoricalLoss(NamedTuple):
                     divergence += target * (math.log(target) - logits[action, atom, k] + log_mass)
             errors[k] = divergence
             loss += weight * divergence
-        progress[0]["loss"] = loss
+        step_info[0]["loss"] = loss
 
 
 @kernel

@@ -23,8 +23,8 @@ _NETWORKS = {TDObjective: DeepQNetwork, CategoricalObjective: RainbowNetwork}
 
 def n_inputs_of(network: Any) -> int:
     space, extractor = network.observation_space, network.features_extractor
-    n_waves = len(extractor.frequencies) if type(extractor) is RandomFourierFeatures else 0
-    return int(sum(map(get_flattened_obs_dim, _parts_of(space)))) + 2 * n_waves
+    n_frequencies = len(extractor.frequencies) if type(extractor) is RandomFourierFeatures else 0
+    return int(sum(map(get_flattened_obs_dim, _parts_of(space)))) + 2 * n_frequencies
 
 
 def why_not_dense(policy: DQNPolicy, objective: Objective) -> str | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_rlsuite.jit.calls import Call, Calls, bind
 from rlsuite_agents.deep.dense.heads import Dueling, Expectation, Greedy, NoiseSource
-from rlsuite_agents.deep.dense.inputs import Encoding, Waves
+from rlsuite_agents.deep.dense.inputs import Encoding, FourierFeatures
 from rlsuite_agents.deep.dense.losses import LOSSES, CategoricalLoss, Passes, TDLoss
 from rlsuite_agents.deep.dense.scope import n_inputs_of
 from rlsuite_agents.deep.layers import RandomFourierFeatures
@@ -14,7 +14,7 @@ from rlsuite_agents.deep.objectives import PASSES, CategoricalObjective, Plan, T
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import Batch
 from rlsuite_agents.mlp.network import Gradients, Network, Workspace, array_of, noise_size
-from rlsuite_agents.mlp.optimizers import PROGRESS, Descent, Polyak, steps_of
+from rlsuite_agents.mlp.optimizers import STEP_INFO, GradientStep, Polyak, steps_of
 
 
 class _Pass(NamedTuple):
@@ -26,10 +26,10 @@ class _Pass(NamedTuple):
     deltas: np.ndarray
 
 
-class DenseRunner:
+class DenseBackend:
     """Fill `batch` and call `update`, or fill the acting arrays and call `greedy_actions`.
 
-    A compiled learner runs `descend`, `choose` and `move_target` itself.
+    A compiled learner runs `gradient_step`, `choose` and `update_target` itself.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -42,28 +42,28 @@ class DenseRunner:
         self.acting_rows = np.zeros((plan.n_envs, width), np.float32)
         self.acting_forbidden = np.zeros((plan.n_envs, self.n_actions), bool)
         self.actions = np.zeros(plan.n_envs, np.int64)
-        self.progress, self.tau = np.zeros(1, PROGRESS), np.zeros(1)
+        self.step_info, self.tau = np.zeros(1, STEP_INFO), np.zeros(1)
         self.gradients = Gradients(list(self.online.parameters()))
 
         self.choose = Calls.of(self._choosing())
-        steps = Calls.of(steps_of(policy.optimizer, self.gradients, self.progress))
+        steps = Calls.of(steps_of(policy.optimizer, self.gradients, self.step_info))
         limit = self.gradients.flat, float(plan.max_grad_norm)
-        descent = Descent(Calls.of(self._finding_gradient()), *limit, steps, self.progress)
-        self.descend = Calls.of([bind(Descent.step, descent)])
+        step = GradientStep(Calls.of(self._finding_gradient()), *limit, steps, self.step_info)
+        self.gradient_step = Calls.of([bind(GradientStep.step, step)])
         online, target = (
             [array_of(each).reshape(-1) for each in network.parameters()]
             for network in (self.online, policy.q_net_target)
         )
-        self.move_target = Calls.of(
+        self.update_target = Calls.of(
             bind(Polyak.update, Polyak(source, follower, self.tau))
             for source, follower in zip(online, target, strict=True)
         )
 
     def update(self) -> float:
         """One gradient step. It returns the loss; after a NaN, the weights are as before."""
-        self.progress["learning_rate"] = float(self.plan.policy.optimizer.param_groups[0]["lr"])
-        self.descend()
-        return self.progress["loss"].item()
+        self.step_info["learning_rate"] = float(self.plan.policy.optimizer.param_groups[0]["lr"])
+        self.gradient_step()
+        return self.step_info["loss"].item()
 
     def greedy_actions(self) -> np.ndarray:
         self.choose()
@@ -71,7 +71,7 @@ class DenseRunner:
 
     def polyak_update(self, tau: float) -> None:
         self.tau[0] = tau
-        self.move_target()
+        self.update_target()
 
     def show_gradients(self) -> None:
         """Make `.grad` the last update's."""
@@ -99,7 +99,7 @@ class DenseRunner:
             greedy = self._greedy(valuing, batch.forbidden, next_actions)
             looking_ahead = [*valuing.forward, *greedy]
         arrays = valuing.outputs, learning.outputs, learning.deltas
-        loss = self._loss(Passes(batch, next_actions, *arrays, self.errors, self.progress))
+        loss = self._loss(Passes(batch, next_actions, *arrays, self.errors, self.step_info))
         return [
             *draw,
             self._encode(batch.next_observations, workspace),
@@ -134,8 +134,8 @@ class DenseRunner:
         network = Network(q_net.q_net, n_inputs_of(q_net), workspace, gradients, noise)
         forward, backward, extractor = network.forward, network.backward, q_net.features_extractor
         if type(extractor) is RandomFourierFeatures:
-            waves = Waves.of(array_of(extractor.frequencies), network.inputs.values)
-            forward = [bind(Waves.encode, waves), *forward]
+            features = FourierFeatures.of(array_of(extractor.frequencies), network.inputs.values)
+            forward = [bind(FourierFeatures.encode, features), *forward]
         if q_net.dueling:
             dueling = Dueling(*(each.reshape(q_net.n_heads, -1) for each in network.outputs))
             forward = [*forward, bind(Dueling.forward, dueling)]

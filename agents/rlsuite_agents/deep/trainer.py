@@ -13,51 +13,54 @@ from gym_rlsuite.jit import compiled, pin, unpin
 from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.learner import BAD_LOSS
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
-from rlsuite_agents.deep.dense.runner import DenseRunner
+from rlsuite_agents.deep.dense.backend import DenseBackend
 from rlsuite_agents.deep.masking import forbidden_by
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import Batch
 from rlsuite_agents.deep.routine import GREEDY, Routine
-from rlsuite_agents.deep.torch_network import TorchNetwork
+from rlsuite_agents.deep.torch_backend import TorchBackend
 
 SAMPLING_METHODS = ("sample", "_get_samples", "update_priorities", "normalize", "to_torch")
 
-Network = DenseRunner | TorchNetwork
+Backend = DenseBackend | TorchBackend
 
 
-class Backend:
-    """:param before_update: called ahead of each burst of updates."""
+class Trainer:
+    """Moves batches and observations between the buffer, the routine and a back end.
+
+    :param before_update: runs before each group of `gradient_steps` updates.
+    """
 
     def __init__(
         self,
-        network: Network,
+        backend: Backend,
         routine: Routine,
         buffer: Any,
         normalizer: VecNormalize | None,
         before_update: Callable[[], None],
     ) -> None:
-        self.network, self.routine, self.buffer = network, routine, buffer
+        self.backend, self.routine, self.buffer = backend, routine, buffer
         self.normalizer, self.before_update = normalizer, before_update
-        self.packing = Packing(network.plan.policy.observation_space)
-        self.acting_views = self.packing.views(network.acting_rows)
+        self.packing = Packing(backend.plan.policy.observation_space)
+        self.acting_views = self.packing.views(backend.acting_rows)
 
     def choose_actions(self, warms_up: bool) -> np.ndarray:
         """For the observations in `acting_views` and the routine's masks, counted from 0."""
         actions = self.routine.actions
         if self._explore(warms_up):
-            self.network.acting_forbidden[:] = self.routine.forbidden
-            np.copyto(actions, self.network.greedy_actions(), where=actions == GREEDY)
+            self.backend.acting_forbidden[:] = self.routine.forbidden
+            np.copyto(actions, self.backend.greedy_actions(), where=actions == GREEDY)
         return actions
 
     def train(self, updates: int) -> int:
         """At the optimizer's learning rate. Return 0, or a fault."""
-        buffer, batch, errors = self.buffer, self.network.batch, self.network.errors
+        buffer, batch, errors = self.buffer, self.backend.batch, self.backend.errors
         is_ours = isinstance(buffer, PrioritizedReplayBuffer)
         is_compiled = is_ours and not replaced_method(buffer, SAMPLING_METHODS)
         self.before_update()
         for earlier in range(updates):
             samples: Any = (self._draw if is_compiled else self._sample)(batch)
-            if math.isnan(loss := self.network.update()):
+            if math.isnan(loss := self.backend.update()):
                 return BAD_LOSS
             if hasattr(samples, "indices") and hasattr(buffer, "update_priorities"):
                 buffer.update_priorities(samples.indices, errors.copy())
@@ -110,7 +113,7 @@ class Backend:
         return samples
 
     def bound(self, entry: Any, *arguments: Any) -> Any:
-        """An entry whose first argument is the routine."""
+        """A compiled function with the routine as its first argument, for arguments like these."""
         return functools.partial(entry.specialise(self._pinned, *arguments), self._pinned)
 
     @functools.cached_property
@@ -123,12 +126,12 @@ class Backend:
 
     @functools.cached_property
     def _draw_batch(self) -> Callable[[Batch], None]:
-        return self.bound(_draw_batch, self.network.batch)
+        return self.bound(_draw_batch, self.backend.batch)
 
     @functools.cached_property
     def _close_update(self) -> Callable[..., None]:
         return self.bound(
-            _close_update, self.network.batch.slots, self.network.errors, True, 0.0, 0
+            _close_update, self.backend.batch.slots, self.backend.errors, True, 0.0, 0
         )
 
 

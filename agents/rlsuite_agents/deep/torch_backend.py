@@ -8,7 +8,7 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.common.utils import get_parameters_by_name
 from torch import nn
 
-from rlsuite_agents.deep.graphs import Staged, is_safe_to_capture
+from rlsuite_agents.deep.graphs import GraphedFunction, is_safe_to_capture
 from rlsuite_agents.deep.hooks import users_torch_code
 from rlsuite_agents.deep.layers import RandomFourierFeatures
 from rlsuite_agents.deep.networks import DeepQNetwork, RainbowNetwork
@@ -25,7 +25,7 @@ _MODELESS = {
 }
 
 
-class TorchNetwork:
+class TorchBackend:
     """Fill `batch` and call `update`, or fill the acting arrays and call `greedy_actions`."""
 
     def __init__(self, plan: Plan) -> None:
@@ -54,14 +54,14 @@ class TorchNetwork:
         noise = self.objective.draw_noise(plan.generator, 0).shape[1]
         inputs = [*batch[:7], np.zeros((PASSES, noise), np.float32), np.zeros((), np.float32)]
         output = np.zeros(plan.batch_size + 2, np.float32)
-        self.updating = Staged(self._update, inputs, output, plan.device, captures)
+        self.updating = GraphedFunction(self._update, inputs, output, plan.device, captures)
         self.batch = Batch._make([*self.updating.inputs[:7], *batch[7:]])
         self.errors = self.updating.output[2:]
 
         rows = np.zeros((plan.n_envs, self.packing.width), np.float32)
         inputs = [rows, inputs[7][:1].copy(), np.zeros((plan.n_envs, n_actions), bool)]
         output = np.zeros(plan.n_envs, np.int64)
-        self.acting = Staged(self._act, inputs, output, plan.device, captures)
+        self.acting = GraphedFunction(self._act, inputs, output, plan.device, captures)
         self.acting_rows, _, self.acting_forbidden = self.acting.inputs
 
     def greedy_actions(self) -> np.ndarray:
