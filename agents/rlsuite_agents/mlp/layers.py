@@ -35,11 +35,12 @@ class Linear(NamedTuple):
     @compiled
     def forward(self) -> None:
         (inputs, _), (outputs, _), (weight, bias), _, _ = unpin(self)
-        if outputs.shape[1] == 1:  # BLAS would spend longer on packing the weights
-            for unit in range(len(outputs)):
-                outputs[unit, 0] = dot(weight[unit], inputs.reshape(-1)) + bias[unit]
-            return
         multiply(weight, False, inputs, False, outputs)
+        if outputs.shape[1] == 1:  # one loop vectorises, where many of one sample would not
+            flat = outputs.reshape(-1)
+            for unit in range(len(flat)):
+                flat[unit] += bias[unit]
+            return
         for unit in range(len(outputs)):
             shift, row = bias[unit], outputs[unit]
             for sample in range(len(row)):

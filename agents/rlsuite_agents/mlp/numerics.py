@@ -18,6 +18,9 @@ _GEMM = types.ExternalFunction(
     "numba_xxgemm",
     types.intc(*[_CHAR] * 3, *[_SIZE] * 3, _DATA, *[_DATA, _SIZE] * 2, _DATA, _DATA, _SIZE),
 )
+_GEMV = types.ExternalFunction(
+    "numba_xxgemv", types.intc(*[_CHAR] * 2, *[_SIZE] * 2, _DATA, _DATA, _SIZE, *[_DATA] * 3)
+)
 _SINGLE, _PLAIN, _TRANSPOSED = b"snt"
 _ALPHA, _BETA = np.ones(1, np.float32), np.zeros(1, np.float32)
 
@@ -42,6 +45,12 @@ def multiply(
     """out = left @ right, with either one transposed. All are C-contiguous."""
     (rows, columns), depth = out.shape, left.shape[0] if flips_left else left.shape[1]
     # BLAS counts by columns, so it is asked for the transposed product.
+    if columns == 1 and not flips_left:  # a product of matrices would first pack the left one
+        _GEMV(
+            _SINGLE, _TRANSPOSED, depth, rows, _ALPHA.ctypes, left.ctypes, depth, right.ctypes,
+            _BETA.ctypes, out.ctypes,
+        )  # fmt: skip
+        return
     flips = _TRANSPOSED if flips_right else _PLAIN, _TRANSPOSED if flips_left else _PLAIN
     _GEMM(
         _SINGLE, flips[0], flips[1], columns, rows, depth,
