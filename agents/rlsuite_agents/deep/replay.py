@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_rlsuite.jit import kernel, kernel_methods
+from gym_rlsuite.jit.extensions import prefetch
 from gym_rlsuite.streams import Stream
 from rlsuite_agents.deep.masking import pack, unpack
 from rlsuite_agents.deep.sum_tree import SumTree
@@ -156,11 +157,17 @@ class Replay(NamedTuple):
         self.tree.find(masses, slots)
 
     def gather(self, beta: float, batch: Batch) -> None:
-        smallest = self.tree.smallest()
-        for k in range(len(batch.slots)):
-            priority = self.tree.priorities()[batch.slots[k]]
-            batch.weights[k] = importance_weight(priority, smallest, beta)
-            self.read(batch.slots[k], batch, k)
+        # A large buffer is not in the cache, so each loop starts fetching what the next will read.
+        slots, smallest = batch.slots, self.tree.smallest()
+        for k in range(len(slots)):
+            prefetch(self.transitions, slots[k])
+            prefetch(self.forbidden[slots[k]], 0)
+        for k in range(len(slots)):
+            prefetch(self.pool.rows[self.transitions[slots[k]]["row"]], 0)
+            prefetch(self.pool.rows[self.transitions[slots[k]]["next_row"]], 0)
+            batch.weights[k] = importance_weight(self.tree.priorities()[slots[k]], smallest, beta)
+        for k in range(len(slots)):
+            self.read(slots[k], batch, k)
 
     def read(self, slot: int, batch: Batch, k: int) -> None:
         """The n-step return stops early at an episode's end, and at its newest transition."""

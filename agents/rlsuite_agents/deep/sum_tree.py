@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
+from gym_rlsuite.jit.extensions import prefetch
 
 _SUM, _INVERSE = 0, 1
 
@@ -55,5 +56,6 @@ class SumTree(NamedTuple):
                 goes_right = (masses[k] >= nodes[left, _SUM]) & (nodes[left + 1, _SUM] > 0)
                 masses[k] -= goes_right * nodes[left, _SUM]
                 slots[k] = left + goes_right
+                prefetch(nodes[min(2 * slots[k], len(nodes) - 1)], 0)
         for k in range(len(slots)):
             slots[k] -= leaves
