@@ -9,6 +9,7 @@ import pytest
 import torch
 from deep_models import Noise, assert_same, small
 from gymnasium import spaces
+from stable_baselines3 import DQN
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -171,6 +172,20 @@ def test_a_buffer_that_keeps_no_masks_is_refused():
     with pytest.raises(ValueError, match="ReplayBuffer have no next_action_masks"):
         small(Strict(), replay_buffer_class=ReplayBuffer).learn(40)
     assert small("Taxi-v4", replay_buffer_class=ReplayBuffer, action_masking=False).learn(40)
+
+
+def test_a_train_written_for_sb3_is_refused_unless_it_reads_the_masks():
+    class Unmasked(PERDoubleDQN):
+        train = DQN.train
+
+    class Masked(PERDoubleDQN):
+        def train(self, gradient_steps, batch_size):
+            self.masks = self.replay_buffer.sample(batch_size).next_action_masks
+
+    with pytest.raises(ValueError, match="never reads its samples' next_action_masks"):
+        small(Strict(), Unmasked).learn(40)
+    assert small("Taxi-v4", Unmasked, action_masking=False).learn(40)._n_updates == 3
+    assert small(Strict(), Masked).learn(40).masks.sum() == 3 * 20
 
 
 @pytest.mark.parametrize("where", ["info", "method"])

@@ -149,6 +149,11 @@ class SB3Loop(DeepAgent):
         counts["rollout_rounds"] = counts["rollout_episodes"] = 0
         updates = self.gradient_steps if self.gradient_steps >= 0 else steps
         if updates > 0 and self._n_collected() > max(self.learning_starts, 0):
+            if self.action_masking and self._saw_masks[0] and _ignores_masks(self.train):
+                raise ValueError(
+                    "The env has action masks, but your train() never reads its samples' "
+                    "next_action_masks, which targets need: use them, or action_masking=False"
+                )
             self.train(batch_size=self.batch_size, gradient_steps=updates)
             vars(self)["_published_updates"] = self._n_updates  # also after a user's own train
 
@@ -316,6 +321,12 @@ class SB3Loop(DeepAgent):
         vars(self)["_published_updates"] = self._n_updates
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/loss", self._counts["loss"].item())
+
+
+def _ignores_masks(train: Callable[..., None]) -> bool:
+    """Whether it draws samples for an update of its own, as one written for SB3's DQN does."""
+    names = getattr(getattr(train, "__code__", None), "co_names", ())
+    return "sample" in names and "super" not in names and "next_action_masks" not in names
 
 
 class _StepKeeper(CallbackList):
