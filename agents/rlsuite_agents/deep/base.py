@@ -77,10 +77,11 @@ class DeepAgent(LearningAgent, DQN):
     )
     _n_updates, _n_calls = _counter("updates"), _counter("rounds")
 
-    def _init_sb3(self, policy: Any, env: Any, device: Any) -> None:
+    def _init_sb3(self, policy: Any, env: Any, device: torch.device | str) -> None:
         self._counts, self._picks_device = np.zeros(1, COUNTS), device == "auto"
-        options = {"device": device, "support_multi_env": True, "sde_support": False}
-        OffPolicyAlgorithm.__init__(self, policy, env, 0.0, **options)
+        OffPolicyAlgorithm.__init__(
+            self, policy, env, 0.0, device=device, support_multi_env=True, sde_support=False
+        )
 
     def _construct(self, arguments: dict[str, Any]) -> None:
         super()._construct(arguments)
@@ -134,7 +135,7 @@ class DeepAgent(LearningAgent, DQN):
             self._create_aliases()
 
     def set_parameters(
-        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
+        self, load_path_or_dict: Any, exact_match: bool = True, device: torch.device | str = "auto"
     ) -> None:
         """As in SB3. It also reads the weights in a file of SB3's DQN, without unpickling."""
         parameters = load_path_or_dict
@@ -234,7 +235,7 @@ class DeepAgent(LearningAgent, DQN):
             setattr(buffer, name, value)
         buffer.generator, buffer.device = self.generators["replay"], self.device
 
-    def _check_other_buffer(self, buffer: Any) -> None:
+    def _check_other_buffer(self, buffer: buffers.BaseBuffer) -> None:
         name = type(buffer).__name__
         if self.prioritized_replay is True:
             raise ValueError(
@@ -303,7 +304,7 @@ def _layers_of(policy: DQNPolicy) -> list[str]:
     return [type(each).__name__ for each in policy.q_net.modules() if not list(each.children())]
 
 
-def _check_stock_policy(policy_class: type, arguments: dict[str, Any], space: Any) -> None:
+def _check_stock_policy(policy_class: type, arguments: dict[str, Any], space: spaces.Space) -> None:
     known = [*list(inspect.signature(DQNPolicy).parameters)[3:], "fourier_features", "layer_norm"]
     for name in arguments:
         checks.choice("key of policy_kwargs", name, known)
@@ -311,5 +312,5 @@ def _check_stock_policy(policy_class: type, arguments: dict[str, Any], space: An
         return
     if isinstance(space, spaces.Dict) != (policy_class is policies.DeepMultiInputPolicy):
         raise ValueError('"MultiInputPolicy" is for Dict observations, and they need it')
-    if policy_class is policies.DeepCnnPolicy and len(space.shape) != 3:
+    if policy_class is policies.DeepCnnPolicy and len(space.shape or ()) != 3:
         raise ValueError(f'"CnnPolicy" needs images, not {space}: use "MlpPolicy"')

@@ -7,7 +7,9 @@ import numpy as np
 import psutil
 import torch
 from gymnasium import spaces
+from numpy.typing import ArrayLike, DTypeLike
 from stable_baselines3.common.buffers import BaseBuffer
+from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.common.utils import get_device
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -17,7 +19,7 @@ from gym_rlsuite.streams import Stream
 from rlsuite_agents.core.learner import BAD_ACTION, BAD_OBSERVATION, BAD_REWARD
 from rlsuite_agents.core.settings import checked
 from rlsuite_agents.deep.masking import forbidden_by
-from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.deep.packing import Observations, Packing
 from rlsuite_agents.deep.replay import (
     GOES_ON,
     LEDGER,
@@ -43,9 +45,9 @@ _STEP = np.dtype(
 class PrioritizedSamples(NamedTuple):
     """SB3's `ReplayBufferSamples`, with importance weights, where each came from, and masks."""
 
-    observations: Any
+    observations: PyTorchObs
     actions: torch.Tensor
-    next_observations: Any
+    next_observations: PyTorchObs
     dones: torch.Tensor
     rewards: torch.Tensor
     discounts: torch.Tensor
@@ -161,11 +163,11 @@ class PrioritizedReplayBuffer(BaseBuffer):
     # SB3's arrays, by position and sub-environment. All but `rewards` are read-only copies.
 
     @property
-    def observations(self) -> Any:
+    def observations(self) -> Observations:
         return self._observations_in("row")
 
     @property
-    def next_observations(self) -> Any:
+    def next_observations(self) -> Observations:
         return self._observations_in("next_row")
 
     @property
@@ -197,13 +199,15 @@ class PrioritizedReplayBuffer(BaseBuffer):
     def _held(self) -> np.ndarray:
         return self.transitions[self._held_indices() % self.capacity]
 
-    def _laid_out(self, values: np.ndarray, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    def _laid_out(
+        self, values: np.ndarray, shape: tuple[int, ...], dtype: DTypeLike | None
+    ) -> np.ndarray:
         table = np.zeros((self.buffer_size * self.n_envs, *shape), dtype)
         table[self._held_indices() % len(table)] = values.reshape(-1, *shape)
         table.flags.writeable = False
         return table.reshape(self.buffer_size, self.n_envs, *shape)
 
-    def _observations_in(self, field: str) -> Any:
+    def _observations_in(self, field: str) -> Observations:
         views, space = (
             self.packing.views(self.pool.rows[self._held()[field]]),
             self.observation_space,
@@ -212,7 +216,15 @@ class PrioritizedReplayBuffer(BaseBuffer):
             return {k: self._laid_out(views[k], s.shape or (1,), s.dtype) for k, s in space.items()}
         return self._laid_out(views, space.shape or (1,), space.dtype)
 
-    def add(self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any) -> None:
+    def add(
+        self,
+        obs: Observations,
+        next_obs: Observations,
+        action: np.ndarray,
+        reward: np.ndarray,
+        done: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
         """One step of every sub-environment. After an ending, `next_obs` is the terminal one.
 
         An `info["action_mask"]` says which actions are allowed at `next_obs`.
@@ -278,7 +290,7 @@ class PrioritizedReplayBuffer(BaseBuffer):
         newest = self.replay.n_added() - 1
         return newest - (newest - slots) % self.capacity
 
-    def _checked_indices(self, indices: Any) -> np.ndarray:
+    def _checked_indices(self, indices: ArrayLike | torch.Tensor) -> np.ndarray:
         indices, count = _flat(indices), self.replay.n_added()
         if indices.dtype.kind not in "iu" or not ((indices >= 0) & (indices < count)).all():
             raise ValueError(
@@ -298,7 +310,9 @@ class PrioritizedReplayBuffer(BaseBuffer):
             steps = self.transitions[steps["following"]]
             batch.rewards[:] += discounts * env.normalize_reward(steps["reward"])
 
-    def update_priorities(self, indices: Any, td_errors: Any) -> None:
+    def update_priorities(
+        self, indices: ArrayLike | torch.Tensor, td_errors: ArrayLike | torch.Tensor
+    ) -> None:
         """Give each transition that is still held the priority (|error| + 1e-6) ** alpha."""
         indices, errors = self._checked_indices(indices), _flat(td_errors).astype(np.float64)
         if len(indices) != len(errors):
@@ -309,7 +323,7 @@ class PrioritizedReplayBuffer(BaseBuffer):
         _reprioritize(self.replay, indices[held] % self.capacity, errors[held])
 
 
-def _flat(values: Any) -> np.ndarray:
+def _flat(values: ArrayLike | torch.Tensor) -> np.ndarray:
     return np.ravel(values.detach().cpu() if isinstance(values, torch.Tensor) else values)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from stable_baselines3.common.buffers import BaseBuffer
 
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer, fill_tree
 from rlsuite_agents.deep.replay import NONE
@@ -21,7 +22,7 @@ _OURS = {
 _MADE_AGAIN = ("device", "env", "goal_selection_strategy")
 
 
-def save_buffer(buffer: Any, path: PathOrFile) -> None:
+def save_buffer(buffer: BaseBuffer, path: PathOrFile) -> None:
     if not isinstance(buffer, PrioritizedReplayBuffer):
         other = {"class": type(buffer).__name__, "attributes": _attributes_of(buffer)}
         archive.write(path, "buffer", other, _SUFFIX)
@@ -63,7 +64,7 @@ def _is_added(name: str) -> bool:
     return name not in _OURS and not hasattr(PrioritizedReplayBuffer, name)
 
 
-def _attributes_of(buffer: Any) -> dict[str, Any]:
+def _attributes_of(buffer: BaseBuffer) -> dict[str, Any]:
     """Of one of SB3's buffers, or of a user's. Its constructor makes the rest again."""
     attributes = {name: each for name, each in vars(buffer).items() if name not in _MADE_AGAIN}
     if "infos" in attributes:  # HER keeps them in an array of objects
@@ -110,7 +111,9 @@ def _fill(buffer: PrioritizedReplayBuffer, saved: dict[str, Any]) -> None:
     fill_tree(buffer.tree, places["priorities"])
 
 
-def _is_sound(buffer: PrioritizedReplayBuffer, arrivals: np.ndarray, priorities: Any) -> bool:
+def _is_sound(
+    buffer: PrioritizedReplayBuffer, arrivals: np.ndarray, priorities: np.ndarray
+) -> bool:
     """Kernels check no bounds, so every index that a file gives them is checked here."""
     _, _, n_rows, n_freed, largest = buffer.pool.ledger[0].item()
     slots = arrivals % buffer.capacity

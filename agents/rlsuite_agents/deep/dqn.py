@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.type_aliases import GymEnv, Schedule, TrainFrequencyUnit
 from stable_baselines3.common.utils import get_parameters_by_name, update_learning_rate
@@ -24,6 +25,7 @@ from rlsuite_agents.deep.choice import BackendChoice, why_torch
 from rlsuite_agents.deep.dense.backend import DenseBackend
 from rlsuite_agents.deep.dense.learner import DenseLearner
 from rlsuite_agents.deep.objectives import Objective, Plan, TDObjective
+from rlsuite_agents.deep.packing import Observations
 from rlsuite_agents.deep.python_learner import PythonLearner
 from rlsuite_agents.deep.routine import Cadence, Routine
 from rlsuite_agents.deep.sb3_loop import POLICY_METHODS, SB3_METHODS, SB3Loop
@@ -295,8 +297,8 @@ class PERDoubleDQN(SB3Loop):
         else:
             learner = PythonLearner(trainer, self.policy.optimizer, self.tau)
             encode, why_not_fused = lambda each: each, "VecNormalize rescales each step and batch"
-        if reason := self._choice and self._choice.why_torch:
-            why_not_fused = f"the network runs in torch, on {self.device}: {reason}"
+        if self._choice and self._choice.why_torch:
+            why_not_fused = f"the network runs in torch, on {self.device}: {self._choice.why_torch}"
         setup = self._setup_with(
             learner=learner,
             encode=encode,
@@ -411,7 +413,7 @@ class PERDoubleDQN(SB3Loop):
         cls,
         path: PathOrFile,
         env: GymEnv | str | None = None,
-        device: Any = "auto",
+        device: torch.device | str = "auto",
         custom_objects: dict[str, Any] | None = None,
         print_system_info: bool = False,
         force_reset: bool = False,
@@ -430,7 +432,7 @@ class PERDoubleDQN(SB3Loop):
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = False,
-        action_masks: Any = None,
+        action_masks: ArrayLike | None = None,
     ) -> tuple[Any, Any]:
         """The best allowed action if `deterministic`; otherwise it explores as in training.
 
@@ -448,12 +450,12 @@ class PERDoubleDQN(SB3Loop):
         return np.where(explores, others, actions)[()], state
 
     @torch.no_grad()
-    def _values(self, observation: Any) -> np.ndarray:
+    def _values(self, observation: Observations) -> np.ndarray:
         """(observations, actions)"""
         self.policy.set_training_mode(False)
         return self.policy.q_net(self.policy.obs_to_tensor(observation)[0]).cpu().numpy()
 
-    def _dense_choice(self, observation: Any) -> np.ndarray | None:
+    def _dense_choice(self, observation: Observations) -> np.ndarray | None:
         """The greedy actions for `_last_obs`, from the dense back end. None if torch must act."""
         is_dense = self._choice is not None and self._choice.why_torch is None
         if observation is not self._last_obs or not is_dense or self._replaced_policy_method():
@@ -463,7 +465,7 @@ class PERDoubleDQN(SB3Loop):
         trainer.backend.acting_forbidden[:] = False
         return trainer.backend.greedy_actions() + self.action_space.start
 
-    def _own_choice(self, observation: Any, masks: Any) -> np.ndarray:
+    def _own_choice(self, observation: Observations, masks: ArrayLike | None) -> np.ndarray:
         """What the network chooses in training, epsilon aside."""
         actions = self._dense_choice(observation)
         if actions is None:

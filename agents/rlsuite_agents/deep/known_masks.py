@@ -1,7 +1,6 @@
 """The action masks of a finite env by observation, for a `predict` that is given none."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
@@ -9,7 +8,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from gym_rlsuite.rows import batched
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.memory import Memory
-from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.deep.packing import Observations, Packing
 
 
 def learn_masks(memory: Memory, env: VecEnv) -> None:
@@ -30,7 +29,7 @@ def learn_masks(memory: Memory, env: VecEnv) -> None:
     memory["mask_keys"], memory["masks"] = keys[is_known], masks[is_known]
 
 
-def known_masks(memory: Memory, packing: Packing, observations: Any) -> np.ndarray | None:
+def known_masks(memory: Memory, packing: Packing, observations: Observations) -> np.ndarray | None:
     """A row for each observation. None unless all are known."""
     if not len(known := memory.get("mask_keys", ())):
         return None
@@ -39,7 +38,7 @@ def known_masks(memory: Memory, packing: Packing, observations: Any) -> np.ndarr
     return memory["masks"][places] if (memory["mask_keys"][places] == keys).all() else None
 
 
-def _keys_of(packing: Packing, observations: Any) -> np.ndarray:
+def _keys_of(packing: Packing, observations: Observations) -> np.ndarray:
     digests = (
         hashlib.blake2b(row, digest_size=8).digest() for row in packing.rows_of(observations)
     )

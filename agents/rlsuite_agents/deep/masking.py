@@ -3,9 +3,8 @@
 So an array of zeros, which is what new memory and older files give, allows everything.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gym_rlsuite.jit import kernel
 
@@ -40,7 +39,7 @@ def unpack(bits: np.ndarray, forbidden: np.ndarray) -> None:
         forbidden[action] = bits[action >> 3] >> (action & 7) & 1
 
 
-def forbidden_by(masks: Any, count: int, n_actions: int) -> np.ndarray:
+def forbidden_by(masks: ArrayLike, count: int, n_actions: int) -> np.ndarray:
     """(count, n_actions), from a user's masks: one for each row, or one for all."""
     masks = np.asarray(masks, bool)
     if masks.shape not in ((n_actions,), (1, n_actions), (count, n_actions)):

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.torch_layers import NatureCNN
+from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.dqn.policies import QNetwork
 from torch import nn
 
@@ -26,17 +27,17 @@ class DeepQNetwork(QNetwork):
         if dueling:
             self.q_net[-1] = nn.Linear(self.q_net[-1].in_features, self.n_heads)  # type: ignore[arg-type]
 
-    def features(self, obs: Any) -> torch.Tensor:
-        if type(self.features_extractor) is NatureCNN:  # convolutions are faster in this layout
-            obs = obs.contiguous(memory_format=torch.channels_last)
+    def features(self, obs: PyTorchObs) -> torch.Tensor:
+        if type(self.features_extractor) is NatureCNN and not isinstance(obs, dict):
+            obs = obs.contiguous(memory_format=torch.channels_last)  # convolutions run faster
         from_zero = _counted_from_zero(obs, self.observation_space)
         return self.extract_features(from_zero, self.features_extractor)
 
-    def forward(self, obs: Any) -> torch.Tensor:
+    def forward(self, obs: PyTorchObs) -> torch.Tensor:
         outputs = self.q_net(self.features(obs))
         return duel(outputs) if self.dueling else outputs
 
-    def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
+    def _predict(self, observation: PyTorchObs, deterministic: bool = True) -> torch.Tensor:
         return super()._predict(observation) + int(self.action_space.start)
 
 
@@ -73,7 +74,7 @@ class RainbowNetwork(DeepQNetwork):
         finally:
             del self._noise
 
-    def logits(self, obs: Any, noise: torch.Tensor | None = None) -> torch.Tensor:
+    def logits(self, obs: PyTorchObs, noise: torch.Tensor | None = None) -> torch.Tensor:
         """(batch, actions, atoms)"""
         noise = self._noise if noise is None else noise
         parts = iter(() if noise is None else noise.split(self.noise_sizes))
@@ -84,7 +85,7 @@ class RainbowNetwork(DeepQNetwork):
         outputs = outputs.view(-1, self.n_heads, outputs.shape[1] // self.n_heads)
         return duel(outputs) if self.dueling else outputs
 
-    def forward(self, obs: Any, noise: torch.Tensor | None = None) -> torch.Tensor:
+    def forward(self, obs: PyTorchObs, noise: torch.Tensor | None = None) -> torch.Tensor:
         return self.logits(obs, noise).softmax(dim=2) @ self.support
 
 

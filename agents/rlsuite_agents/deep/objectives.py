@@ -4,10 +4,12 @@
 gives a row of noise for each of `count` passes through a network.
 """
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
+from stable_baselines3.common.type_aliases import PyTorchObs
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch.nn import functional
 
@@ -17,14 +19,17 @@ from rlsuite_agents.deep.networks import RainbowNetwork
 PASSES = 3
 """Through a network in one update: online, target, and online again for double Q."""
 
-LOSSES: dict[str, Any] = {"huber": functional.smooth_l1_loss, "squared": functional.mse_loss}
+LOSSES: dict[str, Callable[..., torch.Tensor]] = {
+    "huber": functional.smooth_l1_loss,
+    "squared": functional.mse_loss,
+}
 
 
 class Steps(NamedTuple):
     """A batch of n-step transitions, on the device."""
 
-    observations: Any
-    next_observations: Any
+    observations: PyTorchObs
+    next_observations: PyTorchObs
     actions: torch.Tensor
     rewards: torch.Tensor
     discounts: torch.Tensor
@@ -42,7 +47,7 @@ class TDObjective(NamedTuple):
     def draw_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
         return np.zeros((count, 0), np.float32)
 
-    def action_values(self, observations: Any, noise: torch.Tensor) -> torch.Tensor:
+    def action_values(self, observations: PyTorchObs, noise: torch.Tensor) -> torch.Tensor:
         return self.online(observations)
 
     def losses(self, steps: Steps, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -65,7 +70,7 @@ class CategoricalObjective(NamedTuple):
     def draw_noise(self, generator: np.random.Generator, count: int) -> np.ndarray:
         return self.online.draw_noise(generator, count)
 
-    def action_values(self, observations: Any, noise: torch.Tensor) -> torch.Tensor:
+    def action_values(self, observations: PyTorchObs, noise: torch.Tensor) -> torch.Tensor:
         return self.online(observations, noise[0])
 
     def losses(self, steps: Steps, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

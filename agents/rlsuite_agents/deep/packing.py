@@ -1,12 +1,16 @@
 """Any observation as one row of float32: its numbers first, then its images, four bytes a word."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from stable_baselines3.common.preprocessing import is_image_space
+
+Observations = np.ndarray | dict[str, np.ndarray]
 
 _SUPPORTED = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
@@ -65,13 +69,15 @@ class Packing:
         self.write(self.views(rows), ..., observations)
         return rows
 
-    def normalize(self, rows: np.ndarray, normalize_obs: Any) -> None:
+    def normalize(
+        self, rows: np.ndarray, normalize_obs: Callable[[Observations], Observations]
+    ) -> None:
         """Apply a `VecNormalize`'s statistics in place."""
         views = self.views(rows)
         self.write(views, ..., normalize_obs(views))
 
 
-def _shaped(observations: Any, place: np.ndarray) -> Any:
+def _shaped(observations: ArrayLike, place: np.ndarray) -> np.ndarray:
     """SB3's buffers give a discrete observation an axis of its own."""
     return np.asarray(observations).reshape(place.shape)
 

@@ -61,19 +61,19 @@ class DeepMlpPolicy(sb3.DQNPolicy):
 
 @storable_class
 class DeepCnnPolicy(DeepMlpPolicy):
-    def __init__(self, *args: Any, features_extractor_class: Any = NatureCNN, **kwargs: Any):
+    def __init__(self, *args: Any, features_extractor_class: type = NatureCNN, **kwargs: Any):
         super().__init__(*args, features_extractor_class=features_extractor_class, **kwargs)
 
 
 @storable_class
 class DeepMultiInputPolicy(DeepMlpPolicy):
     def __init__(
-        self, *args: Any, features_extractor_class: Any = CombinedExtractor, **kwargs: Any
+        self, *args: Any, features_extractor_class: type = CombinedExtractor, **kwargs: Any
     ) -> None:
         super().__init__(*args, features_extractor_class=features_extractor_class, **kwargs)
 
 
-IN_PLACE_OF: dict[Any, type[DeepMlpPolicy]] = {
+IN_PLACE_OF: dict[type, type[DeepMlpPolicy]] = {
     sb3.MlpPolicy: DeepMlpPolicy,
     sb3.CnnPolicy: DeepCnnPolicy,
     sb3.MultiInputPolicy: DeepMultiInputPolicy,

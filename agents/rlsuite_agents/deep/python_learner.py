@@ -1,15 +1,15 @@
 """The learner for the torch back end and for `VecNormalize`: Python, on the stepped loop."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from stable_baselines3.common.utils import update_learning_rate
 
 from gym_rlsuite.jit import compiled, unpin
+from rlsuite_agents.deep.packing import Observations
 from rlsuite_agents.deep.routine import Routine
 from rlsuite_agents.deep.trainer import Trainer
 from rlsuite_agents.loops.feeder import unbatch
+from rlsuite_agents.loops.masks import Mask
 
 
 class PythonLearner:
@@ -20,18 +20,15 @@ class PythonLearner:
 
     def __init__(self, trainer: Trainer, optimizer: torch.optim.Optimizer, tau: float) -> None:
         self.trainer, self.optimizer, self.tau = trainer, optimizer, tau
-        self.routine, self.normalizer, self.packing = (
-            trainer.routine,
-            trainer.normalizer,
-            trainer.packing,
-        )
+        self.routine, self.normalizer = trainer.routine, trainer.normalizer
+        self.packing = trainer.packing
         acting_rows = trainer.backend.acting_rows
         self.rows = acting_rows.copy() if self.normalizer else acting_rows
         self.stored_views, self.last_env = self.packing.views(self.rows), len(self.rows) - 1
         self._begin = trainer.bound(_begin, 0, self.rows[0])
         self._record = trainer.bound(_record, 0, 0.0, self.rows[0], False, False)
 
-    def start(self, env: int, observation: Any, mask: Any) -> int:
+    def start(self, env: int, observation: Observations, mask: Mask) -> int:
         self._take(env, observation, mask, is_terminal=False)
         return self._begin(env, self.rows[env]) or self._act(env)
 
@@ -39,8 +36,8 @@ class PythonLearner:
         self,
         env: int,
         reward: float,
-        observation: Any,
-        mask: Any,
+        observation: Observations,
+        mask: Mask,
         terminated: bool,
         truncated: bool,
     ) -> int:
@@ -57,7 +54,7 @@ class PythonLearner:
             fault = self.trainer.train(updates)
         return fault or (0 if ended else self._act(env))
 
-    def _take(self, env: int, observation: Any, mask: Any, is_terminal: bool) -> None:
+    def _take(self, env: int, observation: Observations, mask: Mask, is_terminal: bool) -> None:
         self.routine.forbidden[env] = False if mask is None else ~mask
         self.packing.write(self.trainer.acting_views, env, observation)
         if self.normalizer:

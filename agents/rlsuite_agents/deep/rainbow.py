@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from stable_baselines3.dqn.policies import DQNPolicy
 
@@ -11,6 +12,7 @@ from gym_rlsuite.jit.calls import Call, bind
 from rlsuite_agents.deep.dqn import PERDoubleDQN
 from rlsuite_agents.deep.networks import RainbowNetwork
 from rlsuite_agents.deep.objectives import CategoricalObjective, Objective
+from rlsuite_agents.deep.packing import Observations
 from rlsuite_agents.deep.support import ReturnTracker, Rewards, Support, takes_scan, widen
 from rlsuite_agents.mlp.network import array_of
 
@@ -165,7 +167,7 @@ class Rainbow(PERDoubleDQN):
         low, high = ends.tolist()
         low = low if self.v_min is None else self.v_min
         high = high if self.v_max is None else self.v_max
-        if ends.tolist() == np.float32([low, high]).tolist():
+        if torch.equal(ends, ends.new_tensor([low, high])):
             return
         low = min(low, high - _LEAST_RANGE) if self.v_min is None else low
         high = max(high, low + _LEAST_RANGE) if self.v_max is None else high
@@ -203,7 +205,7 @@ class Rainbow(PERDoubleDQN):
         tracker = ReturnTracker(support, rewards, buffer.pool.ledger, self._counts, self._last_scan)
         return [bind(ReturnTracker.update, tracker)]
 
-    def _own_choice(self, observation: Any, masks: Any) -> np.ndarray:
+    def _own_choice(self, observation: Observations, masks: ArrayLike | None) -> np.ndarray:
         [noise] = torch.from_numpy(self.q_net.draw_noise(self.generators["predict"], 1))
         with self.q_net.under(noise.to(self.device)):
             actions = self.policy.predict(observation, deterministic=False)[0]

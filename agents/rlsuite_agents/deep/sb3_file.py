@@ -12,7 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
 from stable_baselines3.common.save_util import load_from_zip_file
+from stable_baselines3.common.type_aliases import GymEnv
 
 from rlsuite_agents.core.settings import refuse_unknown, setting_names
 from rlsuite_agents.files.allowed import CLASSES
@@ -56,8 +58,8 @@ def read_parameters(path: PathOrFile) -> dict[str, Any]:
 def load(
     agent_class: Any,
     path: PathOrFile,
-    env: Any,
-    device: Any,
+    env: GymEnv | str | None,
+    device: torch.device | str,
     custom_objects: dict[str, Any],
     keywords: dict[str, Any],
 ) -> Any:
@@ -95,7 +97,7 @@ def load(
 
 
 @contextlib.contextmanager
-def _opened(path: Any) -> Iterator[zipfile.ZipFile]:
+def _opened(path: PathOrFile) -> Iterator[zipfile.ZipFile]:
     if isinstance(path, str | Path) and not Path(path).is_file():
         path = f"{path}.zip"
     with zipfile.ZipFile(path) as members:

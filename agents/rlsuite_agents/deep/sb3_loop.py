@@ -9,9 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
+from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.utils import update_learning_rate
+from torch.optim import Optimizer
 
 from gym_rlsuite import checks
 from gym_rlsuite.stock import replaced_method
@@ -20,7 +24,7 @@ from rlsuite_agents.deep.base import DeepAgent
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
 from rlsuite_agents.deep.known_masks import known_masks, learn_masks
 from rlsuite_agents.deep.masking import allowed_instead, forbidden_by
-from rlsuite_agents.deep.packing import Packing
+from rlsuite_agents.deep.packing import Observations, Packing
 from rlsuite_agents.deep.trainer import SAMPLING_METHODS, Trainer
 from rlsuite_agents.loops.evaluating import masks_in_evaluation
 from rlsuite_agents.loops.log_timer import LogTimer
@@ -38,7 +42,7 @@ _LOCALS = ("buffer_actions", "new_obs", "rewards", "dones", "infos")
 class SB3Loop(DeepAgent):
     _published_updates: int = 0
     """The updates that the logger has been told of."""
-    _stepped_to: Any = None
+    _stepped_to: Observations | None = None
     """The observations of this loop's last step, whose masks have been read."""
 
     def _current_trainer(self, batch_size: int | None = None) -> Trainer:
@@ -199,7 +203,7 @@ class SB3Loop(DeepAgent):
             return None
         return np.array([np.ones(self.n_actions, bool) if each is None else each for each in masks])
 
-    def _masks_for(self, observation: Any) -> np.ndarray | None:
+    def _masks_for(self, observation: Observations) -> np.ndarray | None:
         """For a `predict` that was given none. None if the model has never met a mask."""
         if observation is self._last_obs:
             masks = self._masks_now()
@@ -221,7 +225,9 @@ class SB3Loop(DeepAgent):
             self._saw_masks[0] &= reader.are_used  # an earlier env's masks no longer count
             learn_masks(self._memory, self.env)  # type: ignore[arg-type]
 
-    def _allowed(self, actions: Any, masks: Any, scores: Callable[[], np.ndarray]) -> Any:
+    def _allowed(
+        self, actions: Any, masks: ArrayLike | None, scores: Callable[[], np.ndarray]
+    ) -> Any:
         """`actions`, with the allowed action of the highest score for each forbidden one."""
         if masks is None:
             return actions
@@ -233,7 +239,7 @@ class SB3Loop(DeepAgent):
     # The methods that SB3 calls, and that users override.
 
     def _sample_action(
-        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         warms_up = (
             self._n_updates == 0 and max(self._n_collected(), self.num_timesteps) < learning_starts
@@ -256,7 +262,7 @@ class SB3Loop(DeepAgent):
             actions, _ = self.predict(self._last_obs, deterministic=False, **keywords)
         return actions, actions
 
-    def _random_actions(self, shape: tuple[int, ...], masks: Any) -> np.ndarray:
+    def _random_actions(self, shape: tuple[int, ...], masks: ArrayLike | None) -> np.ndarray:
         space, generator, count = self.action_space, self.generators["predict"], math.prod(shape)
         if replaced_method(space, ["sample"]):
             actions = np.reshape([space.sample() for _ in range(count)], shape)
@@ -266,12 +272,12 @@ class SB3Loop(DeepAgent):
 
     def _store_transition(
         self,
-        replay_buffer: Any,
-        buffer_action: Any,
-        new_obs: Any,
-        reward: Any,
-        dones: Any,
-        infos: Any,
+        replay_buffer: ReplayBuffer,
+        buffer_action: np.ndarray,
+        new_obs: Observations,
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
     ) -> None:
         results = buffer_action, new_obs, reward, dones, infos
         if replaced_method(self, ["collect_rollouts"]) and new_obs is not self._stepped_to:
@@ -295,7 +301,7 @@ class SB3Loop(DeepAgent):
         self._schedules.clock.settle()
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
 
-    def _update_learning_rate(self, optimizers: Any) -> None:
+    def _update_learning_rate(self, optimizers: list[Optimizer] | Optimizer) -> None:
         self._follow_settings()
         self._schedules.read_now(LEARNING_RATE)
         rate = float(self._schedules.clock.learning_rate())

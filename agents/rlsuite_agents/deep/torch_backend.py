@@ -33,7 +33,7 @@ class TorchBackend:
         self.packing = Packing(plan.policy.observation_space)
         self.optimizer = plan.policy.optimizer
         online, target = plan.objective.online, plan.objective.target
-        self.actor = plan.objective._replace(online=plan.policy.q_net)  # type: ignore[attr-defined]
+        self.actor = plan.objective._replace(online=plan.policy.q_net)  # type: ignore[arg-type]
         is_modeless = {type(each) for each in online.modules()} <= _MODELESS
         is_stock = users_torch_code(plan.policy) is None
         self.has_modes = not (is_modeless and is_stock)

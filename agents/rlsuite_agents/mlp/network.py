@@ -1,6 +1,6 @@
 """A sequence of torch's modules as compiled passes over a fixed number of samples."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,12 @@ def is_plain(tensor: torch.Tensor) -> bool:
     return tensor.dtype == torch.float32 and tensor.is_cpu and tensor.is_contiguous()
 
 
-def parameters_of(module: Any) -> list[Any]:
+def parameters_of(module: nn.Module) -> list[torch.Tensor]:
     names = ["weight", "bias"] + ["weight_std", "bias_std"] * (type(module) is NoisyLinear)
     return [] if type(module) in _FUNCTIONS else [getattr(module, name) for name in names]
 
 
-def why_unsupported(modules: Iterable[Any], n_inputs: int, n_outputs: int) -> str | None:
+def why_unsupported(modules: Iterable[nn.Module], n_inputs: int, n_outputs: int) -> str | None:
     """Kernels check no shapes, so ask this before making a `Network`."""
     width = n_inputs
     seen: list[int] = []
@@ -59,7 +59,7 @@ def why_unsupported(modules: Iterable[Any], n_inputs: int, n_outputs: int) -> st
     return None if width == n_outputs else "the last layer does not fit the outputs"
 
 
-def noise_size(modules: Iterable[Any]) -> int:
+def noise_size(modules: Iterable[nn.Module]) -> int:
     return sum(sum(each.weight.shape) for each in modules if type(each) is NoisyLinear)
 
 
@@ -88,14 +88,14 @@ class Workspace:
 
     def __init__(self, n_samples: int) -> None:
         self.n_samples = n_samples
-        self._arrays: dict[Any, np.ndarray] = {}
+        self._arrays: dict[Hashable, np.ndarray] = {}
 
-    def array(self, name: Any, *shape: int) -> np.ndarray:
+    def array(self, name: Hashable, *shape: int) -> np.ndarray:
         if (name, shape) not in self._arrays:
             self._arrays[name, shape] = aligned_zeros(*shape)
         return self._arrays[name, shape]
 
-    def units(self, name: Any, count: int) -> Units:
+    def units(self, name: Hashable, count: int) -> Units:
         return Units(*(self.array((name, each), count, self.n_samples) for each in Units._fields))
 
     def inputs(self, count: int) -> Units:
@@ -111,7 +111,7 @@ class Network:
 
     def __init__(
         self,
-        modules: Iterable[Any],
+        modules: Iterable[nn.Module],
         n_inputs: int,
         workspace: Workspace,
         gradients: Gradients | None = None,
@@ -126,7 +126,7 @@ class Network:
         learning = reversed(self._layers) if gradients else ()
         self.backward: list[Call] = [bind(type(each).backward, each) for each in learning]
 
-    def _add(self, module: Any) -> None:
+    def _add(self, module: nn.Module) -> None:
         workspace, place, below = self._workspace, len(self._layers), self.outputs
         tensors = parameters_of(module)
         above = self.outputs = workspace.units(place, len(tensors[1] if tensors else below.values))

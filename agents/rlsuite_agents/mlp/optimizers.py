@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -159,7 +159,9 @@ class Polyak(NamedTuple):
             target[index] = online[index] if tau == ONE or abs(blend) < _TINY else blend
 
 
-def why_unsupported(optimizer: Any, tensors: Sequence[torch.Tensor]) -> str | None:
+def why_unsupported(
+    optimizer: torch.optim.Optimizer, tensors: Sequence[torch.Tensor]
+) -> str | None:
     """Ask this before `steps_of`."""
     kind, (group, *others) = type(optimizer), optimizer.param_groups
     if kind not in (torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop, torch.optim.SGD):
@@ -176,7 +178,9 @@ def why_unsupported(optimizer: Any, tensors: Sequence[torch.Tensor]) -> str | No
     return None
 
 
-def steps_of(optimizer: Any, gradients: Gradients, step_info: np.ndarray) -> list[Call]:
+def steps_of(
+    optimizer: torch.optim.Optimizer, gradients: Gradients, step_info: np.ndarray
+) -> list[Call]:
     """They work on the optimizer's own state, which is made here if it has taken no step yet."""
     steps = [
         _step_for(optimizer, weights, gradient, step_info)
@@ -185,7 +189,12 @@ def steps_of(optimizer: Any, gradients: Gradients, step_info: np.ndarray) -> lis
     return [bind(type(each).step, each) for each in steps]
 
 
-def _step_for(optimizer: Any, weights: torch.Tensor, gradient: np.ndarray, step_info: Any) -> Any:
+def _step_for(
+    optimizer: torch.optim.Optimizer,
+    weights: torch.Tensor,
+    gradient: np.ndarray,
+    step_info: np.ndarray,
+) -> Adam | RMSprop | SGD:
     def state(name: str, is_used: bool = True) -> np.ndarray:
         if not is_used:
             return np.zeros(0, np.float32)

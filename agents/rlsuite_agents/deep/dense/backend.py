@@ -1,6 +1,6 @@
 """The dense back end: updating, choosing actions and moving the target, as compiled calls."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from rlsuite_agents.deep.dense.inputs import Encoding, FourierFeatures
 from rlsuite_agents.deep.dense.losses import LOSSES, CategoricalLoss, Passes, TDLoss
 from rlsuite_agents.deep.dense.scope import n_inputs_of
 from rlsuite_agents.deep.layers import RandomFourierFeatures
+from rlsuite_agents.deep.networks import DeepQNetwork
 from rlsuite_agents.deep.objectives import PASSES, CategoricalObjective, Plan, TDObjective
 from rlsuite_agents.deep.packing import Packing
 from rlsuite_agents.deep.replay import Batch
@@ -34,7 +35,7 @@ class DenseBackend:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, policy = plan, plan.policy
-        self.online: Any = policy.q_net
+        self.online = cast(DeepQNetwork, policy.q_net)
         self.n_actions = int(self.online.action_space.n)
         width = Packing(policy.observation_space).width
         self.batch = Batch.create(plan.batch_size, width, self.n_actions)
@@ -89,7 +90,7 @@ class DenseBackend:
         objective = self.plan.objective
         draw, noise = self._noise(PASSES)
         learning = self._pass(self.online, workspace, noise[0], self.gradients)
-        valuing = self._pass(objective.target, workspace, noise[1])
+        valuing = self._pass(cast(DeepQNetwork, objective.target), workspace, noise[1])
         next_actions = np.zeros(len(self.errors), np.int64)
         if objective.double_q:  # the online network picks the next action
             picking = self._pass(self.online, workspace, noise[2])
@@ -114,7 +115,7 @@ class DenseBackend:
     def _loss(self, passes: Passes) -> TDLoss | CategoricalLoss:
         if isinstance(self.plan.objective, TDObjective):
             return TDLoss(passes, LOSSES[self.plan.objective.loss])
-        atoms = array_of(self.online.support)
+        atoms = array_of(self.plan.objective.online.support)
         targets = np.zeros((len(self.errors), len(atoms)), np.float32)
         return CategoricalLoss(passes, atoms, targets, np.zeros_like(atoms))
 
@@ -129,7 +130,11 @@ class DenseBackend:
         return bind(Encoding.encode, Encoding.of(self.online.observation_space, rows, inputs))
 
     def _pass(
-        self, q_net: Any, workspace: Workspace, noise: np.ndarray, gradients: Any = None
+        self,
+        q_net: DeepQNetwork,
+        workspace: Workspace,
+        noise: np.ndarray,
+        gradients: Gradients | None = None,
     ) -> _Pass:
         network = Network(q_net.q_net, n_inputs_of(q_net), workspace, gradients, noise)
         forward, backward, extractor = network.forward, network.backward, q_net.features_extractor
@@ -148,6 +153,9 @@ class DenseBackend:
         values = outputs.reshape(-1, len(actions))
         if isinstance(self.plan.objective, CategoricalObjective):
             values = np.zeros((self.n_actions, len(actions)), np.float32)
-            atoms, scratch = array_of(self.online.support), np.zeros((2, len(actions)), np.float32)
+            atoms, scratch = (
+                array_of(self.plan.objective.online.support),
+                np.zeros((2, len(actions)), np.float32),
+            )
             calls = [bind(Expectation.forward, Expectation(outputs, atoms, values, scratch))]
         return [*calls, bind(Greedy.choose, Greedy(values, forbidden, actions))]

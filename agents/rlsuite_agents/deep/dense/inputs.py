@@ -1,7 +1,7 @@
 """Packed observations into a network's inputs: as they are or one-hot, and Fourier features."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -24,7 +24,7 @@ class Encoding(NamedTuple):
 
     @classmethod
     def of(cls, space: spaces.Space, rows: np.ndarray, inputs: np.ndarray) -> "Encoding":
-        columns: list[Any] = []
+        columns: list[tuple[int, int]] = []
         for part in space.values() if isinstance(space, spaces.Dict) else [space]:
             if isinstance(part, spaces.Discrete | spaces.MultiDiscrete):
                 sizes = part.n if isinstance(part, spaces.Discrete) else part.nvec

@@ -1,7 +1,7 @@
 """The dense back end as one compiled learner, which runs on both loops."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rlsuite_agents.deep.dense.backend import DenseBackend
 from rlsuite_agents.deep.masking import read_mask
 from rlsuite_agents.deep.replay import Batch, copy_row
 from rlsuite_agents.deep.routine import GREEDY, Routine
+from rlsuite_agents.loops.masks import Mask
 
 _MESSAGE = np.dtype(
     [
@@ -53,7 +54,7 @@ class DenseLearner(NamedTuple):
         respond = Calls.of([bind(_Agent.respond, agent)])
         return cls(message, row, routine.forbidden, routine.uses_masks, respond)
 
-    def start(self, env: int, observation: Any, mask: Any) -> int:
+    def start(self, env: int, observation: np.ndarray, mask: Mask) -> int:
         self.message[0]["is_start"] = True
         return self.hand_over(env, observation, mask)
 
@@ -61,8 +62,8 @@ class DenseLearner(NamedTuple):
         self,
         env: int,
         reward: float,
-        observation: Any,
-        mask: Any,
+        observation: np.ndarray,
+        mask: Mask,
         terminated: bool,
         truncated: bool,
     ) -> int:
@@ -71,7 +72,7 @@ class DenseLearner(NamedTuple):
         message["terminated"], message["truncated"] = terminated, truncated
         return self.hand_over(env, observation, mask)
 
-    def hand_over(self, env: int, observation: Any, mask: Any) -> int:
+    def hand_over(self, env: int, observation: np.ndarray, mask: Mask) -> int:
         self.message[0]["env"] = env
         copy_row(observation, self.row)
         if self.uses_masks:
