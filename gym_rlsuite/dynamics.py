@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gym_rlsuite.jit import kernel, kernel_methods, unsigned
+from gym_rlsuite.jit import compiled, kernel, kernel_methods, unsigned
 from gym_rlsuite.jit.extensions import prefetch
 from gym_rlsuite.streams import Stream
 
@@ -12,6 +12,9 @@ RESTART = -1
 """As a next state: a state drawn from the start distribution, within the same episode."""
 
 NO_OUTCOME = -1
+
+_MOST_SCANNED = 16
+"""With more outcomes than this, an action's are searched by bisection."""
 
 
 class Dynamics(Protocol):
@@ -41,6 +44,7 @@ class TableDynamics(NamedTuple):
     n_actions: int
     offsets: np.ndarray
     probability: np.ndarray
+    cumulative: np.ndarray  # from `cumulative_of`
     next_state: np.ndarray
     reward: np.ndarray
     terminated: np.ndarray
@@ -80,6 +84,8 @@ class TableDynamics(NamedTuple):
 
     def pick_outcome(self, first: int, last: int, draw: float) -> int:
         """The first outcome whose cumulative probability exceeds `draw`."""
+        if last - first >= _MOST_SCANNED:
+            return unsigned(_bisect(self.cumulative, first, last, draw))
         # With one or two outcomes, as most actions have, there is no branch to mispredict.
         cumulative = self.probability[unsigned(first)]
         outcome = first + ((cumulative <= draw) & (first < last))
@@ -89,15 +95,36 @@ class TableDynamics(NamedTuple):
         return unsigned(outcome)
 
     def draw_start(self, stream: Stream) -> int:
-        draw = stream.uniform()
-        low, high = 0, len(self.start_states) - 1
-        while low < high:
-            middle = (low + high) // 2
-            if self.start_cumulative[middle] > draw:
-                high = middle
-            else:
-                low = middle + 1
-        return self.start_states[low]
+        last = len(self.start_states) - 1
+        return self.start_states[_bisect(self.start_cumulative, 0, last, stream.uniform())]
+
+
+def cumulative_of(offsets: np.ndarray, probability: np.ndarray) -> np.ndarray:
+    """The running sums of each action's probabilities. Empty if no action has many outcomes."""
+    if np.diff(offsets).max() <= _MOST_SCANNED:
+        return np.empty(0)
+    sums = probability.copy()
+    _accumulate(offsets, sums)
+    return sums
+
+
+@compiled
+def _accumulate(offsets: np.ndarray, sums: np.ndarray) -> None:
+    for pair in range(len(offsets) - 1):
+        for outcome in range(offsets[pair] + 1, offsets[pair + 1]):
+            sums[outcome] += sums[outcome - 1]
+
+
+@kernel
+def _bisect(cumulative: np.ndarray, low: int, high: int, draw: float) -> int:
+    """The first index from `low` whose entry exceeds `draw`, or else `high`."""
+    while low < high:
+        middle = (low + high) // 2
+        if cumulative[middle] > draw:
+            high = middle
+        else:
+            low = middle + 1
+    return low
 
 
 @kernel

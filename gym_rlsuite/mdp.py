@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from scipy import sparse
 
-from gym_rlsuite.dynamics import RESTART, TableDynamics
+from gym_rlsuite.dynamics import RESTART, TableDynamics, cumulative_of
 from gym_rlsuite.mdp_forms import Names, array_fields, describe, transition_fields
 from gym_rlsuite.rows import RowIndex, as_numbers, is_numbered
 
@@ -157,6 +157,7 @@ class FiniteMDP:
             self.n_actions,
             self.offsets,
             self.probability,
+            cumulative_of(self.offsets, self.probability),
             self.next_state,
             self.reward,
             self.terminated,
