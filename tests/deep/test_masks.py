@@ -166,6 +166,7 @@ def test_exact_answers_give_the_model_its_masks(deterministic):
     for network in (model.q_net, model.q_net_target):
         network.q_net[-1].bias.data[4] = 99  # a pick-up anywhere else costs 10
     assert -200.001 < exact.policy_return(taxi, model, deterministic=deterministic) < 8
+    assert exact.policy_return(taxi, model.policy) == exact.policy_return(taxi, model)
 
 
 def test_a_buffer_that_keeps_no_masks_is_refused():
@@ -200,8 +201,9 @@ def test_sb3s_evaluation_keeps_to_the_masks_of_its_env(where, deterministic):
 
     envs = VecNormalize(make_vec_env(env, 2))
     callback = EvalCallback(envs, eval_freq=20, deterministic=deterministic, verbose=0)
-    small(VecNormalize(make_vec_env(lambda: Strict(where)))).learn(40, callback)
-    assert envs.get_attr("total") == [42, 42]  # twice, three episodes of 7 steps
+    model = small(VecNormalize(make_vec_env(lambda: Strict(where)))).learn(40, callback)
+    evaluate_policy(model.policy, envs, 2)
+    assert envs.get_attr("total") == [49, 49]  # twice three episodes of 7 steps, and one more
 
 
 def test_predict_refuses_to_guess_masks_until_an_env_without_them_is_learned():
@@ -234,7 +236,9 @@ def test_the_masks_of_a_finite_env_are_known_also_after_loading(algorithm):
 def test_masks_can_be_switched_off(fused):
     model = small("Taxi-v4", action_masking=False, fused=fused).learn(60)
     assert model.replay_buffer.rewards.min() == -10
-    model.predict(3)
+    model.q_net.q_net[-1].bias.data[4] = 99  # a pick-up, which is forbidden at the start
+    taxi = make_vec_env("Taxi-v4", seed=0, env_kwargs={"max_episode_steps": 1})
+    assert evaluate_policy(model, taxi, 1)[0] == -10
 
 
 def test_a_buffers_file_keeps_its_masks():

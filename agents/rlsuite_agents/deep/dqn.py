@@ -26,6 +26,7 @@ from rlsuite_agents.deep.dense.backend import DenseBackend
 from rlsuite_agents.deep.dense.learner import DenseLearner
 from rlsuite_agents.deep.objectives import Objective, Plan, TDObjective
 from rlsuite_agents.deep.packing import Observations
+from rlsuite_agents.deep.policies import within_masks
 from rlsuite_agents.deep.python_learner import PythonLearner
 from rlsuite_agents.deep.routine import Cadence, Routine
 from rlsuite_agents.deep.sb3_loop import POLICY_METHODS, SB3_METHODS, SB3Loop
@@ -443,17 +444,11 @@ class PERDoubleDQN(SB3Loop):
             action_masks = self._masks_for(observation)
         if deterministic:
             actions, state = self.policy.predict(observation, state, episode_start, True)
-            return self._allowed(actions, action_masks, lambda: self._values(observation)), state
+            return within_masks(self.policy, observation, actions, action_masks), state
         actions = self._own_choice(observation, action_masks)
         others = self._random_actions(np.shape(actions), action_masks)
         explores = self.generators["predict"].random(np.shape(actions)) < self.exploration_rate
         return np.where(explores, others, actions)[()], state
-
-    @torch.no_grad()
-    def _values(self, observation: Observations) -> np.ndarray:
-        """(observations, actions)"""
-        self.policy.set_training_mode(False)
-        return self.policy.q_net(self.policy.obs_to_tensor(observation)[0]).cpu().numpy()
 
     def _dense_choice(self, observation: Observations) -> np.ndarray | None:
         """The greedy actions for `_last_obs`, from the dense back end. None if torch must act."""
@@ -470,4 +465,4 @@ class PERDoubleDQN(SB3Loop):
         actions = self._dense_choice(observation)
         if actions is None:
             actions = self.policy.predict(observation, deterministic=False)[0]
-        return self._allowed(actions, masks, lambda: self._values(observation))
+        return within_masks(self.policy, observation, actions, masks)

@@ -3,7 +3,10 @@
 So an array of zeros, which is what new memory and older files give, allows everything.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from gym_rlsuite.jit import kernel
@@ -50,7 +53,17 @@ def forbidden_by(masks: ArrayLike, count: int, n_actions: int) -> np.ndarray:
     return np.broadcast_to(~masks & masks.any(axis=-1, keepdims=True), (count, n_actions))
 
 
-def allowed_instead(actions: np.ndarray, scores: np.ndarray, forbidden: np.ndarray) -> np.ndarray:
-    """Each action that is forbidden gives way to the allowed one with the highest score."""
-    best = np.where(forbidden, -np.inf, scores).argmax(axis=1)
-    return np.where(forbidden[np.arange(len(actions)), actions], best, actions)
+def allowed_instead(
+    actions: np.ndarray,
+    masks: ArrayLike | None,
+    space: spaces.Discrete,
+    scores: Callable[[], np.ndarray],
+) -> np.ndarray:
+    """`actions`, with the allowed action of the highest score in place of each forbidden one."""
+    if masks is None:
+        return actions
+    counted = np.ravel(actions) - space.start
+    forbidden = forbidden_by(masks, len(counted), int(space.n))
+    best = np.where(forbidden, -np.inf, scores()).argmax(axis=1)
+    allowed = np.where(forbidden[np.arange(len(counted)), counted], best, counted) + space.start
+    return allowed.reshape(np.shape(actions))[()]

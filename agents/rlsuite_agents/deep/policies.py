@@ -2,13 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
 from stable_baselines3.common.torch_layers import CombinedExtractor, NatureCNN
 from stable_baselines3.dqn import policies as sb3
 
 from gym_rlsuite import checks
 from rlsuite_agents.deep.layers import RandomFourierFeatures
+from rlsuite_agents.deep.masking import allowed_instead
 from rlsuite_agents.deep.networks import DeepQNetwork
+from rlsuite_agents.deep.packing import Observations
 from rlsuite_agents.files.allowed import storable_class
+from rlsuite_agents.loops.evaluating import masks_in_evaluation
 
 MOST_LAYERS = 100
 
@@ -50,9 +56,20 @@ class DeepMlpPolicy(sb3.DQNPolicy):
         net_args = self._update_features_extractor(self.net_args, features_extractor=None)
         return self.network_class(**net_args, **self.network_kwargs)
 
-    def predict(self, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        actions, state = super().predict(*args, **kwargs)
-        return actions[()], state  # toy-text envs cannot take the 0-d array that SB3 gives
+    def predict(
+        self,
+        observation: Observations,
+        state: Any = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+        action_masks: ArrayLike | None = None,
+    ) -> tuple[Any, Any]:
+        """The best allowed action. Exploring, and remembering masks, are the model's business."""
+        if action_masks is None:
+            action_masks = masks_in_evaluation(observation, int(self.q_net.action_space.n), self)
+        actions, state = super().predict(observation, state, episode_start, deterministic)
+        # Toy-text envs cannot take the 0-d array that SB3 gives.
+        return within_masks(self, observation, actions[()], action_masks), state
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         network = {"network_class": self.network_class, "network_kwargs": self.network_kwargs}
@@ -78,6 +95,19 @@ IN_PLACE_OF: dict[type, type[DeepMlpPolicy]] = {
     sb3.CnnPolicy: DeepCnnPolicy,
     sb3.MultiInputPolicy: DeepMultiInputPolicy,
 }
+
+
+def within_masks(
+    policy: sb3.DQNPolicy, observation: Observations, actions: np.ndarray, masks: ArrayLike | None
+) -> np.ndarray:
+    """`actions`, with the allowed action of the highest value in place of each forbidden one."""
+
+    def values() -> np.ndarray:
+        policy.set_training_mode(False)
+        with torch.no_grad():
+            return policy.q_net(policy.obs_to_tensor(observation)[0]).cpu().numpy()
+
+    return allowed_instead(actions, masks, policy.q_net.action_space, values)
 
 
 def _checked_widths(net_arch: Any) -> list[int]:

@@ -13,6 +13,7 @@ from rlsuite_agents.deep.dqn import PERDoubleDQN
 from rlsuite_agents.deep.networks import RainbowNetwork
 from rlsuite_agents.deep.objectives import CategoricalObjective, Objective
 from rlsuite_agents.deep.packing import Observations
+from rlsuite_agents.deep.policies import within_masks
 from rlsuite_agents.deep.support import ReturnTracker, Rewards, Support, takes_scan, widen
 from rlsuite_agents.mlp.network import array_of
 
@@ -209,4 +210,4 @@ class Rainbow(PERDoubleDQN):
         [noise] = torch.from_numpy(self.q_net.draw_noise(self.generators["predict"], 1))
         with self.q_net.under(noise.to(self.device)):
             actions = self.policy.predict(observation, deterministic=False)[0]
-            return self._allowed(actions, masks, lambda: self._values(observation))
+            return within_masks(self.policy, observation, actions, masks)

@@ -23,7 +23,7 @@ from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
 from rlsuite_agents.deep.base import DeepAgent
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
 from rlsuite_agents.deep.known_masks import known_masks, learn_masks
-from rlsuite_agents.deep.masking import allowed_instead, forbidden_by
+from rlsuite_agents.deep.masking import allowed_instead
 from rlsuite_agents.deep.packing import Observations, Packing
 from rlsuite_agents.deep.trainer import SAMPLING_METHODS, Trainer
 from rlsuite_agents.loops.evaluating import masks_in_evaluation
@@ -225,17 +225,6 @@ class SB3Loop(DeepAgent):
             self._saw_masks[0] &= reader.are_used  # an earlier env's masks no longer count
             learn_masks(self._memory, self.env)  # type: ignore[arg-type]
 
-    def _allowed(
-        self, actions: Any, masks: ArrayLike | None, scores: Callable[[], np.ndarray]
-    ) -> Any:
-        """`actions`, with the allowed action of the highest score for each forbidden one."""
-        if masks is None:
-            return actions
-        counted = np.ravel(actions) - self.action_space.start
-        forbidden = forbidden_by(masks, len(counted), self.n_actions)
-        allowed = allowed_instead(counted, scores(), forbidden) + self.action_space.start
-        return allowed.reshape(np.shape(actions))[()]
-
     # The methods that SB3 calls, and that users override.
 
     def _sample_action(
@@ -268,7 +257,7 @@ class SB3Loop(DeepAgent):
             actions = np.reshape([space.sample() for _ in range(count)], shape)
         else:
             actions = generator.integers(space.n, size=shape) + space.start
-        return self._allowed(actions, masks, lambda: generator.random((count, self.n_actions)))
+        return allowed_instead(actions, masks, space, lambda: generator.random((count, space.n)))
 
     def _store_transition(
         self,
