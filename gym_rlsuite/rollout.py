@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, cast
 import gymnasium as gym
 import numpy as np
 
-from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.twins.inspection import has_own_masks, wrappers_of
 
 Chooser = Callable[[Any, Mapping[str, Any]], Any]
 """From an observation and its `info` to an action, or to None to stop."""
@@ -71,13 +71,11 @@ def rollout(
 
 
 def _has_mask_method(env: gym.Env | gym.vector.VectorEnv) -> bool:
-    """Whether it has sb3-contrib's `action_masks()`. That of a stock `KernelEnv` adds nothing."""
+    """Whether it has an `action_masks()`, as sb3-contrib asks for, that adds to its `info`."""
     if isinstance(env, gym.vector.VectorEnv):
         inner = env.unwrapped
         return isinstance(inner, gym.vector.SyncVectorEnv) and _has_mask_method(inner.envs[0])
-    if not env.has_wrapper_attr("action_masks"):
-        return False
-    return getattr(env.get_wrapper_attr("action_masks"), "__func__", 0) != KernelEnv.action_masks
+    return any(map(has_own_masks, [*wrappers_of(env), env.unwrapped]))
 
 
 def _with_masks(env: gym.Env | gym.vector.VectorEnv, info: dict[str, Any]) -> dict[str, Any]:
