@@ -167,6 +167,9 @@ def test_one_picture_shows_the_walls_and_the_velocity():
     rows, columns = np.indices(green.shape)
     assert np.array_equal(green > 0, (columns >= 42 + 14) | (rows < 70 - 28))
     assert centre_of(red - green) == pytest.approx((42, 70 - 4 * 0.66 * 1.4), abs=0.1)
+    env.state[VX : VX + 2] = -1, 0  # sliding to the left
+    red, green, _ = env.observation().transpose(2, 0, 1).astype(int)
+    assert centre_of(red - green) == pytest.approx((42 - 4 * 1.4, 70), abs=0.1)
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,15 @@ def test_without_a_bandit_seed_each_seeded_reset_draws_the_arms():
     assert not exact.has_model(env)
 
 
+def test_a_pull_is_a_success_if_its_arm_is_the_best_after_the_drift_so_far():
+    env = gym.make("Bandit-v0", n_arms=3, spread=0.1, drift=1)
+    env.reset(seed=0)
+    for arm in [0, 1, 2] * 10:
+        best = env.unwrapped.arm_means.argmax()
+        assert env.step(arm)[4]["is_success"] == (arm == best)
+        env.reset()
+
+
 def test_drifting_arms_walk_on_across_episodes_and_have_no_exact_answer():
     env = gym.make("Bandit-v0", n_arms=1000, spread=0, drift=0.01)
     env.reset(seed=0)

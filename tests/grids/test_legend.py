@@ -139,3 +139,8 @@ def test_a_file_in_place_of_an_id_is_told_how_to_build_an_mdp():
     Path("tiger.mdp").write_text("discount: 0.95\n")
     with pytest.raises(ValueError, match=r"from_arrays.*from_transitions"):
         make_env("tiger.mdp", {})
+
+
+def test_a_first_row_that_could_be_the_grids_size_is_refused():
+    with pytest.raises(ValueError, match="may be cells, or the grid's size"):
+        read_grid("3,2\n1,1\n1,1\n2,3", "track", "#.SF")

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from drawn import arrows, legend, texts
+from matplotlib.colors import same_color
+from matplotlib.quiver import Quiver
 from PIL import Image
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_vec_env
@@ -75,8 +77,9 @@ def test_an_arrow_points_to_where_its_action_leads(env_id, options):
         assert all(dx in (0, move[0]) and dy in (0, move[1]) for dx, dy in shifts - {(0, 0)})
 
 
-def test_up_is_up_the_page_where_y_rises():
-    ax = plot.policy("Maze-v0", lambda _: 1)
+@pytest.mark.parametrize(("env_id", "up"), [("Maze-v0", 1), ("Maze-continuous-v0", [0.0, 1.0])])
+def test_up_is_up_the_page_where_y_rises(env_id, up):
+    ax = plot.policy(env_id, lambda _: up)
     assert not ax.yaxis_inverted()
     assert set().union(*arrows(ax).values()) == {"up"}
 
@@ -149,6 +152,18 @@ def test_a_chain_is_a_line_and_a_bandit_has_a_bar_for_each_arm():
     np.testing.assert_allclose(heights, bandit.unwrapped.arm_means)
 
 
+def test_a_chains_action_values_are_a_line_for_each_action():
+    ax = plot.values("Forest-v0", [[1, 2], [3, 4], [5, 6]], actions=True)
+    drawn = [line.get_ydata().tolist() for line in ax.lines]
+    assert dict(zip(legend(ax), drawn, strict=True)) == {"wait": [1, 3, 5], "cut": [2, 4, 6]}
+
+
+def test_a_random_policy_splits_each_cell_by_its_probabilities():
+    ax = plot.policy("AccessControl-v0", np.tile([0.25, 0.75], (44, 1)))
+    reject, accept = (np.ptp(path.vertices[:, 0]) for path in ax.collections[-1].get_paths()[:2])
+    assert (reject, accept) == (0.25, 0.75)
+
+
 def test_states_that_look_alike_show_the_same_probabilities():
     found = texts(plot.policy("ShortCorridor-v0", [[0.41, 0.59]]))
     assert [text for _, text in sorted(found.items()) if "%" in text] == ["41%", "59%"] * 3
@@ -179,6 +194,18 @@ def test_a_detour_is_blamed_on_its_two_wrong_turns():
     blame = ax.images[-1].get_array()
     assert (blame[1, 0], blame[2, 0], blame.count(), ax.get_title()) == (2, 2, 2, "Regret 4")
     assert arrows(ax) == {(0, 1): {"up", "right"}, (0, 2): {"up", "right"}}
+    keys = dict(zip(legend(ax), ax.get_legend().legend_handles, strict=True))
+    for quiver in (each for each in ax.collections if isinstance(each, Quiver)):
+        name = "Best action" if quiver.U[0] > 0 else "Action taken"
+        assert same_color(quiver.get_facecolor()[0], keys[name].get_color())
+
+
+def test_a_chains_regret_is_a_bar_for_each_state_with_the_action_that_it_should_take():
+    ax = plot.regret("Forest-v0", np.array([0, 0, 1]), gamma=0.9)
+    (bar,) = ax.patches
+    regret = exact.evaluate("Forest-v0", [0, 0, 1], gamma=0.9).regret
+    assert (bar.get_center()[0], bar.get_height()) == pytest.approx((2, regret))
+    assert [each.get_text() for each in ax.texts] == ["takes cut\nbest: wait"]
 
 
 def test_an_endless_loop_is_not_given_a_finite_blame():
@@ -346,9 +373,10 @@ def test_only_the_envs_own_solution_is_called_optimal(env_id, other, gamma):
             assert draw(env, solution, panel=0).get_title().startswith("Optimal") == is_own
 
 
-def test_panels_without_ticks_say_which_way_their_axes_run():
+def test_each_action_has_a_panel_whose_title_says_which_way_the_axes_run():
     env = gym.make("CarRental-v0", max_cars=2, max_move=2)
-    ax = plot.values(env, np.zeros((9, 5)), actions=True)
+    ax = plot.values(env, np.tile([10, 20, 30, 40, 50], (9, 1)), actions=True)
+    assert (ax.get_title(), texts(ax)) == ("Cars moved -2", {(2, cars): "10" for cars in range(3)})
     assert not ax.yaxis_inverted()
     assert ax.figure.get_suptitle().endswith("second lot across, Cars at the first lot up)")
 

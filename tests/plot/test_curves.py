@@ -32,7 +32,7 @@ def test_a_band_stays_within_its_samples_and_under_the_optimum():
         *([-510, -15], [-1000, -16], [-20, -14]),
     )
     many = plot.mean_line("", [1], np.tile([[0.0], [2.0]], (50, 1)))
-    assert many.high[0] == pytest.approx(1 + 1.984 * 1.005 / 10, abs=1e-3)
+    assert many.high[0] == pytest.approx(1 + 1.9842 * 1.00504 / 10, abs=1e-5)
     ax = plot.lines([plot.Line("wide", [1, 2], [-20, -15], [-30, -20], [2100, 0])], optimum=-13)
     assert ax.collections[0].get_paths()[0].vertices[:, 1].max() == -13
 

@@ -80,6 +80,12 @@ def test_a_chain_is_not_taken_for_a_grid():
     assert plot.has_board(exact.model_of("FrozenLake8x8-v1").mdp)
 
 
+def test_a_lakes_start_holes_and_goal_are_found_from_its_table():
+    mdp = exact.model_of("FrozenLake-v1").mdp
+    symbols = place(exact.FiniteEnv(mdp), mdp).geometry.symbols
+    assert list(map("".join, symbols)) == ["S...", ".H.H", "...H", "H..G"]
+
+
 def test_named_states_and_actions_turn_the_board_so_that_north_is_up():
     ways = {"north": (0, 1), "east": (1, 0), "south": (0, -1), "west": (-1, 0)}
     cells = [(x, y) for x in range(3) for y in range(2)]

@@ -182,3 +182,11 @@ def test_an_env_without_a_viewer_shows_its_observation():
     before = env.render()
     env.state = [0.5, 0.5]
     assert (env.render() != before)[: env.viewer.size[1]].any()
+
+
+def test_a_rising_axis_rises_up_the_window():
+    env = started(gym.make("CarRental-v0", max_cars=4).unwrapped)
+    env.state[0] = 4 * 5 + 0  # the first lot full, and the second empty
+    row, column = np.argwhere((env.viewer.frame() == paint.AGENT).all(axis=-1)).mean(axis=0)
+    corner = np.add(env.viewer.board.topleft, env.viewer.cell_size / 2)
+    assert (column, row) == pytest.approx(corner, abs=3)
