@@ -4,10 +4,8 @@ from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.exact.envs import Task, has_model, model_of
 from gym_rlsuite.exact.gain import optimal_gain, policy_gain
 from gym_rlsuite.exact.hidden import HiddenState
-from gym_rlsuite.exact.optimum import Solution, optimal_return, solve
+from gym_rlsuite.exact.optimum import optimal_return, solve
 from gym_rlsuite.exact.regret import (
-    Diagnosis,
-    Evaluation,
     action_values,
     diagnose,
     evaluate,
@@ -15,6 +13,7 @@ from gym_rlsuite.exact.regret import (
     scoring_gamma,
     state_values,
 )
+from gym_rlsuite.exact.results import Diagnosis, Evaluation, Solution
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.mdp_forms import RESTART
 

@@ -17,11 +17,11 @@ from gym_rlsuite.exact import graph, iteration
 from gym_rlsuite.exact.bellman import table_of
 from gym_rlsuite.exact.endless import policy_chain
 from gym_rlsuite.exact.envs import model_of
-from gym_rlsuite.exact.hidden import choices_for, hidden_state, observing_optimum
+from gym_rlsuite.exact.hidden import hidden_state, observing_optimum
 from gym_rlsuite.exact.linear import IllConditioned, Values, advantages
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play
-from gym_rlsuite.exact.policies import choices_of
+from gym_rlsuite.exact.policies import choices_for, choices_of
 from gym_rlsuite.exact.problem import Problem, problem_of, renumbered
 from gym_rlsuite.exact.solver import TOLERANCE, optimum_of
 

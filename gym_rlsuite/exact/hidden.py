@@ -7,7 +7,7 @@ import numpy as np
 from gym_rlsuite.exact.bellman import table_of
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play
-from gym_rlsuite.exact.policies import Choices
+from gym_rlsuite.exact.policies import Choices, choices_for
 from gym_rlsuite.exact.problem import EndlessGain
 from gym_rlsuite.mdp import FiniteMDP
 
@@ -73,10 +73,6 @@ def mean_by_row(mdp: FiniteMDP, by_state: np.ndarray, choices: Choices) -> np.nd
     means = np.zeros(by_state.shape)
     np.add.at(means, row, shares * np.where(shares > 0, by_state, 0))
     return means[row]
-
-
-def choices_for(policy: np.ndarray) -> Choices:
-    return Choices(policy.reshape(-1, 1).astype(np.int64), np.ones((len(policy), 1)))
 
 
 def _visits(mdp: FiniteMDP, choices: Choices, time_limit: int | None) -> np.ndarray:

@@ -1,47 +1,25 @@
 """The best that any policy can do."""
 
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gym_rlsuite import checks
 from gym_rlsuite.exact.bellman import START, action_values, table_of
-from gym_rlsuite.exact.display import solution_html
-from gym_rlsuite.exact.envs import as_env, model_of, untimed_model, warn_of_lifted_limit
-from gym_rlsuite.exact.hidden import choices_for, mean_by_row, observing_optimum
+from gym_rlsuite.exact.envs import model_of, untimed_model, warn_of_lifted_limit
+from gym_rlsuite.exact.hidden import mean_by_row, observing_optimum
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play
+from gym_rlsuite.exact.policies import choices_for
+from gym_rlsuite.exact.results import Solution
 from gym_rlsuite.exact.solver import TOLERANCE
 from gym_rlsuite.exact.timed import timed_optimum
-from gym_rlsuite.geometry import place
 from gym_rlsuite.mdp import FiniteMDP
 
 MAX_TABLE_ENTRIES = 250_000_000
 
 _RETURNS: WeakKeyDictionary[FiniteMDP, dict[tuple[float, int | None], float]] = WeakKeyDictionary()
-
-
-class _Arrays(NamedTuple):
-    values: np.ndarray
-    q_values: np.ndarray  # minus infinity for masked actions
-    policy: np.ndarray
-
-
-class Solution(_Arrays):
-    """Three arrays by row. Rows that are no state of the model hold NaN, and action 0."""
-
-    gamma: float = 1.0
-    _env: Any = None  # for a notebook, to name the states
-
-    def __getstate__(self) -> dict[str, float]:
-        return {"gamma": self.gamma}
-
-    def _repr_html_(self) -> str:
-        placement = (
-            None if self._env is None else place(as_env(self._env), model_of(self._env, False).mdp)
-        )
-        return solution_html(self, placement)
 
 
 def solve(env: Any, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> Solution:

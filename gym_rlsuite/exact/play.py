@@ -6,11 +6,10 @@ import numpy as np
 
 from gym_rlsuite.exact import endless, graph
 from gym_rlsuite.exact.bellman import BackupTable, mean_rewards, table_of
-from gym_rlsuite.exact.chain import PolicyChain, chain_of, discounted
 from gym_rlsuite.exact.envs import Task
 from gym_rlsuite.exact.policies import Choices
 from gym_rlsuite.exact.problem import Problem, problem_of
-from gym_rlsuite.exact.visits import timed_visits
+from gym_rlsuite.exact.visits import PolicyChain, chain_of, discounted, timed_visits
 from gym_rlsuite.mdp import FiniteMDP
 
 

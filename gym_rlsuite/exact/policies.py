@@ -53,6 +53,11 @@ class Choices(NamedTuple):
     weights: np.ndarray
 
 
+def choices_for(policy: np.ndarray) -> Choices:
+    """Of a policy that has an action, counted from 0, for each state."""
+    return Choices(policy.reshape(-1, 1).astype(np.int64, copy=False), np.ones((len(policy), 1)))
+
+
 def choices_of(policy: Any, mdp: FiniteMDP, deterministic: bool) -> Choices:
     answers = _answers(policy, mdp, deterministic)
     if answers.dtype.kind not in "biuf":
@@ -78,7 +83,7 @@ def _from_actions(actions: np.ndarray, mdp: FiniteMDP) -> Choices:
             f"The action must be an integer from {first} to {last}, but the policy gives "
             f"{actions[state]} for the observation {mdp.observations[state]}"
         )
-    return Choices(actions.astype(np.int64).reshape(-1, 1) - first, np.ones((mdp.n_states, 1)))
+    return choices_for(actions.astype(np.int64) - first)
 
 
 def _from_probabilities(weights: np.ndarray, mdp: FiniteMDP) -> Choices:

@@ -1,13 +1,12 @@
 """What a policy earns, how far that is from the optimum, and which states are to blame."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gym_rlsuite.exact import graph
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.bellman import action_values as backups
-from gym_rlsuite.exact.display import diagnosis_html, evaluation_html
 from gym_rlsuite.exact.envs import model_of, untimed_model, warn_of_lifted_limit
 from gym_rlsuite.exact.optimum import (
     action_values_by_row,
@@ -20,51 +19,7 @@ from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play, never_ends
 from gym_rlsuite.exact.policies import choices_of
 from gym_rlsuite.exact.problem import EndlessGain, problem_of
-
-
-class _Figures(NamedTuple):
-    expected_return: float
-    optimal_return: float
-    regret: float
-    success_probability: float
-
-
-class Evaluation(_Figures):
-    """From the start distribution, within the time limit. It unpacks as its four figures.
-
-    `gamma` is the discount of the returns and the regret. The probability is never discounted.
-    """
-
-    gamma: float = 1.0
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, gamma={self.gamma})"
-
-    def _repr_html_(self) -> str:
-        return evaluation_html(self)
-
-
-class Diagnosis(NamedTuple):
-    """An `Evaluation`, and by row where its regret comes from."""
-
-    expected_return: float
-    optimal_return: float
-    regret: float
-    success_probability: float
-    time_limit_regret: float  # the regret less all blame
-    visits: np.ndarray
-    blame: np.ndarray  # visits times the loss of the action taken, judged without the limit
-    action: np.ndarray  # of a stochastic policy, the action that adds most to the blame
-    best_action: np.ndarray  # the action taken, if none is better
-    gamma: float  # the discount of the returns, the visits and the blame
-
-    def worst_rows(self, count: int = 10) -> np.ndarray:
-        """Up to `count` rows that are to blame, the costliest first."""
-        blamed = np.flatnonzero(self.blame > 0)
-        return blamed[np.argsort(-self.blame[blamed], kind="stable")[:count]]
-
-    def _repr_html_(self) -> str:
-        return diagnosis_html(self)
+from gym_rlsuite.exact.results import Diagnosis, Evaluation
 
 
 def scoring_gamma(
