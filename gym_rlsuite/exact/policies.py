@@ -1,9 +1,10 @@
 """Asking any kind of policy what it does in every state."""
 
 import contextlib
+import functools
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -164,11 +165,11 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     if deterministic and rows_suffice and _has_shortcut(model, "greedy_actions"):
         return np.asarray(model.greedy_actions(mdp.rows)) + mdp.first_action
     if _has_shortcut(model, "action_probabilities"):
-        return _in_batches(model.action_probabilities, mdp, _probabilities, deterministic)
+        return _probabilities(model.action_probabilities, mdp, deterministic)
     if deterministic:
-        return _in_batches(model.predict, mdp, _predict, True)
+        return _predictions(model.predict, mdp)
     if adapter := adapter_of(model):
-        return _in_batches(adapter.action_probabilities, mdp, _probabilities, False)
+        return _probabilities(adapter.action_probabilities, mdp, False)
     raise ValueError(
         f"{type(model).__name__} does not tell the probabilities of its actions. Use "
         "deterministic=True, or give it action_probabilities(observations, deterministic)"
@@ -185,50 +186,37 @@ def _has_shortcut(model: Any, name: str) -> bool:
     return hasattr(model, name)
 
 
-class _Batch(NamedTuple):
-    mdp: FiniteMDP
-    observations: np.ndarray
-    masks: np.ndarray | None
-
-    @property
-    def inputs(self) -> Any:
-        return batched(self.mdp.observation_space, self.observations)
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        return {} if self.masks is None else {"action_masks": self.masks}
-
-
-def _in_batches(
-    method: Callable[..., Any], mdp: FiniteMDP, ask: Callable[..., np.ndarray], option: Any
-) -> np.ndarray:
-    """`ask(method, batch, option)` for all states. `method` gets masks only if it takes them."""
+def _batches(
+    method: Callable[..., Any], mdp: FiniteMDP
+) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
+    """The states' observations, with their masks as a keyword if `method` takes that."""
     masks = mdp.action_mask if _takes(method, "action_masks") else None
-    answers = []
     for first in range(0, mdp.n_states, _BATCH):
         part = slice(first, first + _BATCH)
-        allowed = None if masks is None else masks[part].copy()
-        answers.append(ask(method, _Batch(mdp, mdp.observations[part], allowed), option))
+        yield mdp.observations[part], {} if masks is None else {"action_masks": masks[part].copy()}
+
+
+def _probabilities(method: Callable[..., Any], mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
+    answers = [
+        np.asarray(method(batched(mdp.observation_space, observations), deterministic, **masks))
+        for observations, masks in _batches(method, mdp)
+    ]
     return np.concatenate(answers)
 
 
-def _probabilities(method: Callable[..., Any], batch: _Batch, deterministic: bool) -> np.ndarray:
-    return np.asarray(method(batch.inputs, deterministic, **batch.keywords))
-
-
-def _predict(predict: Callable[..., Any], batch: _Batch, deterministic: bool) -> np.ndarray:
+def _predictions(predict: Callable[..., Any], mdp: FiniteMDP) -> np.ndarray:
     knows_option = _takes(predict, "deterministic") or _takes(predict, "kwargs")
-    options = {"deterministic": deterministic} if knows_option else {}
+    ask = functools.partial(predict, deterministic=True) if knows_option else predict
 
-    def ask(observations: Any, **masks: Any) -> Any:
-        return predict(observations, **options, **masks)
+    def actions_for(observations: np.ndarray, masks: dict[str, np.ndarray]) -> np.ndarray:
+        # A predict that takes no batch can fail in any way. A real fault shows again singly.
+        with contextlib.suppress(Exception):
+            answer = ask(batched(mdp.observation_space, observations), **masks)
+            if (actions := np.asarray(_action_in(answer))).shape == (len(observations),):
+                return actions
+        return _ask_singly(ask, mdp, observations, masks.get("action_masks"))
 
-    # A predict that takes no batch can fail in any way. A real fault shows again when asked singly.
-    with contextlib.suppress(Exception):
-        actions = np.asarray(_action_in(ask(batch.inputs, **batch.keywords)))
-        if actions.shape == (len(batch.observations),):
-            return actions
-    return _ask_singly(ask, batch.mdp, batch.observations, batch.masks)
+    return np.concatenate([actions_for(*batch) for batch in _batches(predict, mdp)])
 
 
 def _ask_singly(

@@ -1,6 +1,5 @@
 """Gymnasium's Acrobot as kernels. It is chaotic, so each operation keeps Gymnasium's order."""
 
-import copy
 import ctypes
 import math
 from typing import Any, NamedTuple
@@ -132,9 +131,6 @@ class AcrobotTwin(Twin):
     def is_running(self) -> bool:
         state = self.env.state
         return isinstance(state, np.ndarray) and state.shape == (4,) and state.dtype.char in "fd"
-
-    def copy_env(self) -> Any:
-        return copy.copy(self.env)
 
 
 def acrobot_twin(env: Any) -> Twin | str:

@@ -1,6 +1,5 @@
 """Gymnasium's Blackjack twice: card by card for the fused loop, and as a table for `exact`."""
 
-import copy
 import dataclasses
 import functools
 import itertools
@@ -195,9 +194,6 @@ class BlackjackTwin(Twin):
     def is_running(self) -> bool:
         hands = [getattr(self.env, name, []) for name in ("player", "dealer")]
         return all(hand and set(hand) <= set(_DECK) and sum(hand) <= 21 for hand in hands)
-
-    def copy_env(self) -> Any:
-        return copy.copy(self.env)
 
 
 def blackjack_twin(env: Any) -> Twin | str:

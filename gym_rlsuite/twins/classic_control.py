@@ -3,7 +3,6 @@
 Both are chaotic enough to show a last-bit difference, so each operation keeps Gymnasium's order.
 """
 
-import copy
 import math
 from typing import Any, NamedTuple
 
@@ -113,9 +112,6 @@ class ClassicControlTwin(Twin):
         has_fallen = getattr(self.env, "steps_beyond_terminated", None) is not None
         fits = state.dtype == np.float64 and state.shape == self.env.observation_space.shape
         return fits and not has_fallen
-
-    def copy_env(self) -> Any:
-        return copy.copy(self.env)
 
 
 def cart_pole_twin(env: Any) -> Twin | str:

@@ -41,9 +41,6 @@ class ToyTextTwin(Twin):
         state = getattr(self.env, "s", None)
         return isinstance(state, int | np.integer) and 0 <= int(state) < self.mdp.n_states
 
-    def copy_env(self) -> Any:
-        return copy.copy(self.env)
-
 
 def toy_text_twin(env: Any) -> Twin | str:
     if getattr(env, "fickle_passenger", False):

@@ -65,7 +65,8 @@ class Twin:
 
     def copy_env(self) -> Any:
         """A copy that can be reset and stepped without touching the env."""
-        return copy.deepcopy(self.env)
+        # The Gymnasium envs that have twins here replace their state at a reset, and never edit it.
+        return (copy.copy if is_library(type(self).__module__) else copy.deepcopy)(self.env)
 
     def has_actions(self, count: int) -> bool:
         space = self.env.action_space
