@@ -5,7 +5,7 @@ import math
 import re
 import traceback
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from gym_rlsuite.tabulation.errors import Failure, Refusal, Restart
 from gym_rlsuite.tabulation.patches import Sandbox
 from gym_rlsuite.tabulation.snapshots import MISSING, Node
 from gym_rlsuite.tabulation.source import at_line
-from gym_rlsuite.tabulation.state import Findings, Moment, StateFreezer, StateThawer
+from gym_rlsuite.tabulation.state import Attribute, Findings, Moment, StateFreezer, StateThawer
 from gym_rlsuite.tabulation.views import View, coder_for
 from gym_rlsuite.tabulation.workspace import Workspace
 from gym_rlsuite.twins.inspection import has_own_masks
 
 Snapshot = tuple[Hashable, ...]
-_MOST_VARIANTS = 64
+_MOST_VARIANTS = 64  # of one call, by the answers to its tests of unread values
+_READ_ONLY = ("read-only", "readonly", "writable", "writeable")  # in the errors of array writes
 
 
 class Seen(NamedTuple):
@@ -36,6 +37,11 @@ class Seen(NamedTuple):
     @property
     def ended(self) -> bool:
         return self.terminated or self.truncated
+
+    @property
+    def without_ending(self) -> tuple[Hashable, float, bool]:
+        """The observation, reward and success: all that a time limit must leave as it is."""
+        return self.view[0], self.reward, bool(self.success)
 
 
 Result = tuple[Seen, Snapshot]
@@ -52,12 +58,10 @@ class Player:
     """Calls an env as it stands, and reads what it gives."""
 
     def __init__(self, workspace: Workspace, findings: Findings) -> None:
-        self.env = cast("Any", workspace.env)
+        self.env: Any = workspace.env
         self.findings, self.coder = findings, coder_for(self.env.observation_space)
-        self.n_actions, self.first_action = (
-            int(self.env.action_space.n),
-            int(self.env.action_space.start),
-        )
+        actions = self.env.action_space
+        self.n_actions, self.first_action = int(actions.n), int(actions.start)
         self._masker: Any = next(filter(has_own_masks, workspace.layers), None)
 
     def play(self, action: int | None) -> Seen:
@@ -71,16 +75,12 @@ class Player:
             if reward.size != 1:
                 self.findings.call.refuse("its reward is a vector. Wrap it to make that a number")
             reward = reward.item()
-        terminated, success = bool(terminated), info.get("is_success")
+        if (success := info.get("is_success")) is not None:
+            success = bool(success)
+        terminated = bool(terminated)
         truncated = bool(truncated) and not terminated
         view = self._view(observation, info, terminated or truncated)
-        return Seen(
-            view,
-            float(reward),
-            terminated,
-            truncated,
-            success if success is None else bool(success),
-        )
+        return Seen(view, float(reward), terminated, truncated, success)
 
     def _checked(self, method: str, given: Any, count: int) -> Any:
         if (
@@ -166,14 +166,8 @@ class Caller:
                 break
             clock, before = self.call.clock, result
             result = later, cut_short = self._once(snapshot, action, script, (), int(time))
-            is_alike = (later.view[0], later.reward, bool(later.success)) == (
-                seen.view[0],
-                seen.reward,
-                bool(seen.success),
-            )
-            if self.chooser.options != options or not (
-                result == before or (is_alike and later.ended)
-            ):
+            only_ends = later.ended and later.without_ending == seen.without_ending
+            if self.chooser.options != options or not (result == before or only_ends):
                 self.call.clock = clock
                 self._count_matters()
             if later.ended and not seen.ended:
@@ -270,7 +264,7 @@ class Caller:
         line = at_line(reversed(list(traceback.walk_tb(error.__traceback__))))
         arguments = snapshot, action, self.chooser.choices, call.guesses, call.time
 
-        def fails_alike(unread: Any) -> bool:
+        def fails_alike(unread: Attribute | None) -> bool:
             for attribute in findings.values():
                 attribute.shows_sample = attribute is not unread and not attribute.is_count
             try:
@@ -297,6 +291,3 @@ class Caller:
         if re.search(r"\bDraw\b", str(error)):
             raise Refusal(f"a continuous random number is used as a value{line}")
         raise Failure(f"{type(error).__name__}: {error}{line}") from error
-
-
-_READ_ONLY = ("read-only", "readonly", "writable", "writeable")

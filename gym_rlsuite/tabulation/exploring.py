@@ -32,7 +32,7 @@ def explore(caller: Caller, space: spaces.Space, max_states: int) -> Explored:
         search = _last_search(caller, max_states, _showing(bar))
     for carried in workspace.remove_class_attributes():
         refuse_history(carried)
-    table = table_from(search, space, caller.player.first_action)
+    table = table_from(search, space)
     with (trial := Sandbox(None)).entered():
         workspace.fill(IsolatedThawer(workspace.kept, trial.generators, findings.call))
         try:
@@ -45,19 +45,16 @@ def explore(caller: Caller, space: spaces.Space, max_states: int) -> Explored:
 
 def _last_search(caller: Caller, max_states: int, progress: Callable[[int, int], None]) -> Search:
     with caller.sandbox.entered():
-        before, largest_part = global_states(), str
+        before = global_states()
         while True:
             try:
                 search = Search(caller, max_states, progress)
-                largest_part = search.largest_part  # type: ignore[assignment]
                 search.run()
                 caller.on_changed(caller.workspace.changed_unseen())
                 break
             except OverBudget as error:
                 advice = "gym_rlsuite.tabulate(env) goes further"
-                raise OverBudget(
-                    ". ".join(filter(None, (*error.args, largest_part(), advice)))
-                ) from None
+                raise OverBudget(f"{error}{search.largest_part()}. {advice}") from None
             except Restart:
                 pass
         if global_states()[: len(before)] != before:

@@ -9,8 +9,10 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+import numpy as np
+
 from gym_rlsuite.tabulation.branches import Branches, Script
-from gym_rlsuite.tabulation.calls import Caller, Seen, Snapshot, StepLimit
+from gym_rlsuite.tabulation.calls import Caller, Result, Seen, Snapshot, StepLimit
 from gym_rlsuite.tabulation.errors import Failure, OverBudget, Refusal, Restart
 from gym_rlsuite.tabulation.views import View
 
@@ -56,6 +58,11 @@ class Graph:
         pair = node * self.n_actions + action
         return range(self.offsets[pair], self.offsets[pair + 1])
 
+    def sources(self) -> tuple[np.ndarray, np.ndarray]:
+        """By outcome, its node and its action."""
+        pair = np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        return np.divmod(pair, self.n_actions)
+
 
 class Search:
     """:param progress: is told the number of nodes that are done, and of those that are known."""
@@ -64,7 +71,7 @@ class Search:
         self.caller, self.max_states, self.progress = caller, max_states, progress
         self.given = caller.begin()
         self.graph = Graph(caller.player.n_actions)
-        self._branches: Branches = Branches(caller.chooser)
+        self._branches: Branches[Result] = Branches(caller.chooser)
         self._nodes: dict[tuple[Snapshot, View], int] = {}
         self._views: list[View] = []
         self._episodes = array("b")  # by node: how many came before it was found
@@ -72,9 +79,9 @@ class Search:
         self._was_reset: set[Snapshot] = set()
         self._n_in_time = 0
 
-    def run(self) -> Graph:
+    def run(self) -> None:
         graph = self.graph
-        with self._explaining("reset()"):
+        with _refusing_failure("reset()"):
             self.first = self._branches.of(functools.partial(self.caller.run, self.given, None))
         self._turns = itertools.cycle(self.first)
         for branch in self.first:
@@ -93,7 +100,6 @@ class Search:
             node += 1
             self.progress(node, len(graph.view))
         graph.own_limit = self.caller.own_limit
-        return graph
 
     def _expand_past_limit(self, node: int) -> None:
         """The table is for any time limit, unless there seems to be no end of states past it."""
@@ -161,7 +167,7 @@ class Search:
             graph.is_layered &= graph.depth[node] == depth
             return node
         if node == self.max_states:
-            raise Refusal(f"it has over {node:,} states (max_states). {self.largest_part()}")
+            raise Refusal(f"it has over {node:,} states (max_states){self.largest_part()}")
         graph.view.append(self._view(view))
         graph.depth.append(depth)
         graph.parent.append(parent)
@@ -178,7 +184,7 @@ class Search:
         """An episode may stop anywhere, and the next must begin as the first did."""
         self._was_reset.add(snapshot)
         branch = next(self._turns)
-        with self._explaining("a second reset()"):
+        with _refusing_failure("a second reset()"):
             seen, after = self.caller.run(snapshot, None, branch.script)
         first_seen, first = branch.result
         if self.caller.chooser.options != branch.options or seen != first_seen:
@@ -200,23 +206,24 @@ class Search:
         return "state that is kept outside Python's reach"
 
     def largest_part(self) -> str:
-        """A sentence on the place that has taken the most values."""
+        """To append to a sentence: the attribute that has taken the most values, if any has."""
         columns = zip(*self.graph.snapshots[-20_000:], strict=True)
         counts = dict(zip(self.caller.findings.changing, map(len, map(set, columns)), strict=False))
         if not counts:
             return ""
         label = max(counts, key=counts.__getitem__)
-        return f"The most varied part of its state is {self.caller.findings.describe(label)}"
+        return f". The most varied part of its state is {self.caller.findings.describe(label)}"
 
     def _shown(self, key: Hashable) -> str:
         return f"the observation {self.caller.player.coder.observation(key)}"
 
-    @contextlib.contextmanager
-    def _explaining(self, call: str) -> Iterator[None]:
-        try:
-            yield
-        except Failure as failure:
-            raise Refusal(f"{call} raises {failure}") from failure.__cause__
+
+@contextlib.contextmanager
+def _refusing_failure(call: str) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        raise Refusal(f"{call} raises {failure}") from failure.__cause__
 
 
 def refuse_history(carried: str) -> NoReturn:

@@ -16,8 +16,7 @@ def classes_of(graph: Graph) -> np.ndarray:
     classes = np.unique(graph.view, return_inverse=True)[1]
     if classes.max() + 1 == len(classes):
         return classes
-    pair = np.repeat(np.arange(len(graph.offsets) - 1), np.diff(graph.offsets))
-    node, action = np.divmod(pair, graph.n_actions)
+    node, action = graph.sources()
     target, goes_on = np.asarray(graph.target), np.asarray(graph.kind) == GOES_ON
     reward = np.unique(graph.reward, return_inverse=True)[1]
     kind = 2 * np.asarray(graph.kind) + (np.asarray(graph.success) == 1)

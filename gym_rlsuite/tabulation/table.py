@@ -9,7 +9,7 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.mdp_forms import Outcomes, outcome_fields
 from gym_rlsuite.rows import as_numbers, stacked
 from gym_rlsuite.tabulation.errors import Refusal
-from gym_rlsuite.tabulation.graph import GOES_ON, TRUNCATED, Search, refuse_history
+from gym_rlsuite.tabulation.graph import GOES_ON, TRUNCATED, Graph, Search, refuse_history
 from gym_rlsuite.tabulation.merging import classes_of
 
 
@@ -26,64 +26,47 @@ class Table(NamedTuple):
     next_state_in_graph: np.ndarray
 
 
-def table_from(search: Search, space: spaces.Space, first_action: int) -> Table:
-    graph, classes = search.graph, classes_of(search.graph)
+def table_from(search: Search, space: spaces.Space) -> Table:
+    graph, caller, classes = search.graph, search.caller, classes_of(search.graph)
     for (one, other), carried in graph.restarts.items():
         if classes[one] != classes[other]:
             refuse_history(carried)
-    node, action = np.divmod(
-        np.repeat(np.arange(len(graph.offsets) - 1), np.diff(graph.offsets)), graph.n_actions
-    )
-    kind, target = np.array(graph.kind), np.asarray(graph.target)
-    limit = _counted_limit(search, np.asarray(graph.depth)[node] + 1, kind)
+    (node, action), kind = graph.sources(), np.array(graph.kind)
+    limit = _counted_limit(graph, np.asarray(graph.depth)[node] + 1, kind)
+    is_out_of_time = (kind == TRUNCATED) & (limit is not None)
+    first_nodes = np.unique(classes, return_index=True)[1]  # each stands for its class
+    observations, shown, following = _states(search, classes, first_nodes, is_out_of_time)
 
-    keys = list(dict.fromkeys(key for key, _ in graph.views))
-    observations = [search.caller.player.coder.observation(key) for key in keys]
-    number_of = {key: number for number, key in enumerate(keys)}
-    shown_in_view = np.array([number_of[key] for key, _ in graph.views])
-    first_nodes = np.unique(classes, return_index=True)[1]
-    live_views = np.asarray(graph.view)[first_nodes]
-
-    # An ending leads to a live state that looks the same, or else to a terminal one.
-    ends, is_cut = kind != GOES_ON, (kind == TRUNCATED) & (limit is not None)
-    live = np.full(len(keys), -1)
-    live[shown_in_view[live_views]] = np.arange(len(live_views))
-    last_shown = shown_in_view[target[ends]]
-    last = np.where(is_cut[ends], -1, live[last_shown])
-    terminal, which = np.unique(last_shown[last < 0], return_inverse=True)
-    last[last < 0] = len(live_views) + which
-    following = np.empty_like(target)
-    following[~ends], following[ends] = classes[target[~ends]], last
-
-    shown = np.append(shown_in_view[live_views], terminal)
+    # States are numbered in the order of their observations.
     order = np.lexsort(np.array([as_numbers(space, each) for each in observations])[shown].T[::-1])
-    state = np.argsort(order)  # by class: states go in the order of their observations
+    state = np.argsort(order)
+    state_of_node, next_state = state[classes], state[following]
+
     masks = [mask for _, mask in graph.views]
     allowed = np.ones((len(shown), graph.n_actions), bool)
-    for number, view in enumerate(live_views.tolist()):
-        if masks[view] is not None:
-            allowed[number] = np.frombuffer(masks[view], bool)
-
+    for first in first_nodes.tolist():
+        if (mask := masks[graph.view[first]]) is not None:
+            allowed[state_of_node[first]] = np.frombuffer(mask, bool)
     start = np.zeros(len(shown))
     for first, probability, _ in graph.starts:
-        start[state[classes[first]]] += probability
-    pair = state[classes[node]] * graph.n_actions + action
+        start[state_of_node[first]] += probability
+
+    pair = state_of_node[node] * graph.n_actions + action
     kept = np.flatnonzero(first_nodes[classes[node]] == node)
     kept = kept[np.argsort(pair[kept], kind="stable")]
     success = np.asarray(graph.success, float)
     reports_success = bool((success >= 0).any())
     success = np.maximum(success, 0) if reports_success else np.full_like(success, np.nan)
-    columns: Any = pair, graph.probability, state[following], graph.reward, ends & ~is_cut, success
+    terminated = (kind != GOES_ON) & ~is_out_of_time
+    columns = pair, graph.probability, next_state, graph.reward, terminated, success
     outcomes = Outcomes._make(np.asarray(column)[kept] for column in columns)
-    fields = outcome_fields(
-        outcomes, allowed[order], start, keeps_mask=any(masks), ends_on_arrival=False
-    )
+    fields = outcome_fields(outcomes, allowed, start, keeps_mask=any(masks), ends_on_arrival=False)
     fields |= {
         "observations": stacked(space, [observations[each] for each in shown[order]]),
         "observation_space": space,
-        "first_action": first_action,
-        "horizon": search.caller.time_limit if search.caller.findings.stops_at_limit else None,
-        "hidden": _hidden(search, first_nodes, shown_in_view[live_views]),
+        "first_action": caller.player.first_action,
+        "horizon": caller.time_limit if caller.findings.stops_at_limit else None,
+        "hidden": _hidden(search, first_nodes, shown[: len(first_nodes)]),
     }
     try:
         mdp = FiniteMDP(**fields)
@@ -92,26 +75,49 @@ def table_from(search: Search, space: spaces.Space, first_action: int) -> Table:
         raise Refusal(str(error)) from None
 
     truncations = None
-    if (is_truncated := (kind == TRUNCATED)[kept] & (limit is None)).any():
+    if (is_truncated := ((kind == TRUNCATED) & terminated)[kept]).any():
         truncations = np.zeros(len(mdp.reward), bool)
         pairs = np.repeat(np.arange(len(mdp.offsets) - 1), np.diff(mdp.offsets))
         truncations[np.isin(pairs, outcomes.pair)] = is_truncated
     own = graph.own_limit
+    time_limit = min(filter(None, [limit, own and own.steps]), default=None)
+    terminates = limit is None and own is not None and own.terminates
     return Table(
-        mdp,
-        min(filter(None, [limit, own and own.steps]), default=None),
-        limit is None and own is not None and own.terminates,
-        truncations,
-        reports_success,
-        state[classes],
-        state[following],
+        mdp, time_limit, terminates, truncations, reports_success, state_of_node, next_state
     )
 
 
-def _counted_limit(search: Search, steps: np.ndarray, kind: np.ndarray) -> int | None:
+def _states(
+    search: Search, classes: np.ndarray, first_nodes: np.ndarray, is_out_of_time: np.ndarray
+) -> tuple[list[Any], np.ndarray, np.ndarray]:
+    """The distinct observations, which of them each state shows, and each outcome's next state.
+
+    The states are the classes of nodes, and then a terminal state for each last observation that
+    no class shows. An outcome at which the time is up always leads to a terminal state.
+    """
+    graph = search.graph
+    keys = list(dict.fromkeys(key for key, _ in graph.views))
+    number_of = {key: number for number, key in enumerate(keys)}
+    shown_in_view = np.array([number_of[key] for key, _ in graph.views])
+    shown_by_class = shown_in_view[np.asarray(graph.view)[first_nodes]]
+    class_showing = np.full(len(keys), -1)
+    class_showing[shown_by_class] = np.arange(len(first_nodes))
+
+    target, ends = np.asarray(graph.target), np.asarray(graph.kind) != GOES_ON
+    last_shown = shown_in_view[target[ends]]
+    last = np.where(is_out_of_time[ends], -1, class_showing[last_shown])
+    terminal, which = np.unique(last_shown[last < 0], return_inverse=True)
+    last[last < 0] = len(first_nodes) + which
+    following = np.empty_like(target)
+    following[~ends], following[ends] = classes[target[~ends]], last
+    observations = list(map(search.caller.player.coder.observation, keys))
+    return observations, np.append(shown_by_class, terminal), following
+
+
+def _counted_limit(graph: Graph, steps: np.ndarray, kind: np.ndarray) -> int | None:
     """The time limit, where the count of steps is a part of the state for another reason."""
     cuts = steps[kind == TRUNCATED]
-    if search.graph.is_layered and len(cuts) and cuts.min() > steps[kind == GOES_ON].max(initial=0):
+    if graph.is_layered and len(cuts) and cuts.min() > steps[kind == GOES_ON].max(initial=0):
         return int(cuts.min())
     return None
 
