@@ -45,7 +45,8 @@ class Attribute(Origin):
         self.rate: int | None = None
         self.sample: Any = None  # frozen
         self.shows_sample = self.has_stood_in = False
-        self.token, self.stand_in = Node(("unread", path)), Unread(self)
+        self.token = Node(("unread", path))  # what a snapshot holds in place of the value
+        self.stand_in = Unread  # the class of what the env is given in place of it
         self._is_indexed = self._holds_objects = False
 
     def on_read(self, line: str, is_test: bool = False) -> NoReturn:
@@ -66,8 +67,8 @@ class Attribute(Origin):
 
     def on_array(self) -> None:
         """It may be an array, or hold one."""
-        if type(self.stand_in) is not UnreadArray:
-            self.stand_in = UnreadArray(self)
+        if self.stand_in is Unread:
+            self.stand_in = UnreadArray
             if self.has_stood_in:
                 self.call.interrupt(Restart())
 
@@ -80,7 +81,7 @@ class Attribute(Origin):
     def on_index(self) -> None:
         self._is_indexed = True
         if self._holds_objects:
-            self.stand_in.read()
+            Unread(self).read()
 
     def check_count(self, value: Any, moment: Moment) -> None:
         """Every reset must give one number, and every step add one number."""
@@ -154,7 +155,8 @@ class StateFreezer(Freezer):
         elif issubclass(kind, Unread):
             if kind in (Output, Uncopied, Trail):
                 return self.unread(value)
-            attribute.on_store(value)
+            if kind is UnreadArray:
+                attribute.on_array()
             if value.origin is not attribute:
                 attribute.on_objects()
         elif (
@@ -223,7 +225,7 @@ class StateThawer(IsolatedThawer):
             count = Count(attribute, attribute.rate or 1, attribute.start)
             return Trail(count) if attribute.is_list else count
         attribute.has_stood_in = True
-        return attribute.stand_in
+        return attribute.stand_in(attribute)
 
     def uncopyable(self, cause: str, kind: type[Unread]) -> Unread:
         return kind(Origin(self.call, cause))

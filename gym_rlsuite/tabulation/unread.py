@@ -99,8 +99,9 @@ class Unread:
         self.origin.on_read(at_line(calling_lines()))
 
     def _derived(self, *operands: object) -> "Unread":
+        """Always a new object: `in`, and `==` on tuples, take an object to be equal to itself."""
         kind = UnreadArray if any(map(_is_array, (self, *operands))) else Unread
-        return self if type(self) is kind else kind(self.origin)
+        return kind(self.origin)
 
     def _compared(self, other: object) -> "bool | Unread":
         """Arrays are compared entry by entry, and no guess could stand for the result."""

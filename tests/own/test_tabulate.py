@@ -310,6 +310,29 @@ def test_a_rule_that_counts_an_arrays_entries_reads_it_however_rarely_it_matters
     assert exact.policy_return(env, RIGHT) == pytest.approx(1)
 
 
+class Ghost:
+    def __init__(self):
+        self.cell = 0
+
+
+@pytest.mark.parametrize(
+    "have_parted",
+    [
+        lambda env, before: (env.ghosts[0].cell,) != (before,),
+        lambda env, before: env.ghosts[0].cell not in [env.ghosts[1].cell],
+    ],
+)
+def test_a_rule_that_compares_two_unread_values_reads_them(have_parted):
+    def drift_rarely(env):
+        before = env.ghosts[0].cell
+        env.ghosts[0].cell += int(env.np_random.random() < 1e-6)
+        env.ghosts.append(env.ghosts.pop())
+        return {"reward": 1e6 * have_parted(env, before), "terminated": True}
+
+    env = Line(drift_rarely, lambda env: setattr(env, "ghosts", [Ghost(), Ghost()]))
+    assert exact.policy_return(env, RIGHT) == pytest.approx(1)
+
+
 def test_a_generator_that_fills_a_log_is_run():
     def deal(env):
         env.trail.extend(env.deck.pop() for _ in range(env.x == 1 and len(env.deck)))
