@@ -38,6 +38,7 @@ def describe(state: Any, action: Any) -> str:
 
 
 def transition_fields(transitions: Any, start: Any, action_mask: Any) -> dict[str, Any]:
+    """For `FiniteMDP.from_transitions`."""
     by_state = {state: _keyed(actions) for state, actions in _keyed(transitions).items()}
     states = _numbered(by_state)
     actions = _numbered(action for each in by_state.values() for action in each)
@@ -86,6 +87,7 @@ def transition_fields(transitions: Any, start: Any, action_mask: Any) -> dict[st
 
 
 def array_fields(P: Any, R: Any, order: str | None, start: Any) -> dict[str, Any]:
+    """For `FiniteMDP.from_arrays`."""
     moves, shape = _matrix(P)
     order, n_states = _order(shape, order), shape[-1]
     row = np.arange(moves.shape[0]).reshape(n_states, -1)  # of P, by state and action
@@ -139,7 +141,11 @@ def outcome_fields(
     keeps_mask: bool,
     ends_on_arrival: bool = True,
 ) -> dict[str, Any]:
-    """A state with no outcomes is terminal. A masked action with none stays put, at a loss."""
+    """The fields of a `FiniteMDP` with these outcomes.
+
+    A state with no outcomes is terminal. A masked action with none stays put, and pays the lowest
+    reward. With `ends_on_arrival`, every move into a terminal state ends the episode.
+    """
     n_states, n_actions = mask.shape
     pair, next_state = outcomes.pair.astype(int), outcomes.next_state.astype(int)
     is_empty = np.bincount(pair, minlength=mask.size).reshape(mask.shape) == 0

@@ -106,7 +106,7 @@ def as_numbers(space: spaces.Space, observation: Any) -> np.ndarray:
 
 
 def stacked(space: spaces.Space, observations: list[Any]) -> np.ndarray:
-    """As `FiniteMDP.observations` holds them: as objects, unless an array of numbers will do."""
+    """Observations as `FiniteMDP` holds them: an array of numbers if one will do, or of objects."""
     if space.shape is not None:
         return np.array(observations, space.dtype)
     if is_numbered(space):
@@ -160,6 +160,7 @@ def _axes(space: spaces.Space) -> list[tuple[int, int]]:
 
 
 def needs_finite(space: spaces.Space | None) -> str:
+    """The error message for a space that cannot index a table."""
     return (
         f"A table needs Discrete, MultiDiscrete or Tuple observations, or an env that can be "
         f'tabulated, not {space}. For continuous ones use "LinearPolicy" (LinearQLearning) or '

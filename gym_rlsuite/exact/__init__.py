@@ -1,4 +1,8 @@
-"""Exact answers for finite environments: the optimum, and any policy's return and regret."""
+"""Exact answers for finite environments: the optimum, and any policy's return and regret.
+
+To read the source, begin with `optimum` and `regret`. `planner` finds an optimum, by sweeps
+(`bellman`) where they have an error bound, and else by `solver`. `play` evaluates a policy.
+"""
 
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.exact.envs import Task, has_model, model_of

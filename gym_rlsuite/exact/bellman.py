@@ -12,11 +12,11 @@ from gym_rlsuite.mdp import FiniteMDP
 EPSILON = float(np.finfo(float).eps)
 
 START, END = -2, -1
-"""A vector of values has an entry per state, then these: the start distribution's, and zero."""
+"""A vector of values has an entry per state, then the start distribution's value, then zero."""
 
 
 class BackupTable(NamedTuple):
-    """A `FiniteMDP` laid out so that a backup has no branch. Unsigned indices spare another."""
+    """A `FiniteMDP` laid out for quick backups. Unsigned indices spare Numba's sign checks."""
 
     offsets: np.ndarray
     probability: np.ndarray
@@ -105,7 +105,7 @@ def sweep(
     """Back up the best action of every state, and return the largest change.
 
     When `new` is `old` this is Gauss-Seidel. States are numbered outwards from the start, so
-    going backwards carries news from the goal most of the way in one sweep.
+    going backwards carries the goal's value most of the way in one sweep.
     """
     n_states, n_actions = table.reward.shape
     change = 0.0
@@ -123,7 +123,7 @@ def sweep(
 
 
 def room_for_policy(table: BackupTable) -> BackupTable:
-    """An empty table of one action, for `follow`. Memory that is never written costs nothing."""
+    """Scratch space for `follow`: an empty table with one action for each state."""
     n_states = len(table.reward)
     return table._replace(
         offsets=np.zeros(n_states + 1, np.uint64),
@@ -142,7 +142,7 @@ def follow(
     n_sweeps: int,
     room: BackupTable,
 ) -> None:
-    """Sweeps that back up the actions of `policy` alone.
+    """Iterative policy evaluation: sweeps that back up the actions of `policy` alone.
 
     Their outcomes are first copied side by side, since in a large table each is a cache miss.
     """
@@ -176,13 +176,14 @@ def action_values(table: BackupTable, gamma: float, values: np.ndarray) -> np.nd
 
 
 def live_states(table: BackupTable) -> np.ndarray:
-    """Where a step can be taken: not in a state that is only seen as an episode ends."""
+    """By state, whether a step can be taken there: false for those that only an ending reaches."""
     is_live = np.zeros(len(table.reward) + 2, bool)
     is_live[table.target] = is_live[table.start_states] = True
     return is_live[:START]
 
 
 def largest_size(values: np.ndarray) -> float:
+    """The largest finite absolute value."""
     size = max(values.max(initial=0), -values.min(initial=0))
     return float(size if size < np.inf else largest_size(values[np.isfinite(values)]))
 

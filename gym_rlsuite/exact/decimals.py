@@ -29,7 +29,7 @@ def _precision(digits: int) -> AbstractContextManager[Context]:
 
 
 class Work:
-    """What one answer may still cost. It is a count, so that every machine refuses alike."""
+    """The multiplications that one answer may still take. Unlike a time, it is repeatable."""
 
     def __init__(self) -> None:
         self.left = float(MOST_WORK)
@@ -130,7 +130,7 @@ def policy_bounds(chain: Problem, digits: int, work: Work) -> Bounds:
 def optimum_bounds(
     problem: Problem, policy: np.ndarray, digits: int, work: Work
 ) -> tuple[Bounds, np.ndarray]:
-    """As in floats: the best policy when each move costs a little, then when each pays a little."""
+    """The lower bound is the optimum if each move costs a little, the upper if it pays a little."""
     lower, size, policy = best_policy(problem, policy, digits, -1, work)
     upper, other_size, _ = best_policy(problem, policy, digits, 1, work)
     return _bounds(lower, upper, np.maximum(size, other_size)), policy

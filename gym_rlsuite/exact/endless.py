@@ -40,7 +40,7 @@ def from_start(chain: Problem) -> Problem:
 def chain_values(
     chain: Problem, *, slow: bool = True, unsettled: float | None = None
 ) -> np.ndarray:
-    """By node. They are infinite where the chain may enter a loop that gains, or loses.
+    """The values by node, which are infinite where the chain may enter a loop that gains or loses.
 
     Where endless gains and losses cancel, the value is `unsettled`, or else a `ValueError`.
     """

@@ -17,6 +17,8 @@ from gym_rlsuite.twins.inspection import are_equal
 
 
 class Task(NamedTuple):
+    """An env's exact model, and its time limit in steps."""
+
     mdp: FiniteMDP
     time_limit: int | None
 
@@ -68,7 +70,7 @@ def has_model(env: Any) -> bool:
 
 
 def as_env(env: Any) -> gym.Env:
-    """From an env, its id, a `FiniteMDP` or a `DummyVecEnv`."""
+    """A single Gymnasium env, from an env, its id, a `FiniteMDP` or a `DummyVecEnv`."""
     if isinstance(env, str):
         return gym.make(env)
     if isinstance(env, FiniteMDP):
@@ -120,7 +122,7 @@ def _own_model(env: Any, timed: bool) -> _Model:
         return _Model(first.twin.mdp, None, first.terminal_step)
     if any(each.shrinking for each in found.sub_envs):
         raise ValueError(
-            "No exact model: a ShrinkingTimeLimit keeps changing. Pass the env without"
+            "No exact model: a ShrinkingTimeLimit keeps changing. Pass the env without it"
         )
     if any(each.time_limit != first.time_limit for each in found.sub_envs):
         raise ValueError("No exact model: the sub-environments' time limits differ")

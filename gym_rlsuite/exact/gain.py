@@ -25,7 +25,7 @@ from gym_rlsuite.exact.policies import choices_for, choices_of
 from gym_rlsuite.exact.problem import Problem, problem_of, renumbered
 from gym_rlsuite.exact.solver import TOLERANCE, optimum_of
 
-_PATIENT = 1 - 1e-6  # a discount at which the best policy is likely to have the best gain too
+_NEARLY_ONE = 1 - 1e-6  # a discount at which the best policy is likely to have the best gain too
 _HORIZONS = 10.0 ** np.repeat([3, 6, 9, 12], [1, 3, 3, 5])
 
 
@@ -39,7 +39,7 @@ def optimal_gain(env: Any) -> float:
     best = _gain(problem_of(table_of(mdp), 1.0))
     if mdp.has_hidden_state:
         policy = observing_optimum(
-            mdp, _PATIENT, None, Planner(table_of(mdp), _PATIENT).start_value()
+            mdp, _NEARLY_ONE, None, Planner(table_of(mdp), _NEARLY_ONE).start_value()
         )
         earned = _gain(policy_chain(table_of(mdp), 1.0, *choices_for(policy)))
         if earned < best - 1e-9 * max(abs(best), 1e-3):
@@ -114,7 +114,7 @@ def _gains_of_loops(loops: Problem, label: np.ndarray) -> np.ndarray:
 
 
 def _discounted(problem: Problem, horizon: float) -> Problem:
-    """The problem that ends after about so many steps."""
+    """The same problem, but each step ends it with a probability of about 1 / `horizon`."""
     ends = np.full((len(problem.owner), 1), 1 / horizon)
     moves = sparse.hstack([problem.moves[:, :-1], sparse.csr_array(ends)], "csr")
     return replace(problem, moves=moves).merged()

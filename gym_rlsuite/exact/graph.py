@@ -34,7 +34,7 @@ def reachable(problem: Problem, node: int) -> np.ndarray:
 
 
 def closed(problem: Problem, pairs: np.ndarray) -> np.ndarray:
-    """Those of `pairs` after which the episode ends, or another of them is always at hand."""
+    """The largest subset of `pairs` that leads only to the end and to nodes with a pair in it."""
     kept, incoming = pairs.copy(), problem.incoming
     counts = np.bincount(problem.owner[pairs], minlength=problem.n_nodes + 1)
     _prune(incoming.indptr, incoming.indices, problem.owner, kept, counts, np.empty_like(counts))
@@ -68,7 +68,7 @@ def safe_pairs(problem: Problem, pairs: np.ndarray) -> np.ndarray:
 
 
 def end_components(problem: Problem, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The largest sets of nodes that `pairs` can tour for ever: loops, in a wide sense.
+    """The maximal end components: sets of nodes that `pairs` can tour for ever, called loops here.
 
     Returns the pairs that stay within one, and a label by node. Other nodes have a label each.
     """

@@ -20,6 +20,7 @@ class HiddenState(ValueError):
 
 
 def hidden_state(mdp: FiniteMDP, bound: float, best: float) -> HiddenState:
+    """The error to raise, where seeing the state earns `bound` and the observation `best`."""
     where = f" in {mdp.hidden}" if mdp.hidden else ""
     return HiddenState(
         f"The optimum is not known, because states that look alike differ{where}. An agent that "
@@ -44,7 +45,7 @@ def observing_optimum(
                 np.arange(mdp.n_actions) != policy[:, None]
             )
             for _ in range(_ROUNDS):
-                # In each view, the action that loses least where the last policy went.
+                # For each observation, the action that loses least under the last policy's visits.
                 weights = _visits(mdp, choices_for(policy), time_limit) + 1e-100
                 totals = np.zeros((view.max() + 1, mdp.n_actions))
                 np.add.at(totals, view, np.where(allowed, weights[:, None] * losses, np.inf))

@@ -24,7 +24,7 @@ _WIDEST = 300  # nodes at each distance from one, past which LU factors may fill
 
 
 class Values(NamedTuple):
-    """By node, the end included. Two floats each keep the differences between near-equal values."""
+    """By node, the end included, `high + low`: two floats, so that close values still differ."""
 
     high: np.ndarray
     low: np.ndarray
@@ -69,7 +69,7 @@ class IllConditioned(ArithmeticError):
     """Floats cannot do this: most often, a policy takes over 1e14 steps to finish."""
 
 
-def _is_tangled(matrix: sparse.csr_array) -> bool:
+def _is_densely_linked(matrix: sparse.csr_array) -> bool:
     """Whether very many nodes are a few moves apart, as in a random MDP.
 
     Factoring then takes cubic time, while an iteration soon converges.
@@ -121,7 +121,7 @@ class LinearSystem:
     def __init__(self, chain: Problem) -> None:
         self.chain = chain
         self._matrix = sparse.diags_array(chain.leaving) - chain.moves[:, :-1]
-        self._iterates = _is_tangled(self._matrix)
+        self._iterates = _is_densely_linked(self._matrix)
         self.estimate = Values.of(self.totals(chain.reward))
         self.size = np.abs(self.totals(np.abs(chain.reward)))  # the value, with no cancelling
 

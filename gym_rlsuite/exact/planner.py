@@ -37,7 +37,7 @@ _TIE = 1e-13
 
 
 class Planner:
-    """Values are vectors as `bellman` lays them out; policies have an action per state."""
+    """Solves one table. Values are laid out as in `bellman`; a policy has an action per state."""
 
     def __init__(self, table: BackupTable, gamma: float, tolerance: float = TOLERANCE) -> None:
         self.table = table
@@ -50,7 +50,7 @@ class Planner:
 
     @property
     def sweeps_bound_error(self) -> bool:
-        """Whether waiting costs something. If not, a policy can be greedy and never finish."""
+        """Whether there is a discount or a cost at every step. If not, sweeps prove nothing."""
         return self.gamma < 1 or self.cost > 0
 
     @cached_property
@@ -87,7 +87,7 @@ class Planner:
         return float(np.abs(values[differs] - self.optimum[differs]).max(initial=0))
 
     def pessimistic_values(self) -> np.ndarray:
-        """A quick start for sweeps: the first way that is found to the goal is believed at once."""
+        """Low initial values, from which the first route found to the goal spreads in one sweep."""
         worst = self.table.reward.min(initial=0, where=self.table.reward > -np.inf)
         return self.table.values(worst / max(1 - self.gamma, 1 / self.n_states))
 
@@ -177,6 +177,7 @@ class Planner:
         return terms[np.arange(self.n_states), self.action_values(values).argmax(axis=1)]
 
     def _checked_policy(self, solved: Optimum) -> np.ndarray:
+        """A policy that is evaluated afresh and earns the solved values, or a `ValueError`."""
         best = np.append(np.where(np.isnan(solved.values), -np.inf, solved.values), 0)
         q_values, sizes = self.action_values(best), self._sizes(best)
         rounding = 2 * RELATIVE_TOLERANCE * sizes + solved.is_shaped * TOLERANCE + NEGLIGIBLE
@@ -198,7 +199,7 @@ class Planner:
         )
 
     def _greedy(self, q_values: np.ndarray) -> np.ndarray:
-        """Where all is lost, it still keeps to the mask."""
+        """The best actions. Where all are worth minus infinity, still one that the mask allows."""
         greedy = q_values.argmax(axis=1)
         is_lost = q_values[np.arange(self.n_states), greedy] == -np.inf
         greedy[is_lost] = self.table.reward[is_lost].argmax(axis=1)

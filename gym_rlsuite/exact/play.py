@@ -21,7 +21,7 @@ def never_ends(task: Task) -> bool:
 
 
 class Play:
-    """A policy's chain is stepped forward within a time limit, and solved without one."""
+    """One policy on one MDP. Within a time limit its chain is stepped forward, and else solved."""
 
     def __init__(
         self, mdp: FiniteMDP, time_limit: int | None, choices: Choices, gamma: float
@@ -61,7 +61,7 @@ class Play:
         return min(float(visits @ self._timed.success), 1.0)
 
     def visits(self) -> np.ndarray:
-        """By state, discounted."""
+        """By state, the expected number of visits in an episode, discounted by gamma."""
         if self.time_limit is None:
             return endless.chain_visits(self._endless(self.table, self.gamma))[:-1]
         return np.bincount(self._timed.state, self._timed_visits, self.mdp.n_states)

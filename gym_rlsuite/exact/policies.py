@@ -33,6 +33,8 @@ class Policy(Protocol):
 
 
 class Adapter(Policy, Protocol):
+    """Makes a `Policy` of another library's model."""
+
     def why_no_table(self, mdp: FiniteMDP) -> str | None:
         """Why asking the model about each of these states would misdescribe it."""
 
@@ -40,7 +42,8 @@ class Adapter(Policy, Protocol):
         """Whether the model was trained on observations that a `VecNormalize` had changed."""
 
 
-def adapter_of(model: Any) -> Adapter | None:
+def adapter_of(model: object) -> Adapter | None:
+    """The `Adapter` of a model from a library in `ADAPTERS`."""
     for cls in type(model).__mro__:
         if name := ADAPTERS.get(cls.__module__.partition(".")[0]):
             return pkgutil.resolve_name(name)(model)
@@ -55,11 +58,12 @@ class Choices(NamedTuple):
 
 
 def choices_for(policy: np.ndarray) -> Choices:
-    """Of a policy that has an action, counted from 0, for each state."""
+    """The choices of a policy that has one action, counted from 0, for each state."""
     return Choices(policy.reshape(-1, 1).astype(np.int64, copy=False), np.ones((len(policy), 1)))
 
 
 def choices_of(policy: Any, mdp: FiniteMDP, deterministic: bool) -> Choices:
+    """What a model, a function or an array by row does in each state of `mdp`."""
     answers = _answers(policy, mdp, deterministic)
     if answers.dtype.kind not in "biuf":
         raise ValueError(f"A policy must give numbers, not {answers.dtype} like {answers[0]!r}")
@@ -177,7 +181,7 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
 
 
 def _has_shortcut(model: Any, name: str) -> bool:
-    """Whether `model` has that method, and nobody has changed `predict` behind its back."""
+    """Whether `model` has that method, and no newer `predict` that it would bypass."""
     if replaced_method(model, ["predict"]) and not replaced_method(model, [name]):
         return False
     for namespace in (getattr(model, "__dict__", {}), *map(vars, type(model).__mro__)):

@@ -11,6 +11,8 @@ from gym_rlsuite.exact.bellman import BackupTable
 
 
 class EndlessGain(ValueError):
+    """The optimum is infinite."""
+
     def __init__(self, *_: object) -> None:
         super().__init__(
             "The best return is infinite, because a loop that never ends keeps paying. "
@@ -19,7 +21,7 @@ class EndlessGain(ValueError):
 
 
 class Bounds(NamedTuple):
-    """By node, without the end."""
+    """Bounds on the values, by node and without the end."""
 
     lower: np.ndarray
     upper: np.ndarray

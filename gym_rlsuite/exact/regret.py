@@ -103,7 +103,7 @@ def diagnose(
     action = choices.actions[np.arange(mdp.n_states), column]
     blame = _product(visits, shares.sum(axis=1))
     best_action = np.where(is_blamed, planner.optimal_policy, action)
-    # Of states that look alike, the one most to blame speaks for the row.
+    # Where states share a row, it shows the actions of the one most to blame.
     order = np.argsort(blame, kind="stable") if mdp.has_hidden_state else np.arange(mdp.n_states)
     actions = np.zeros((2, mdp.n_rows), np.int64)
     actions[:, mdp.rows[order]] = action[order], best_action[order]
@@ -156,11 +156,11 @@ def _evaluation(play: Play) -> Evaluation:
 
 
 def _difference(one: float, other: float) -> float:
-    """Exactly zero where only the solvers' errors tell the two apart, or both are infinite."""
+    """`one - other`, but zero if that is within the solvers' error or both are infinite."""
     is_equal = one == other or abs(one - other) < 1e-9 * min(abs(one), abs(other))
     return 0.0 if is_equal else one - other
 
 
 def _product(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """With zero times infinity taken as zero."""
+    """The product, with zero times infinity taken as zero."""
     return np.multiply(one, other, out=np.zeros(one.shape), where=(one != 0) & (other != 0))

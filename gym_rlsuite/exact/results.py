@@ -20,7 +20,10 @@ class _Arrays(NamedTuple):
 
 
 class Solution(_Arrays):
-    """Three arrays by row. Rows that are no state of the model hold NaN, and action 0."""
+    """The optimal `values`, `q_values` and `policy`, by row.
+
+    Rows that are no state of the model hold NaN, and action 0.
+    """
 
     gamma: float = 1.0
     _env: Any = None  # for a notebook, to name the states
@@ -40,8 +43,9 @@ class _Figures(NamedTuple):
 
 
 class Evaluation(_Figures):
-    """From the start distribution, within the time limit. It unpacks as its four figures.
+    """A policy's return, the optimum, the regret and the probability of success.
 
+    All are from the start distribution and within the time limit, and it unpacks as those four.
     `gamma` is the discount of the returns and the regret. The probability is never discounted.
     """
 

@@ -18,7 +18,7 @@ NEGLIGIBLE = 1e-200
 
 class Optimum(NamedTuple):
     values: np.ndarray  # by node, without the end
-    pairs: np.ndarray  # origins. A policy of these pairs is optimal if it ends or comes to rest
+    pairs: np.ndarray  # origins of optimal pairs: any policy of them that ends or rests is optimal
     resting: np.ndarray  # origins of the pairs that stay in an idle loop, where that is optimal
     is_shaped: bool  # if so, only evaluating a policy proves that the values can be earned
 
@@ -65,7 +65,7 @@ def _solve(reduction: Reduction, tolerance: float, slow: bool) -> tuple[np.ndarr
 def _attempts(
     problem: Problem, tolerance: float, slow: bool
 ) -> Iterator[tuple[Bounds, np.ndarray]]:
-    """Bounds and a policy that earns the lower one, by ever dearer methods."""
+    """Bounds and a policy that earns the lower one, by ever slower methods."""
     has_choices = len(problem.owner) > problem.n_nodes
     policy = iteration.first_policy(problem) if has_choices else np.arange(problem.n_nodes)
     if has_choices:
@@ -99,7 +99,7 @@ def _simplest_between(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
 
 
 def quickest_pairs(problem: Problem, pairs: np.ndarray, resting: np.ndarray) -> np.ndarray:
-    """Origins: a pair for each node from which `pairs` surely end, or reach a `resting` node.
+    """The origin of a pair for each node from which `pairs` surely end or reach a `resting` node.
 
     They take the fewest steps, as far as floats can count them. An end is preferred to rest.
     """

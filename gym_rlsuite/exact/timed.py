@@ -41,7 +41,7 @@ def _gap_closes(planner: Planner, unlimited: np.ndarray, values: np.ndarray, lef
 
 
 def _luck_cannot_matter(planner: Planner, unlimited: np.ndarray, time_limit: int) -> bool:
-    """Whether no likely run of bad luck uses up the spare time (the Azuma-Hoeffding inequality).
+    """Whether no likely run of bad luck uses up the spare steps (the Azuma-Hoeffding inequality).
 
     This covers long routes on which one step's outcome is worth little, such as mild crashes.
     """

@@ -24,7 +24,7 @@ from gym_rlsuite.wrappers import TerminatingTimeLimit
 
 MAX_STATES = 1_000_000
 UNASKED_CALLS = 60_000
-"""The budget where nobody has called `tabulate`: about two seconds."""
+"""How many calls of `reset` and `step` `exact` may make by itself: about two seconds' worth."""
 
 
 def tabulate(env: gym.Env | str, max_states: int = MAX_STATES) -> gym.Env:
@@ -53,9 +53,9 @@ def tabulate(env: gym.Env | str, max_states: int = MAX_STATES) -> gym.Env:
 
 
 def task_of(env: gym.Env) -> tuple[FiniteMDP, int | None, float]:
-    """The table of `env`, if a small budget of calls finds it, and its time limit.
+    """The MDP, the time limit, and the step that terminates every episode (or infinity).
 
-    Last comes the step at which every episode is terminated, if there is one.
+    It raises a `ValueError` also where a small budget of calls is not enough.
     """
     (_, table, _), _, workspace = _explored(env, MAX_STATES, UNASKED_CALLS)
     terminal_step = table.time_limit if table.time_limit and table.limit_terminates else math.inf
@@ -71,7 +71,7 @@ def _explored(env: gym.Env, max_states: int, budget: float) -> tuple[Explored, F
     if not isinstance(env.action_space, spaces.Discrete):
         raise ValueError(f"{refusal}: a table needs Discrete actions, not {env.action_space}")
     if isinstance(env.unwrapped, KernelEnv) and not isinstance(env.unwrapped, FiniteEnv):
-        raise ValueError(f"{refusal}: its rules are compiled, and are no table")
+        raise ValueError(f"{refusal}: its rules are compiled code, which cannot be explored")
     try:
         workspace, space = Workspace(env), copy.deepcopy(env.observation_space)
         with LOCK, workspace.entered():

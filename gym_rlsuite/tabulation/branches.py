@@ -22,14 +22,17 @@ _FEW_DRAWS = 8
 _COUNTED_ROUNDS = 32
 
 Options = int | tuple[float, ...]
-"""Of one draw: how many equally likely outcomes it has, or their probabilities."""
+"""The outcomes of one draw: their number if all are equally likely, or else their probabilities."""
 Script = tuple[int, ...]
 """The outcome of each draw of a call, in order."""
 Result = TypeVar("Result", bound=Hashable)
 
 
 class Chooser:
-    """Settles an env's draws by a script, and notes what each could have been."""
+    """Decides an env's random draws by a script, and notes the outcomes that each could have.
+
+    :param cached: the code of functions under `functools.cache`, in which a draw is refused.
+    """
 
     def __init__(self, call: Call, cached: Container[CodeType] = ()) -> None:
         self.call, self._cached, self._random = call, cached, random.Random(0)
@@ -54,7 +57,7 @@ class Chooser:
             choice = min(self.script[at], count - 1)
         elif at < _FEW_DRAWS:
             choice = 0
-        elif at < _MOST_DRAWS:  # at random, so that a loop which draws until it is content ends
+        elif at < _MOST_DRAWS:  # at random, so that a rejection-sampling loop ends
             weights = None if isinstance(options, int) else options
             [choice] = self._random.choices(range(count), weights)
             self.line = at_line(calling_lines()) if at == _FEW_DRAWS else self.line
@@ -81,16 +84,18 @@ class Branch(Generic[Result]):
 class Branches(Generic[Result]):
     """Lists the branches of calls.
 
-    A loop that draws again until it is content has endless branches. Where the draws of one round
-    change nothing that follows, their probability is shared out among the other branches.
+    Rejection sampling, which draws again until a draw is accepted, has infinitely many. A round of
+    such a loop is idle if it changes nothing that follows. Its probability is shared out among the
+    other branches.
     """
 
     def __init__(self, chooser: Chooser) -> None:
         self.chooser = chooser
+        # By kind of draw, how often it has been taken for a loop in vain. It saves trying again.
         self._misses: Counter[tuple[Options, int]] = Counter()
 
     def of(self, run: Callable[[Sequence[int]], Result]) -> list[Branch[Result]]:
-        """`run(script)` makes the call, always from the same state."""
+        """All branches of the call that `run(script)` makes, always from the same state."""
         self._run = run
         self._no_loops: set[Script] = set()
         while True:
@@ -178,7 +183,7 @@ class Branches(Generic[Result]):
     def _are_idle(
         self, at: int, rounds: list[Branch[Result]], ends: list[Branch[Result]], share: float
     ) -> bool:
-        """Whether the ends are the same after each round, and after any number of them."""
+        """Whether the branches that leave the loop give the same after any number of rounds."""
         if not ends or share >= 1:
             return False
         many = math.ceil(math.log(100 * TAIL) / math.log(max(share, TAIL)))
@@ -201,7 +206,7 @@ class Branches(Generic[Result]):
     def _gives(self, script: Sequence[int], options: list[Options], result: Result) -> bool:
         try:
             return self._run(script) == result and self.chooser.options == options
-        except Failure:  # of a script that we made up
+        except Failure:  # the env may never meet this script, so its error is no fault
             return False
 
 

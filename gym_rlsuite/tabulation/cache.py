@@ -13,11 +13,11 @@ from gym_rlsuite.tabulation.workspace import Workspace
 
 
 class Entry(NamedTuple):
-    code: Any
+    code: object
     constants: dict[str, Any]
     findings: Findings
     result: Explored | str
-    """A text says why the budget was not enough."""
+    """The table, or a message if the budget was not enough."""
 
 
 _ENTRIES: deque[Entry] = deque(maxlen=8)
@@ -50,12 +50,12 @@ def _forget(entry: Entry) -> None:
     del _ENTRIES[[each is entry for each in _ENTRIES].index(True)]
 
 
-def _code_of(workspace: Workspace) -> Any:
+def _code_of(workspace: Workspace) -> object:
     return [*map(type, workspace.layers)], workspace.survey.members, workspace.time_limit
 
 
 def _resets_alike(workspace: Workspace, findings: Findings, explored: Explored) -> bool:
-    """An attribute that changes may yet have been edited in a way that outlasts a reset."""
+    """The cache ignores changing attributes, but a user's edit of one may outlast a reset."""
     with (sandbox := Sandbox(findings.chooser)).entered():
         caller, first = Caller(workspace, sandbox, findings, math.inf), explored.first_reset
         try:

@@ -1,4 +1,4 @@
-"""One call of `reset` or `step` from a frozen state, and all that must hold of it."""
+"""One call of `reset` or `step` from a snapshot, checked not to depend on what that leaves out."""
 
 import itertools
 import math
@@ -26,7 +26,7 @@ _READ_ONLY = ("read-only", "readonly", "writable", "writeable")  # in the errors
 
 
 class Seen(NamedTuple):
-    """What a call gives."""
+    """What the agent sees of one call of `reset` or `step`."""
 
     view: View
     reward: float = 0.0
@@ -48,14 +48,14 @@ Result = tuple[Seen, Snapshot]
 
 
 class StepLimit(NamedTuple):
-    """How the env's own count of steps ends an episode."""
+    """A time limit that the env keeps itself, by counting steps."""
 
     steps: int
     terminates: bool
 
 
 class Player:
-    """Calls an env as it stands, and reads what it gives."""
+    """Resets and steps the env in its present state, and checks the form of what it returns."""
 
     def __init__(self, workspace: Workspace, findings: Findings) -> None:
         self.env: Any = workspace.env
@@ -120,13 +120,13 @@ class Caller:
         self.call, self.chooser = findings.call, findings.chooser
         self.own_limit: StepLimit | None = None
         self.cut_short: set[Snapshot] = set()
-        """The states in which `own_limit` leaves the env."""
+        """The states in which `own_limit` has ended an episode. A reset must work from each."""
         self._knows_limit = False
         self._once = budgeted(self._call_once, budget)
 
     @property
     def time_limit(self) -> int | None:
-        """The wrappers', or the env's own as far as it is known."""
+        """The shorter of the wrappers' time limit and the env's own, as far as that is known."""
         limits = self.workspace.time_limit, self.own_limit and self.own_limit.steps
         return min(filter(None, limits), default=None)
 
@@ -144,7 +144,7 @@ class Caller:
         return self._freezer.snapshot([place.read() for place in self._places], "any")
 
     def run(self, snapshot: Snapshot, action: int | None, script: Sequence[int]) -> Result:
-        """A result that holds whatever the unread attributes are, and at any time."""
+        """The call's result, which is the same for all unread values and at every time step."""
         result = self._once(snapshot, action, script)
         limit = None
         if self.call.asked or self.call.next_change < math.inf:
@@ -159,7 +159,10 @@ class Caller:
     def _vary_time(
         self, snapshot: Snapshot, action: int | None, result: Result
     ) -> StepLimit | None:
-        """Go through the times at which a count of steps would test otherwise."""
+        """Repeat the call at each time at which a test of a step count comes out otherwise.
+
+        If all that this changes is that the episode ends, that time is the env's own limit.
+        """
         seen, script, options = result[0], self.chooser.choices, self.chooser.options
         while (time := self._vary_guesses(snapshot, action, result)) < math.inf:
             if seen.ended and self.own_limit and time >= self.own_limit.steps:
@@ -202,9 +205,9 @@ class Caller:
         return next_change
 
     def _count_matters(self) -> NoReturn:
-        origin, *lines = self.call.clock
+        """The step count that was tested last is more than a time limit, so it joins the state."""
+        origin, lines = self.call.clock
         origin.on_read(at_line(lines))
-        raise AssertionError
 
     def _call_once(
         self,
@@ -255,7 +258,7 @@ class Caller:
             raise Restart
 
     def _explain(self, error: Exception, snapshot: Snapshot, action: int | None) -> NoReturn:
-        """Find out whether the error is the env's own, or comes of how it is being run."""
+        """Raise `Failure` if the error is the env's own, and `Restart` if a stand-in caused it."""
         findings, call = self.findings, self.call
         self._notice_changes()
         if not findings.compares_arrays and any(word in str(error) for word in _READ_ONLY):
@@ -265,6 +268,7 @@ class Caller:
         arguments = snapshot, action, self.chooser.choices, call.guesses, call.time
 
         def fails_alike(unread: Attribute | None) -> bool:
+            """Whether the error stays when all attributes but `unread` have real values."""
             for attribute in findings.values():
                 attribute.shows_sample = attribute is not unread and not attribute.is_count
             try:

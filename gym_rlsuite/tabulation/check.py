@@ -10,9 +10,9 @@ from gym_rlsuite.tabulation.calls import Player, Seen
 from gym_rlsuite.tabulation.errors import Refusal
 from gym_rlsuite.tabulation.graph import GOES_ON, TERMINATED, Graph
 
-_UNBELIEVABLE = 1e-10
+_SIGNIFICANCE = 1e-10
 _ADVICE = (
-    "So it turns on something that cannot be followed, such as state in C, the clock, another "
+    "So it depends on something that cannot be followed, such as state in C, the clock, another "
     "library's random numbers or the order of a set. Keep state in plain attributes, and draw "
     "from self.np_random"
 )
@@ -42,6 +42,7 @@ def check(graph: Graph, player: Player, time_limit: int | None) -> None:
         player.findings.call.begin()
         return player.play(action)
 
+    # By node and action, how often each outcome came. The key -1 counts the tries.
     counts: defaultdict[tuple[int, int], Counter[int]] = defaultdict(Counter)
     left = _STEPS
     for episode in itertools.count(1):
@@ -70,9 +71,9 @@ def check(graph: Graph, player: Player, time_limit: int | None) -> None:
             break
     for (node, action), count in counts.items():
         for outcome in graph.outcomes(node, action):
-            # Of outcomes that look alike all are counted, so only too few can be told.
+            # A step counts for every outcome that it fits, so only too low a count is a sign.
             probability, seen_times = min(graph.probability[outcome], 1.0), count[outcome]
-            if special.bdtr(seen_times, count[-1], probability) < _UNBELIEVABLE:
+            if special.bdtr(seen_times, count[-1], probability) < _SIGNIFICANCE:
                 observation = player.coder.observation(views[graph.view[node]][0])
                 raise Refusal(
                     f"in a trial, an outcome of probability {probability:.3g} at the observation "

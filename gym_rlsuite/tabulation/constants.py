@@ -39,7 +39,7 @@ _WATCHED = {plain: _watched(plain) for plain in _MUTATORS}
 
 
 class IsolatedThawer(Thawer):
-    """Keeps the env away from what cannot be copied, and so could not be put back."""
+    """Gives the env a stand-in for each object that cannot be copied, to keep the original safe."""
 
     def __init__(self, kept: list[Any], generators: dict[str, Any], call: Call) -> None:
         self.kept, self.generators, self.call, self.made = kept, generators, call, []
@@ -50,6 +50,8 @@ class IsolatedThawer(Thawer):
 
 
 class Uncopied(Unread):
+    """Stands in for an object that cannot be copied. Using it refuses the env."""
+
     __slots__ = ()
     __getattr__ = __getitem__ = __setitem__ = Unread.read
 
@@ -85,7 +87,7 @@ class Constants(IsolatedThawer):
         return made
 
     def watch(self, compares_arrays: bool) -> None:
-        """Call it once all are added. `ids` then numbers the kept objects and the constants."""
+        """Begin, once all constants are added. `ids` then numbers the kept objects and these."""
         self.objects = self.kept + self.made
         self.ids = {id(each): index for index, each in enumerate(self.objects)}
         self._containers, self._owners, self._others = [], [], []

@@ -24,7 +24,7 @@ class Explored(NamedTuple):
 
 
 def explore(caller: Caller, space: spaces.Space, max_states: int) -> Explored:
-    """Within the caller's entered workspace. It raises `Refusal` where there is no table."""
+    """Search, build the table and check it, or raise `Refusal`. The workspace must be entered."""
     workspace, findings = caller.workspace, caller.findings
     findings.changing += workspace.unset()
     title = f"Tabulating {type(workspace.layers[-1]).__name__}"

@@ -23,11 +23,11 @@ GOES_ON, TERMINATED, TRUNCATED = range(3)
 
 @dataclass
 class Graph:
-    """A node is a state with one of its views. Nodes that behave alike are not yet merged.
+    """A node is a snapshot with the observation and mask that came with it.
 
-    The outcomes of action `a` at node `n` are `offsets[k]:offsets[k + 1]`, for
-    `k = n * n_actions + a`. There are none for a masked action that raises an error, nor at a
-    node that is only reached when the time is up.
+    Nodes that behave alike are not yet merged. The outcomes of action `a` at node `n` are
+    `offsets[k]:offsets[k + 1]`, for `k = n * n_actions + a`. There are none for a masked action
+    that raises an error, nor at a node that is only reached when the time is up.
     """
 
     n_actions: int
@@ -65,7 +65,10 @@ class Graph:
 
 
 class Search:
-    """:param progress: is told the number of nodes that are done, and of those that are known."""
+    """One breadth-first search, which a `Restart` may cut short.
+
+    :param progress: is told the number of nodes that are done, and of those that are known.
+    """
 
     def __init__(self, caller: Caller, max_states: int, progress: Callable[[int, int], None]):
         self.caller, self.max_states, self.progress = caller, max_states, progress
@@ -74,7 +77,7 @@ class Search:
         self._branches: Branches[Result] = Branches(caller.chooser)
         self._nodes: dict[tuple[Snapshot, View], int] = {}
         self._views: list[View] = []
-        self._episodes = array("b")  # by node: how many came before it was found
+        self._episodes = array("b")  # by node: the episodes before the one that found it
         self._scripts: dict[Script, Script] = {}
         self._was_reset: set[Snapshot] = set()
         self._n_in_time = 0
@@ -102,7 +105,7 @@ class Search:
         graph.own_limit = self.caller.own_limit
 
     def _expand_past_limit(self, node: int) -> None:
-        """The table is for any time limit, unless there seems to be no end of states past it."""
+        """Go on past the time limit, unless the states there seem endless or are refused."""
         self._n_in_time = self._n_in_time or node
         try:
             if node < 3 * self._n_in_time + _SPARE_STATES:
@@ -197,7 +200,7 @@ class Search:
             self.graph.restarts[pair[0], pair[1]] = carried
 
     def differences(self, pairs: list[tuple[Snapshot, Snapshot]]) -> str:
-        """The places in which the first of these pairs that differs at all does."""
+        """For messages: the attributes that differ, in the first pair of snapshots where any do."""
         findings = self.caller.findings
         for one, other in pairs:
             differing = zip(findings.changing, one, other, strict=True)

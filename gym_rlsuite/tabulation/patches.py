@@ -25,7 +25,10 @@ LOCK = threading.RLock()
 
 
 class Sandbox:
-    """While it is `entered`, the env's draws go to `chooser`, if there is one."""
+    """While it is `entered`, the env's output is swallowed and its draws go to `chooser`.
+
+    Without a chooser, they go to real generators that are the sandbox's own.
+    """
 
     def __init__(self, chooser: Chooser | None) -> None:
         self.chooser = chooser
@@ -37,7 +40,7 @@ class Sandbox:
             | {"python": PythonDraws(chooser)}
         )
         self.files: dict[str, bool] = {}
-        """Those that the env has opened, and whether it wrote to them."""
+        """The files that the env has opened, and whether it wrote to each."""
         self.seeded: dict[str, Any] = {}
         """The global generators that the call in progress has given a fixed seed."""
         self._uses: set[tuple[str, bool]] = set()
@@ -198,4 +201,4 @@ _STAND_INS: list[tuple[Any, str, Callable[..., Any]]] = [
 ]
 PATCHES = {(owner, name): Patch(owner, name, stand_in) for owner, name, stand_in in _STAND_INS}
 PATCH_OF = {id(patch.real): patch for patch in PATCHES.values()}
-"""For what an env has imported by name."""
+"""By the id of a real function, its patch: an env may have imported the function by name."""

@@ -45,7 +45,7 @@ class Place(NamedTuple):
 
 
 def attributes_of(layer: gym.Env) -> dict[str, Any]:
-    """As the layer is explored: with no window, and with our own envs' kernels run as Python."""
+    """The attributes to explore with: no render mode, and our own envs' kernels as plain Python."""
     attributes = dict(with_generator(layer))
     if isinstance(layer, FiniteEnv):
         attributes = layer.in_python(attributes["_np_random"]) | {
@@ -66,7 +66,7 @@ class Survey:
         self.classes: dict[type, set[str]] = {}
         """With the names that each defines."""
         self.members: list[Any] = []
-        """The methods, all code, and what else cannot be a place, so that a change shows."""
+        """Methods, code and the like, which the cache compares to notice an edit of the env."""
         self.identified: set[str] = set()
         """Names of attributes whose identity or type is tested, which no stand-in would notice."""
         self.has_heaps = False
@@ -141,7 +141,7 @@ class Survey:
                 self.members.append(value if isinstance(value, tuple) else None)
 
     def _visit_module(self, module: ModuleType) -> None:
-        """All its data, since it may be passed around. Of its code, what is named so far."""
+        """Add all of a module's data, since the env may pass the module around."""
         self._modules.add(module)
         for name, value in list(vars(module).items()):
             if not (name.startswith("__") or callable(value) or isinstance(value, ModuleType)):
@@ -163,6 +163,8 @@ class Survey:
 
 
 class _Names(NamedTuple):
+    """What a function's bytecode names. `identified` and `keys` are as in `Survey`."""
+
     globals: tuple[str, ...]
     assigned: frozenset[str]
     attributes: tuple[str, ...]

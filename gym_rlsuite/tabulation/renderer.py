@@ -1,4 +1,4 @@
-"""A copy of a tabulated env that is led along the table's steps, to draw them as its own."""
+"""Drawing a table as its env would, by replaying the table's steps on a copy of the env."""
 
 import bisect
 import contextlib
@@ -22,15 +22,15 @@ from gym_rlsuite.tabulation.workspace import Workspace
 
 
 class Renderer:
-    """:param env: a copy that nothing else uses."""
+    """Replays steps by their scripts of draws, on `env`: a copy that nothing else uses."""
 
-    def __init__(self, env: Any, graph: Graph, table: Table, action_type: Any) -> None:
+    def __init__(self, env: Any, graph: Graph, table: Table, action_type: type) -> None:
         self._copy, self._graph, self._action_type = env, graph, action_type
         self._state_of, self._next_state = table.state_of_node, table.next_state_in_graph
         self._first_action = table.mdp.first_action
         self._workspace: Workspace | None = None
         self._node: int | None = None
-        self._shown: Any = None
+        self._shown: tuple[int, int, int, str | None] | None = None
 
     def render(self, mdp: FiniteMDP, state: int, outcome: int, steps: int, mode: str | None) -> Any:
         """The env's picture of `state`, to which `outcome` has led after so many steps."""
@@ -72,10 +72,8 @@ class Renderer:
     def _moves(
         self, before: int, action: int, after: int, reward: float
     ) -> list[tuple[int | None, Script]]:
-        graph, is_there = (
-            self._graph,
-            self._node is not None and self._state_of[self._node] == before,
-        )
+        graph = self._graph
+        is_there = self._node is not None and self._state_of[self._node] == before
         moves = [] if is_there else self._way_to(before)
         assert self._node is not None
         for each in graph.outcomes(self._node, action):
@@ -85,7 +83,7 @@ class Renderer:
         return moves
 
     def _way_to(self, state: int) -> list[tuple[int | None, Script]]:
-        """From a reset. A state that only an ending leads to is reached by that."""
+        """The moves that lead from a reset to `state`, which may be a terminal one."""
         graph, nodes = self._graph, np.flatnonzero(self._state_of == state)
         self._node = node = int(nodes[0]) if len(nodes) else None
         outcome = int(np.argmax(self._next_state == state)) if node is None else graph.parent[node]

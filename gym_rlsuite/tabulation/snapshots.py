@@ -64,7 +64,9 @@ class Same:
 
 
 class Thawer:
-    """:param kept: the objects that the `Freezer` did not copy.
+    """Makes fresh objects from frozen values.
+
+    :param kept: the objects that the `Freezer` did not copy.
     :param generators: by kind, what takes the place of each generator.
     """
 
@@ -228,7 +230,7 @@ class Freezer:
         self.seen[id(value)] = len(self.seen), value  # which also keeps the id from being reused
 
     def _items(self, items: Iterable[Any], path: str | None) -> tuple[tuple[Any, ...], bool]:
-        """And whether none of them needs thawing."""
+        """The frozen items, and whether none of them needs thawing."""
         if PLAIN.issuperset(map(type, items)):
             return tuple(items), True
         frozen = tuple([self.freeze(item, path and f"{path}[]") for item in items])
@@ -354,6 +356,6 @@ def keeps_all_in_dict(kind: type) -> bool:
 
 
 def is_plain_class(kind: type) -> bool:
-    """Whether to copy its attributes. An env's own way to be pickled often drops the episode."""
+    """Whether to copy an instance by its attributes. Pickling an env often drops its episode."""
     is_known = is_envs_own(kind.__module__) or kind.__module__.startswith(("gym", "stable_"))
     return is_known and keeps_all_in_dict(kind)

@@ -1,4 +1,4 @@
-"""An env's state: those of its changing attributes that its rules turn on."""
+"""An env's state: those of its changing attributes that its rules depend on."""
 
 import datetime
 import re
@@ -35,15 +35,18 @@ Moment = Literal["start", "step", "end", "any"]
 
 
 class Attribute(Origin):
-    """Unread until a rule reads it. An integer or a list is first tried as a step count."""
+    """What is known of one changing attribute, which is left out of the state until `is_read`.
+
+    An integer that a rule tests, or a list whose length it tests, is first tried as a step count.
+    """
 
     def __init__(self, call: Call, path: str) -> None:
         super().__init__(call)
         self.path, self.line = path, ""
         self.is_read = self.is_count = self.is_integer = self.is_list = False
-        self.start: int | None = None
-        self.rate: int | None = None
-        self.sample: Any = None  # frozen
+        self.start: int | None = None  # of a step count: its value after a reset,
+        self.rate: int | None = None  # and what each step adds
+        self.sample: Hashable = None  # a real value, frozen, to tell whose fault an error is
         self.shows_sample = self.has_stood_in = False
         self.token = Node(("unread", path))  # what a snapshot holds in place of the value
         self.stand_in = Unread  # the class of what the env is given in place of it
@@ -66,14 +69,14 @@ class Attribute(Origin):
             self.on_objects()
 
     def on_array(self) -> None:
-        """It may be an array, or hold one."""
+        """The attribute may be a NumPy array, or hold one."""
         if self.stand_in is Unread:
             self.stand_in = UnreadArray
             if self.has_stood_in:
                 self.call.interrupt(Restart())
 
     def on_objects(self) -> None:
-        """It may hold something that has an identity, so no part can be taken out unread."""
+        """The attribute may hold mutable objects, None or flags, so taking an item out reads it."""
         self._holds_objects = True
         if self._is_indexed:
             self.on_read("")
@@ -84,7 +87,7 @@ class Attribute(Origin):
             Unread(self).read()
 
     def check_count(self, value: Any, moment: Moment) -> None:
-        """Every reset must give one number, and every step add one number."""
+        """Every reset must set a step count to the same number, and every step add the same."""
         if self.is_list:
             value = length_of(value) if type(value) in (list, Trail) else None
         if moment == "start":
@@ -103,14 +106,15 @@ class Attribute(Origin):
 
 
 class Findings(dict[str, Attribute]):
-    """By path, all that exploring has found out about an env, and keeps when it starts afresh."""
+    """All that is known of an env's attributes, by path. It outlasts a restart of the search."""
 
     def __init__(self, survey: Survey) -> None:
         self.call = Call(survey.read_keys | {"action_mask", "is_success"})
         self.chooser = Chooser(self.call, {each.__wrapped__.__code__ for each in survey.caches})
-        self.changing: list[str] = []
-        self.compares_arrays = self.stops_at_limit = False
-        self.action_type: Any = int
+        self.changing: list[str] = []  # the labels of the places that some call has changed
+        self.compares_arrays = False  # or else constant arrays are read-only, which is quicker
+        self.stops_at_limit = False  # whether states past the time limit go unexplored
+        self.action_type: type = int
         self._identified = survey.identified
 
     def __missing__(self, path: str) -> Attribute:
@@ -119,7 +123,7 @@ class Findings(dict[str, Attribute]):
         return attribute
 
     def describe(self, label: str) -> str:
-        """A place, with a line on which it is read."""
+        """For messages: a place's label, with a line on which a rule reads it."""
         lines = [
             each.line for path, each in self.items() if re.match(rf"{re.escape(label)}\b", path)
         ]
@@ -134,7 +138,7 @@ class StateFreezer(Freezer):
         self.findings = findings
 
     def snapshot(self, values: list[Any], moment: Moment) -> tuple[Hashable, ...]:
-        """Of the values of `findings.changing`."""
+        """Freeze the values of `findings.changing`, as they are at that moment of an episode."""
         self.seen, self.code, self._moment = {}, [], moment
         self._left_out: list[tuple[Attribute, Any]] = []
         frozen = tuple(map(self.attribute, values, self.findings.changing))
@@ -191,7 +195,7 @@ class StateFreezer(Freezer):
         return frozen
 
     def _check_unshared(self, attribute: Attribute, container: Any) -> None:
-        """A change to what is left out must not show under another name."""
+        """A container can be left out only if no part of the state is an alias of it."""
         if attribute.is_count:
             left_out = (part for _, each in self._left_out for part in _parts(each))
             if sum(part is container for part in left_out) > 1:
@@ -212,6 +216,8 @@ class _Sampler(Freezer):
 
 
 class StateThawer(IsolatedThawer):
+    """Thaws a snapshot, with a stand-in for each attribute that it leaves out."""
+
     def __init__(self, kept: list[Any], generators: dict[str, Any], findings: Findings) -> None:
         super().__init__(kept, generators, findings.call)
         self.findings = findings

@@ -16,7 +16,7 @@ from gym_rlsuite.tabulation.merging import classes_of
 class Table(NamedTuple):
     mdp: FiniteMDP
     time_limit: int | None
-    """The env's own, which its wrappers may shorten."""
+    """The env's own limit, which its wrappers may shorten."""
     limit_terminates: bool
     """Whether the env reports its own limit as `terminated`."""
     truncations: np.ndarray | None
@@ -24,6 +24,7 @@ class Table(NamedTuple):
     reports_success: bool
     state_of_node: np.ndarray
     next_state_in_graph: np.ndarray
+    """By outcome of the graph, its next state in `mdp`."""
 
 
 def table_from(search: Search, space: spaces.Space) -> Table:

@@ -1,4 +1,4 @@
-"""Values that an env may store and add to, but that raise the alarm when a rule turns on them.
+"""Stand-in values, which an env may store and add to, but which notice when a rule reads them.
 
 An attribute is left out of the state only while the env runs with one of these in its place.
 """
@@ -34,14 +34,15 @@ class Call:
 
     def __init__(self, read_keys: Container[str] = ()) -> None:
         self.read_keys = read_keys  # the texts that the env's code may look up in a dict
-        self.clock: tuple[Any, ...] = ()  # the origin of the counter last tested, and the line
+        self.clock: tuple[Origin, list[Line]] = Origin(self), []  # the step count last tested
         self.begin()
 
     def begin(self, guesses: Sequence[bool] = (), time: int = 0) -> None:
+        """`guesses` answer the tests of unread values. `time` is the number of steps so far."""
         self.guesses, self.time = guesses, time
         self.interruption: Interruption | None = None  # kept, in case the env swallows it
         self.asked: list[tuple[Origin, list[Line]]] = []
-        self.next_change = math.inf  # the first time at which a test of the clock would differ
+        self.next_change = math.inf  # the first time at which a step count would test otherwise
         self._for_reports: bool | None = None
 
     def interrupt(self, interruption: Interruption) -> NoReturn:
@@ -60,7 +61,10 @@ class Call:
         return count < len(self.guesses) and self.guesses[count]
 
     def guess_for_report(self, value: "Unread") -> bool:
-        """A number or a text cannot stand in for another, so it must go where no rule looks."""
+        """Python wants a real number or text for `value`, and two guesses cannot cover them all.
+
+        So this counts as reading it, unless it goes straight into `info`, a log or a print.
+        """
         frame, _ = next(calling_lines(), (None, 0))
         report = frame and report_of(frame)
         if frame is None or report is None or report.key in self.read_keys:
@@ -81,21 +85,23 @@ class Origin:
     def on_read(self, line: str, is_test: bool = False) -> NoReturn:
         self.call.interrupt(Refusal(self.cause + line))
 
-    def on_store(self, value: Any) -> None:
-        """`value` is put into it."""
+    def on_store(self, value: object) -> None:
+        """The env puts `value` into the unread container."""
 
     def on_index(self) -> None:
-        """A part is taken out of it."""
+        """The env takes an item out of the unread container."""
 
 
 class Unread:
+    """An unknown value. Arithmetic gives another, a test is guessed, and any other use reads it."""
+
     __slots__ = ("origin",)
     origin: Origin
 
     def __init__(self, origin: Origin) -> None:
         object.__setattr__(self, "origin", origin)
 
-    def read(self, *_: Any, **__: Any) -> NoReturn:
+    def read(self, *_: object, **__: object) -> NoReturn:
         self.origin.on_read(at_line(calling_lines()))
 
     def _derived(self, *operands: object) -> "Unread":
@@ -107,20 +113,20 @@ class Unread:
         """Arrays are compared entry by entry, and no guess could stand for the result."""
         return result if type(result := self._derived(other)) is UnreadArray else self._guess()
 
-    def _guess(self, *_: Any) -> bool:
+    def _guess(self, *_: object) -> bool:
         return self.origin.call.guess(self)
 
-    def _store(self, *values: Any) -> None:
+    def _store(self, *values: object) -> None:
         for value in values:  # a generator may change the state as it runs
             self.origin.on_store(tuple(value) if type(value) is GeneratorType else value)
 
-    def _part(self, _key: Any, default: Any) -> "Unread":
+    def _part(self, _key: object, default: object) -> "Unread":
         self.origin.on_index()
         self.origin.on_store(default)
         return self._derived()
 
     def _may_raise(self) -> None:
-        """The real value might raise an error here, and the env act on that."""
+        """In a `try` block, the env could tell from an error what the real value is."""
         if is_in_try():
             self.read()
 
@@ -128,11 +134,11 @@ class Unread:
         self._may_raise()
         return Unread(self.origin)
 
-    def __getitem__(self, key: Any) -> "Unread":
+    def __getitem__(self, key: object) -> "Unread":
         self._may_raise()
         return self._part(key, 0)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         self._may_raise()
         self._store(key, value)
 
@@ -162,7 +168,7 @@ class Unread:
     def __iter__(self) -> Iterator["Unread"]:
         return iter([self._derived()] * (1 + self.origin.call.guess_for_report(self)))
 
-    def __format__(self, *_: Any) -> str:
+    def __format__(self, *_: object) -> str:
         return str(Unread.__len__(self))
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
@@ -267,7 +273,7 @@ for _name, _test in COMPARISONS.items():
 
 
 class Count(Linear):
-    """An integer that moves by the same amount at every step: x is the number of steps so far."""
+    """A step count, which changes by the same amount at every step: x is the number of steps."""
 
     __slots__ = ()
     numbers = (int, np.int64, np.int32)  # narrower ones may overflow
@@ -283,7 +289,7 @@ class Count(Linear):
                 if time > call.time and test(self.scale * time + self.shift, other) != answer:
                     call.next_change, call.clock = (
                         min(call.next_change, time),
-                        (self.origin, *_innermost()),
+                        (self.origin, _innermost()),
                     )
         return answer
 
@@ -336,5 +342,6 @@ def _innermost() -> list[Line]:
     return list(itertools.islice(calling_lines(), 1))
 
 
-def is_unread(value: Any) -> bool:
+def is_unread(value: object) -> bool:
+    """Unlike `isinstance`, this does not read the value."""
     return issubclass(type(value), Unread)

@@ -12,9 +12,10 @@ _ARRAYS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class Coder(NamedTuple):
+    """Turns the observations of one space into hashable keys, and back."""
+
     key: Callable[[Any], Hashable]
     observation: Callable[[Any], Any]
-    """The inverse of `key`."""
 
 
 def coder_for(space: spaces.Space) -> Coder:

@@ -84,7 +84,7 @@ class Workspace:
             yield
 
     def remove_class_attributes(self) -> list[str]:
-        """Those that the env has added to a class."""
+        """Remove the attributes that the env has added to its classes, and return their names."""
         added = [
             (cls, name)
             for cls, names in self.survey.classes.items()
@@ -109,7 +109,7 @@ class Workspace:
         self._write({label: thawer.thaw(each) for label, each in self.freeze([])[0].items()})
 
     def outside_values(self) -> list[tuple[Place, Any]]:
-        """What `entered` will take away again: the layers' own attributes stay in the workspace."""
+        """The present values of the globals, closures and class attributes."""
         return [(place, place.read()) for place in self._outside.values()]
 
     def fill_watched(
@@ -222,7 +222,7 @@ def _forget_additions(cache: Any, misses: int) -> None:
 
 
 def _binding(places: list[Place]) -> tuple[Callable[[Any], Any], Any, Any]:
-    """What reads these places of one owner in one call, that owner, and what it now gives."""
+    """For places of one owner: a function that reads them all, the owner, and their values now."""
     owner, names = places[0].owner, [place.name for place in places]
     getter = operator.itemgetter if type(owner) is dict else operator.attrgetter
     read = getter(*names, names[0])  # twice, so that one name gives a tuple too

@@ -55,8 +55,10 @@ class SubEnv:
 
 @dataclass
 class Inspection:
+    """What `inspect_env` finds. Each text is a reason, worded for the user."""
+
     sub_envs: list[SubEnv] = field(default_factory=list)
-    """All with equal dynamics. Empty if the env is `unknown`."""
+    """The sub-envs, which all have equal dynamics. Empty if the env is `unknown`."""
     unknown: str | None = None
     """Why no twin describes the env."""
     unknown_envs: list[gym.Env] = field(default_factory=list)
@@ -91,7 +93,7 @@ def wrappers_of(env: gym.Env) -> list[Any]:
 
 
 def only_looks_on(layer: gym.Env) -> bool:
-    """Whether it is a stock wrapper that changes nothing."""
+    """Whether the layer is an unmodified monitor, checker or recorder, which changes no step."""
     is_listed = _full_name(type(layer)) in _MONITORS | _CHECKERS | _ONLOOKERS
     return is_listed and not replaced_method(layer, _WRAPPER_METHODS)
 
@@ -104,11 +106,10 @@ def has_own_masks(layer: gym.Env) -> bool:
 
 
 def time_limit_of(layer: Any) -> int | None:
-    """If it is a stock time limit."""
-    is_stock = _full_name(type(layer)) in _TIME_LIMITS and not replaced_method(
-        layer, _WRAPPER_METHODS
-    )
-    return math.ceil(layer._max_episode_steps) if is_stock else None
+    """The number of steps, if the layer is Gymnasium's own `TimeLimit`."""
+    if _full_name(type(layer)) not in _TIME_LIMITS or replaced_method(layer, _WRAPPER_METHODS):
+        return None
+    return math.ceil(layer._max_episode_steps)
 
 
 def _add_all(vec_env: Any, found: Inspection) -> str | None:
@@ -188,6 +189,7 @@ def _full_name(cls: type) -> str:
 
 
 def are_equal(first: Any, second: Any) -> bool:
+    """Whether two `Dynamics`, or any nested tuples of arrays, hold the same values."""
     if first is second:
         return True
     if isinstance(first, tuple):

@@ -15,9 +15,10 @@ from gym_rlsuite.stock import is_library
 
 
 class Twin:
-    """A twin of your own defines `read` and `write`.
+    """Links an env to compiled `Dynamics` that behave exactly as it does.
 
-    Its dynamics must draw the very numbers that the env draws from `np_random`.
+    A twin of your own defines `read` and `write`. Its dynamics must draw the very numbers that
+    the env draws from `np_random`.
     """
 
     mdp: FiniteMDP | None = None
@@ -74,7 +75,7 @@ class Twin:
 
 
 class KernelTwin(Twin):
-    """A `KernelEnv` steps its own twin."""
+    """The twin of a `KernelEnv`, whose dynamics are the env's own."""
 
     env: KernelEnv
 
