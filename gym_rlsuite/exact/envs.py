@@ -3,7 +3,7 @@
 import copy
 import math
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -14,6 +14,16 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.tabulation import task_of
 from gym_rlsuite.twins import SubEnv, inspect_env
 from gym_rlsuite.twins.inspection import are_equal
+
+
+class VecEnv(Protocol):
+    """One of SB3's, which this package does not import."""
+
+    num_envs: int
+
+
+EnvLike = gym.Env | str | FiniteMDP | VecEnv
+"""What `exact` takes as an env. A string is a registered id."""
 
 
 class Task(NamedTuple):
@@ -29,7 +39,7 @@ class _Model(NamedTuple):
     terminal_step: float  # a time limit that the env reports as `terminated`, or infinity
 
 
-def model_of(env: Any, time_limit: bool | int = True) -> Task:
+def model_of(env: EnvLike, time_limit: bool | int = True) -> Task:
     """The `FiniteMDP` and time limit of an env, its id, a `DummyVecEnv` or a `FiniteMDP`.
 
     `time_limit` is True for the env's own, False for none, or a number of steps. An env that is
@@ -39,7 +49,7 @@ def model_of(env: Any, time_limit: bool | int = True) -> Task:
     return Task(mdp, limit)
 
 
-def untimed_model(env: Any) -> tuple[FiniteMDP, int | None]:
+def untimed_model(env: EnvLike) -> tuple[FiniteMDP, int | None]:
     """The model without a time limit, and the step at which the env terminates every episode."""
     mdp, _, terminal_step = _limited_model(env, False)
     return mdp, None if terminal_step == math.inf else int(terminal_step)
@@ -60,7 +70,7 @@ def warn_of_lifted_limit(terminal_step: int, without: float, within: float, dept
         )
 
 
-def has_model(env: Any) -> bool:
+def has_model(env: EnvLike) -> bool:
     """Whether exact answers exist for `env`. `model_of` says why not."""
     try:
         model_of(env)
@@ -69,7 +79,7 @@ def has_model(env: Any) -> bool:
     return True
 
 
-def as_env(env: Any) -> gym.Env:
+def as_env(env: EnvLike) -> gym.Env:
     """A single Gymnasium env, from an env, its id, a `FiniteMDP` or a `DummyVecEnv`."""
     if isinstance(env, str):
         return gym.make(env)
@@ -82,7 +92,7 @@ def as_env(env: Any) -> gym.Env:
     raise ValueError(f"The first argument must be an env or its id, not a {type(env).__name__}")
 
 
-def _limited_model(env: Any, time_limit: bool | int) -> _Model:
+def _limited_model(env: EnvLike, time_limit: bool | int) -> _Model:
     if isinstance(time_limit, bool | np.bool_):
         model = _own_model(env, bool(time_limit))
     else:
@@ -96,7 +106,7 @@ def _limited_model(env: Any, time_limit: bool | int) -> _Model:
     return model
 
 
-def _own_model(env: Any, timed: bool) -> _Model:
+def _own_model(env: EnvLike, timed: bool) -> _Model:
     """With the env's own time limit if `timed`, and else with none."""
     if isinstance(env, FiniteMDP):
         return _Model(env, env.horizon if timed else None, math.inf)

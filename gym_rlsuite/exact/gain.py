@@ -8,7 +8,6 @@ episode should head for is then an ordinary problem, whose endings pay the sets'
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,12 +15,12 @@ from scipy import sparse
 from gym_rlsuite.exact import graph, iteration
 from gym_rlsuite.exact.bellman import table_of
 from gym_rlsuite.exact.endless import policy_chain
-from gym_rlsuite.exact.envs import model_of
+from gym_rlsuite.exact.envs import EnvLike, model_of
 from gym_rlsuite.exact.hidden import hidden_state, observing_optimum
 from gym_rlsuite.exact.linear import IllConditioned, Values, advantages
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play
-from gym_rlsuite.exact.policies import choices_for, choices_of
+from gym_rlsuite.exact.policies import PolicyLike, choices_for, choices_of
 from gym_rlsuite.exact.problem import Problem, problem_of, renumbered
 from gym_rlsuite.exact.solver import TOLERANCE, optimum_of
 
@@ -29,7 +28,7 @@ _NEARLY_ONE = 1 - 1e-6  # a discount at which the best policy is likely to have 
 _HORIZONS = 10.0 ** np.repeat([3, 6, 9, 12], [1, 3, 3, 5])
 
 
-def optimal_gain(env: Any) -> float:
+def optimal_gain(env: EnvLike) -> float:
     """The best average reward per step, in the long run and in expectation from the start.
 
     An episode that ends is followed by the next, and the time limit plays no part. The error is
@@ -47,7 +46,7 @@ def optimal_gain(env: Any) -> float:
     return best
 
 
-def policy_gain(env: Any, policy: Any, *, deterministic: bool = True) -> float:
+def policy_gain(env: EnvLike, policy: PolicyLike, *, deterministic: bool = True) -> float:
     """`optimal_gain`'s measure for a policy, in any form that `policy_return` takes."""
     mdp = model_of(env, False).mdp
     play = Play(mdp, None, choices_of(policy, mdp, deterministic), 1.0)

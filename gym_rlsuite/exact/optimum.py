@@ -1,13 +1,12 @@
 """The best that any policy can do."""
 
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gym_rlsuite import checks
 from gym_rlsuite.exact.bellman import START, action_values, table_of
-from gym_rlsuite.exact.envs import model_of, untimed_model, warn_of_lifted_limit
+from gym_rlsuite.exact.envs import EnvLike, model_of, untimed_model, warn_of_lifted_limit
 from gym_rlsuite.exact.hidden import mean_by_row, observing_optimum
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play
@@ -22,7 +21,7 @@ MAX_TABLE_ENTRIES = 250_000_000
 _RETURNS: WeakKeyDictionary[FiniteMDP, dict[tuple[float, int | None], float]] = WeakKeyDictionary()
 
 
-def solve(env: Any, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> Solution:
+def solve(env: EnvLike, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> Solution:
     """Optimal values, action values and a policy, without the time limit.
 
     No value is further from the truth than `tolerance`, plus 1e-11 of its size, and the policy
@@ -47,7 +46,7 @@ def solve(env: Any, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> Solu
     return solution
 
 
-def optimal_return(env: Any, gamma: float = 1.0, time_limit: bool | int = True) -> float:
+def optimal_return(env: EnvLike, gamma: float = 1.0, time_limit: bool | int = True) -> float:
     """The best expected return from the start. Under a limit, the policy may watch the clock.
 
     Where states look alike, it answers only if a policy on observations earns that much.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rows import batched, is_numbered, unstacked
@@ -30,6 +31,15 @@ class Policy(Protocol):
 
     def state_values(self, observations: np.ndarray) -> np.ndarray:
         """The model's own estimate of each observation's value."""
+
+
+class Model(Protocol):
+    def predict(self, *arguments: Any, **options: Any) -> Any:
+        """The action for an observation, alone or in SB3's pair."""
+
+
+PolicyLike = Model | Policy | Callable[[Any], ArrayLike] | ArrayLike
+"""What `exact` takes as a policy: a model, a function of one observation, or an array by row."""
 
 
 class Adapter(Policy, Protocol):
@@ -62,7 +72,7 @@ def choices_for(policy: np.ndarray) -> Choices:
     return Choices(policy.reshape(-1, 1).astype(np.int64, copy=False), np.ones((len(policy), 1)))
 
 
-def choices_of(policy: Any, mdp: FiniteMDP, deterministic: bool) -> Choices:
+def choices_of(policy: PolicyLike, mdp: FiniteMDP, deterministic: bool) -> Choices:
     """What a model, a function or an array by row does in each state of `mdp`."""
     answers = _answers(policy, mdp, deterministic)
     if answers.dtype.kind not in "biuf":

@@ -1,13 +1,11 @@
 """What a policy earns, how far that is from the optimum, and which states are to blame."""
 
-from typing import Any
-
 import numpy as np
 
 from gym_rlsuite.exact import graph
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.bellman import action_values as backups
-from gym_rlsuite.exact.envs import model_of, untimed_model, warn_of_lifted_limit
+from gym_rlsuite.exact.envs import EnvLike, model_of, untimed_model, warn_of_lifted_limit
 from gym_rlsuite.exact.optimum import (
     action_values_by_row,
     best_return,
@@ -17,13 +15,13 @@ from gym_rlsuite.exact.optimum import (
 )
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play, never_ends
-from gym_rlsuite.exact.policies import choices_of
+from gym_rlsuite.exact.policies import PolicyLike, choices_of
 from gym_rlsuite.exact.problem import EndlessGain, problem_of
 from gym_rlsuite.exact.results import Diagnosis, Evaluation
 
 
 def scoring_gamma(
-    env: Any, policy: Any, gamma: float | None = None, time_limit: bool | int = True
+    env: EnvLike, policy: PolicyLike, gamma: float | None = None, time_limit: bool | int = True
 ) -> float:
     """The discount at which `policy` is scored: `gamma` if that is given, and usually 1 if not.
 
@@ -35,8 +33,8 @@ def scoring_gamma(
 
 
 def policy_return(
-    env: Any,
-    policy: Any,
+    env: EnvLike,
+    policy: PolicyLike,
     gamma: float | None = None,
     time_limit: bool | int = True,
     *,
@@ -52,7 +50,7 @@ def policy_return(
 
 
 def state_values(
-    env: Any, policy: Any, gamma: float = 1.0, *, deterministic: bool = True
+    env: EnvLike, policy: PolicyLike, gamma: float = 1.0, *, deterministic: bool = True
 ) -> np.ndarray:
     """The policy's expected return from each row, without the time limit. NaN for no state.
 
@@ -62,7 +60,7 @@ def state_values(
 
 
 def action_values(
-    env: Any, policy: Any, gamma: float = 1.0, *, deterministic: bool = True
+    env: EnvLike, policy: PolicyLike, gamma: float = 1.0, *, deterministic: bool = True
 ) -> np.ndarray:
     """By row and action, the expected return of taking that action and then following `policy`.
 
@@ -72,8 +70,8 @@ def action_values(
 
 
 def evaluate(
-    env: Any,
-    policy: Any,
+    env: EnvLike,
+    policy: PolicyLike,
     *,
     gamma: float | None = None,
     deterministic: bool = True,
@@ -84,8 +82,8 @@ def evaluate(
 
 
 def diagnose(
-    env: Any,
-    policy: Any,
+    env: EnvLike,
+    policy: PolicyLike,
     *,
     gamma: float | None = None,
     deterministic: bool = True,
@@ -132,14 +130,18 @@ def _losses(play: Play) -> tuple[Planner, np.ndarray]:
 
 
 def _play(
-    env: Any, policy: Any, gamma: float | None, time_limit: bool | int, deterministic: bool
+    env: EnvLike,
+    policy: PolicyLike,
+    gamma: float | None,
+    time_limit: bool | int,
+    deterministic: bool,
 ) -> Play:
     mdp, limit = model_of(env, time_limit)
     gamma = scoring_gamma(mdp, policy, gamma, limit or False)
     return Play(mdp, limit, choices_of(policy, mdp, deterministic), gamma)
 
 
-def _untimed_play(env: Any, policy: Any, gamma: float, deterministic: bool) -> Play:
+def _untimed_play(env: EnvLike, policy: PolicyLike, gamma: float, deterministic: bool) -> Play:
     mdp, terminal_step = untimed_model(env)
     play = _play(mdp, policy, gamma, False, deterministic)
     if terminal_step:

@@ -2,11 +2,11 @@
 
 import html
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from gym_rlsuite.exact.envs import as_env, model_of
+from gym_rlsuite.exact.envs import EnvLike, as_env, model_of
 from gym_rlsuite.geometry import ARROWS, place
 
 _MOST_LINES, _MOST_COLUMNS, _LARGEST_BOARD = 20, 9, 16
@@ -26,7 +26,7 @@ class Solution(_Arrays):
     """
 
     gamma: float = 1.0
-    _env: Any = None  # for a notebook, to name the states
+    _env: EnvLike | None = None  # for a notebook, to name the states
 
     def __getstate__(self) -> dict[str, float]:
         return {"gamma": self.gamma}
@@ -81,7 +81,7 @@ class Diagnosis(NamedTuple):
         return _diagnosis_html(self)
 
 
-def _solution_html(solution: Solution, env: Any) -> str:
+def _solution_html(solution: Solution, env: EnvLike | None) -> str:
     """Values and best actions: on the board if that is small, and else state by state."""
     caption = f"Optimal values and actions, at gamma {solution.gamma:g}"
     if env is None:  # a copy, which has lost its env

@@ -60,7 +60,7 @@ class Player:
     def __init__(self, workspace: Workspace, findings: Findings) -> None:
         self.env: Any = workspace.env
         self.findings, self.coder = findings, coder_for(self.env.observation_space)
-        actions = self.env.action_space
+        actions: Any = self.env.action_space
         self.n_actions, self.first_action = int(actions.n), int(actions.start)
         self._masker: Any = next(filter(has_own_masks, workspace.layers), None)
 

@@ -15,8 +15,6 @@ from gym_rlsuite.tabulation.source import at_line, calling_lines
 from gym_rlsuite.tabulation.unread import Linear, Origin, Unread, UnreadArray, is_unread
 
 _CONTINUOUS = "a continuous random number is used as a value, not only compared with one"
-
-
 _ROUNDINGS: dict[Any, Any] = {np.floor: math.floor, np.ceil: math.ceil, np.rint: round}
 
 
@@ -112,12 +110,12 @@ class Draw(Linear):
     __class__ = float  # type: ignore[assignment]
 
 
-def _uniform(chooser: Chooser, low: Any = 0.0, high: Any = 1.0) -> Any:
+def _uniform(chooser: Chooser, low: float = 0.0, high: float = 1.0) -> Draw | float:
     variable = Variable(chooser, float, (0, 1))  # `is_below` sees to what lies outside
     return Draw(variable, high - low, low) if high != low else float(low)
 
 
-def _normal(chooser: Chooser, mean: Any = 0.0, deviation: Any = 1.0) -> Any:
+def _normal(chooser: Chooser, mean: float = 0.0, deviation: float = 1.0) -> Draw | float:
     return Draw(Variable(chooser, _normal_cdf, (-8, 8)), 1.0, 0.0) * deviation + mean
 
 
@@ -125,12 +123,12 @@ def _normal_cdf(value: float) -> float:
     return cut if (cut := NormalDist().cdf(value)) > TAIL else 0.0
 
 
-def _exponential(chooser: Chooser, scale: Any = 1.0) -> Any:
+def _exponential(chooser: Chooser, scale: float = 1.0) -> Draw | float:
     variable = Variable(chooser, lambda value: -math.expm1(-max(value, 0)), (0, 28))
     return Draw(variable, 1.0, 0.0) * scale
 
 
-def _below(chooser: Chooser, count: Any) -> Any:
+def _below(chooser: Chooser, count: int) -> Any:
     if count < 1:
         raise ValueError("low >= high")
     if count > MOST_BRANCHES:  # which may yet be an id, or the seed of another generator

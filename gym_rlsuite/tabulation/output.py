@@ -11,6 +11,8 @@ import numpy as np
 
 from gym_rlsuite.tabulation.source import is_called_by_env
 
+Real = Callable[..., Any]  # the function that is stood in for
+
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR
 
 
@@ -18,7 +20,7 @@ class Files(Protocol):
     def note_file(self, path: str | os.PathLike, is_written: bool) -> None: ...
 
 
-def _open(files: Files, real: Any, file: Any, mode: str = "r", *more: Any, **options: Any) -> Any:
+def _open(files: Files, real: Real, file: Any, mode: str = "r", *more: Any, **options: Any) -> Any:
     if not isinstance(file, int) and is_called_by_env():
         if "r" in mode:
             files.note_file(file, False)
@@ -28,14 +30,14 @@ def _open(files: Files, real: Any, file: Any, mode: str = "r", *more: Any, **opt
     return real(file, mode, *more, **options)
 
 
-def _os_open(files: Files, real: Any, path: Any, flags: int, *more: Any, **options: Any) -> Any:
+def _os_open(files: Files, real: Real, path: Any, flags: int, *more: Any, **options: Any) -> Any:
     if flags & _WRITING_FLAGS and is_called_by_env():
         files.note_file(path, True)
         return real(os.devnull, os.O_RDWR)
     return real(path, flags, *more, **options)
 
 
-def _skipped(files: Files, real: Any, *arguments: Any, **options: Any) -> Any:
+def _skipped(files: Files, real: Real, *arguments: Any, **options: Any) -> Any:
     if not is_called_by_env():
         return real(*arguments, **options)
     for path in arguments:
@@ -44,7 +46,7 @@ def _skipped(files: Files, real: Any, *arguments: Any, **options: Any) -> Any:
     return None
 
 
-def _saved(files: Files, real: Any, *arguments: Any, **options: Any) -> None:
+def _saved(files: Files, real: Real, *arguments: Any, **options: Any) -> None:
     """NumPy's savers look at the file that they have opened, so the null device will not do."""
     file = arguments[0] if arguments else options.get("file", options.get("fname"))
     if type(file) in (io.BytesIO, io.StringIO) or not is_called_by_env():
@@ -54,12 +56,12 @@ def _saved(files: Files, real: Any, *arguments: Any, **options: Any) -> None:
             files.note_file(f"{file}{suffix}", True)
 
 
-def _print(_: Files, real: Any, *values: Any, file: Any = None, **options: Any) -> None:
+def _print(_: Files, real: Real, *values: Any, file: Any = None, **options: Any) -> None:
     if isinstance(file, io.StringIO) and file not in (sys.stdout, sys.stderr):
         real(*values, file=file, **options)
 
 
-def swallowed(_: Files, real: Any, text: Any) -> int:
+def swallowed(_: Files, real: Real, text: Any) -> int:
     return 0
 
 

@@ -120,7 +120,7 @@ class Patch:
     __ror__ = __or__
 
 
-def _is_fixed(seed: Any = None, *_: Any) -> bool:
+def _is_fixed(seed: object = None, *_: object) -> bool:
     return not (seed is None or is_unread(seed) or type(seed) in (NumpyDraws, PythonDraws))
 
 
@@ -129,7 +129,7 @@ def _global(kind: str, name: str) -> Callable[..., Any]:
 
 
 def _maker(kind: str) -> Callable[..., Any]:
-    def make(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any:
+    def make(sandbox: Sandbox, real: output.Real, *arguments: Any, **options: Any) -> Any:
         if _is_fixed(*arguments, *options.values()) or not any(calling_lines()):
             return _unpatched(sandbox, real, *arguments, **options)  # which may use entropy first
         return sandbox.generators[kind]
@@ -137,23 +137,23 @@ def _maker(kind: str) -> Callable[..., Any]:
     return make
 
 
-def _gymnasiums_maker(sandbox: Sandbox, real: Any, seed: Any = None) -> Any:
+def _gymnasiums_maker(sandbox: Sandbox, real: output.Real, seed: Any = None) -> Any:
     return real(seed) if _is_fixed(seed) else (sandbox.generators["numpy"], -1)
 
 
-def _box_sample(sandbox: Sandbox, real: Any, box: spaces.Box, **options: Any) -> Any:
+def _box_sample(sandbox: Sandbox, real: output.Real, box: spaces.Box, **options: Any) -> Any:
     if box.dtype is None or box.dtype.kind == "f" or type(box.np_random) is not NumpyDraws:
         return real(box, **options)
     return box.np_random.integers(box.low, box.high, box.shape, box.dtype, endpoint=True)
 
 
-def _entropy(sandbox: Sandbox, real: Any, count: int) -> Any:
+def _entropy(sandbox: Sandbox, real: output.Real, count: int) -> Any:
     if sandbox.chooser is not None and any(calling_lines()):
         sandbox.chooser.call.refuse("it draws from the system's entropy. Use self.np_random")
     return real(count)
 
 
-def _unpatched(sandbox: Sandbox, real: Any, *arguments: Any, **options: Any) -> Any:
+def _unpatched(sandbox: Sandbox, real: output.Real, *arguments: Any, **options: Any) -> Any:
     """Call `real` with no stand-ins in force."""
     try:
         _thread.sandbox = None

@@ -104,7 +104,7 @@ class Unread:
     def read(self, *_: object, **__: object) -> NoReturn:
         self.origin.on_read(at_line(calling_lines()))
 
-    def _derived(self, *operands: object) -> "Unread":
+    def _derived(self, *operands: Any) -> "Unread":
         """Always a new object: `in`, and `==` on tuples, take an object to be equal to itself."""
         kind = UnreadArray if any(map(_is_array, (self, *operands))) else Unread
         return kind(self.origin)
@@ -113,7 +113,7 @@ class Unread:
         """Arrays are compared entry by entry, and no guess could stand for the result."""
         return result if type(result := self._derived(other)) is UnreadArray else self._guess()
 
-    def _guess(self, *_: object) -> bool:
+    def _guess(self, *_: Any) -> bool:
         return self.origin.call.guess(self)
 
     def _store(self, *values: object) -> None:

@@ -2,9 +2,10 @@
 
 import ctypes
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from gymnasium.envs.classic_control import AcrobotEnv
 from llvmlite import binding
 from numba import types
 from numba.extending import overload
@@ -116,7 +117,7 @@ def _wrapped(angle: float) -> float:
 
 
 class AcrobotTwin(Twin):
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: AcrobotEnv) -> None:
         constants = [*(getattr(env, name) for name in _CONSTANTS), *env.AVAIL_TORQUE]
         numbers = tuple(map(float, constants))
         super().__init__(env, AcrobotDynamics._make([*numbers[:-3], numbers[-3:], 2.0]))
@@ -133,7 +134,7 @@ class AcrobotTwin(Twin):
         return isinstance(state, np.ndarray) and state.shape == (4,) and state.dtype.char in "fd"
 
 
-def acrobot_twin(env: Any) -> Twin | str:
+def acrobot_twin(env: AcrobotEnv) -> Twin | str:
     if method := replaced_method(env, ["_dsdt", "_get_ob", "_terminal"]):
         return f"{method} has been replaced"
     if env.book_or_nips == "nips" or env.torque_noise_max > 0 or len(env.AVAIL_TORQUE) != 3:

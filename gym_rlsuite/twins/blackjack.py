@@ -97,7 +97,7 @@ class BlackjackDynamics(NamedTuple):
             return -1.0
         return 1.0 if self.sab and has_natural and not faces_natural else 0.0
 
-    def observe(self, state: np.ndarray, out: np.ndarray) -> Any:
+    def observe(self, state: np.ndarray, out: np.ndarray) -> np.ndarray:
         return self.observations[state[_ROW]]
 
     def action_mask(self, state: np.ndarray) -> None:
@@ -160,7 +160,7 @@ def _game(natural: bool, sab: bool) -> tuple[BlackjackDynamics, FiniteMDP]:
 class BlackjackTwin(Twin):
     mdp: FiniteMDP
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: blackjack.BlackjackEnv) -> None:
         dynamics, self.mdp = _game(bool(env.natural), bool(env.sab))
         super().__init__(env, dynamics)
         self.proof_key = self.mdp
@@ -196,7 +196,7 @@ class BlackjackTwin(Twin):
         return all(hand and set(hand) <= set(_DECK) and sum(hand) <= 21 for hand in hands)
 
 
-def blackjack_twin(env: Any) -> Twin | str:
+def blackjack_twin(env: blackjack.BlackjackEnv) -> Twin | str:
     if blackjack.deck != _DECK:
         return "its deck has been changed"
     # A rule that matters in one hand of hundreds would pass the replay.

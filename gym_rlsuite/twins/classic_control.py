@@ -4,9 +4,11 @@ Both are chaotic enough to show a last-bit difference, so each operation keeps G
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import gymnasium as gym
 import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv, MountainCarEnv
 
 from gym_rlsuite.jit import kernel, kernel_methods
 from gym_rlsuite.streams import Stream
@@ -93,7 +95,9 @@ class MountainCarDynamics(NamedTuple):
 
 
 class ClassicControlTwin(Twin):
-    def __init__(self, env: Any, dynamics_class: Any) -> None:
+    def __init__(
+        self, env: gym.Env, dynamics_class: type[CartPoleDynamics | MountainCarDynamics]
+    ) -> None:
         constants = [getattr(env, name) for name in dynamics_class._fields]
         super().__init__(env, dynamics_class(*map(float, constants)))
         self.proof_key = *constants, *map(type, constants)  # NumPy rounds by type
@@ -114,7 +118,7 @@ class ClassicControlTwin(Twin):
         return fits and not has_fallen
 
 
-def cart_pole_twin(env: Any) -> Twin | str:
+def cart_pole_twin(env: CartPoleEnv) -> Twin | str:
     if env.kinematics_integrator != "euler":
         return f"kinematics_integrator is {env.kinematics_integrator!r}"
     if env._sutton_barto_reward:
@@ -122,7 +126,7 @@ def cart_pole_twin(env: Any) -> Twin | str:
     return if_it_fits(ClassicControlTwin(env, CartPoleDynamics), 4, 2)
 
 
-def mountain_car_twin(env: Any) -> Twin | str:
+def mountain_car_twin(env: MountainCarEnv) -> Twin | str:
     return if_it_fits(ClassicControlTwin(env, MountainCarDynamics), 2, 3)
 
 

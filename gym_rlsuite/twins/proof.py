@@ -4,6 +4,7 @@ import itertools
 import math
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from gym_rlsuite.env import observe_dynamics, reset_dynamics, step_dynamics
@@ -13,7 +14,7 @@ from gym_rlsuite.twins.twin import Twin
 
 _EPISODES, _MOST_STEPS = 3, 25
 _MOST_PROOFS = 64
-_PROOFS: dict[Any, str | None] = {}
+_PROOFS: dict[tuple[object, ...], str | None] = {}
 
 
 def first_difference(twin: Twin) -> str | None:
@@ -28,7 +29,7 @@ def first_difference(twin: Twin) -> str | None:
     return verdict
 
 
-def _helpers_of(env_class: Any) -> list[Any]:
+def _helpers_of(env_class: type[gym.Env]) -> list[object]:
     """The global functions that `step` and `reset` call, since a user may patch those too."""
     return [
         helper
@@ -79,7 +80,7 @@ def _replay(twin: Twin) -> str | None:
 _RESULTS = ("reward", "terminated", "truncated", "is_success")
 
 
-def _state_of(twin: Twin, env: Any) -> np.ndarray:
+def _state_of(twin: Twin, env: gym.Env) -> np.ndarray:
     original, twin.env = twin.env, env
     try:
         return twin.read()

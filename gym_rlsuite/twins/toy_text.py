@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from gym_rlsuite.dynamics import NO_OUTCOME
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.twins.twin import Twin
 
+ToyTextEnv = FrozenLakeEnv | CliffWalkingEnv | TaxiEnv
+
 
 class ToyTextTwin(Twin):
     mdp: FiniteMDP
 
-    def __init__(self, env: Any, mdp: FiniteMDP) -> None:
+    def __init__(self, env: ToyTextEnv, mdp: FiniteMDP) -> None:
         super().__init__(env, mdp.dynamics)
         self.mdp = self.proof_key = mdp
         self._outcome = NO_OUTCOME
@@ -42,7 +44,7 @@ class ToyTextTwin(Twin):
         return isinstance(state, int | np.integer) and 0 <= int(state) < self.mdp.n_states
 
 
-def toy_text_twin(env: Any) -> Twin | str:
+def toy_text_twin(env: ToyTextEnv) -> Twin | str:
     if getattr(env, "fickle_passenger", False):
         return "Taxi's fickle_passenger changes the destination outside its table P"
     if method := replaced_method(env, ["action_mask", "encode", "decode"]):
@@ -69,7 +71,7 @@ class _Source(NamedTuple):
 _RECENT: deque[tuple[_Source, FiniteMDP]] = deque(maxlen=8)
 
 
-def _model_of(env: Any) -> FiniteMDP:
+def _model_of(env: ToyTextEnv) -> FiniteMDP:
     """The model of the env as it stands now: users do edit `P`."""
     start = np.asarray(env.initial_state_distrib, float)
     board = np.asarray(getattr(env, "desc", 0)).tobytes(), *getattr(env, "locs", ())
