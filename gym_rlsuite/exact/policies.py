@@ -108,7 +108,7 @@ def _from_probabilities(weights: np.ndarray, mdp: FiniteMDP) -> Choices:
         state = is_valid.argmin()
         raise ValueError(
             f"Probabilities must be at least 0 and sum to 1, but the policy gives {weights[state]} "
-            f"for the observation {mdp.observations[state]}. Of a Q-table, pass argmax(axis=1)"
+            f"for the observation {mdp.observations[state]}. For a Q-table, pass argmax(axis=1)"
         )
     actions = np.tile(np.arange(mdp.n_actions), (mdp.n_states, 1))
     return Choices(actions, np.ascontiguousarray(weights / totals))
