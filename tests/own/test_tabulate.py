@@ -548,7 +548,7 @@ def reseed(env):
         (lambda: Bonus(wrappers.RecordEpisodeStatistics(Line())), "Put the monitor outermost"),
         (lambda: wrappers.NormalizeReward(Line()), "NormalizeReward.return_rms"),
         (lambda: gym.make("Pendulum-v1"), "Discrete actions"),
-        (lambda: gym.make("Banana-v0"), "no table"),
+        (lambda: gym.make("Banana-v0"), "compiled code"),
     ],
 )
 def test_a_refusal_gives_the_cause(make, cause):
