@@ -7,12 +7,12 @@ from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
 from rlsuite_agents.deep.dqn import PERDoubleDQN
 from rlsuite_agents.deep.layers import RandomFourierFeatures
 from rlsuite_agents.deep.rainbow import Rainbow
-from rlsuite_agents.either.differential_sarsa import DifferentialSARSA
-from rlsuite_agents.either.reinforce import Reinforce
 from rlsuite_agents.linear.actor_critic import LinearActorCritic
 from rlsuite_agents.linear.agent import LinearQLearning, LinearSARSA
+from rlsuite_agents.linear.differential_sarsa import DifferentialSARSA
 from rlsuite_agents.linear.features import Bins, Fourier, OneHot, Tiles
 from rlsuite_agents.linear.policy import LinearPolicy
+from rlsuite_agents.linear.reinforce import Reinforce
 from rlsuite_agents.loading import load
 from rlsuite_agents.loops.pacing import PacedCallback
 from rlsuite_agents.planning import PolicyIteration, ValueIteration

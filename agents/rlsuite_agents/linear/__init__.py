@@ -1,1 +1,1 @@
-"""Agents whose action values are linear in features of the observation."""
+"""Agents whose values are linear in features of the observation. Some take a table too."""

@@ -13,7 +13,7 @@ from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.rows import RowIndex
 from gym_rlsuite.twins import Twin, inspect_env
 from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.either.agent import TabularOrLinear
+from rlsuite_agents.linear.tabular_or_linear import TabularOrLinear
 from rlsuite_agents.loops.state import Setup
 from rlsuite_agents.prediction.learner import (
     Errors,

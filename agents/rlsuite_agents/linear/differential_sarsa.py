@@ -9,7 +9,7 @@ from gym_rlsuite import checks
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.settings import FINAL_EPS
-from rlsuite_agents.either.agent import TabularOrLinear
+from rlsuite_agents.linear.tabular_or_linear import TabularOrLinear
 from rlsuite_agents.tabular.sarsa import SarsaRule
 from rlsuite_agents.td.credit import Backup
 from rlsuite_agents.td.exploration import Explorer, Mask

@@ -8,7 +8,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.learner import BAD_OBSERVATION, DIVERGED, Learner
-from rlsuite_agents.either.agent import LINEAR_RATE, TabularOrLinear
+from rlsuite_agents.linear.tabular_or_linear import LINEAR_RATE, TabularOrLinear
 from rlsuite_agents.td.episodes import Episodes, spare_steps
 from rlsuite_agents.td.exploration import Explorer, Mask, allowed_value
 from rlsuite_agents.td.history import History

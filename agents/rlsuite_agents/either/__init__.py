@@ -1,1 +1,0 @@
-"""The agents that take a table or linear features alike."""
