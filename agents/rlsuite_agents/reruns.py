@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream, stream_array
 from gym_rlsuite.twins import inspect_env
-from rlsuite_agents.core.agent import STREAMS
+from rlsuite_agents.core import seeding
 from rlsuite_agents.core.clock import Clock
 from rlsuite_agents.loops.feeder import Feeder
 from rlsuite_agents.loops.rollout import EPISODE, TALLY, SubEnvs, roll_out
@@ -91,8 +91,10 @@ class Reruns:
         vec_env = self._setup.env
         if seed is not None:
             for name, generator in self._generators.items():
-                generator.bit_generator.state = _stream(seed, name).state
-            vec_env.seed(int(np.random.Generator(_stream(seed, "env")).integers(2**31)))
+                generator.bit_generator.state = seeding.new_generator(
+                    seed, name
+                ).bit_generator.state
+            seeding.seed_env(vec_env, seeding.new_generator(seed, "env"))
         self.model.run_state.observation = vec_env.reset()
         if seed is not None:  # the compiled loop holds the address of ours
             self._env_generator.bit_generator.state = self._twin.env.np_random.bit_generator.state
@@ -160,11 +162,6 @@ def _refuse(reason: Any) -> None:
 def _own_setup(model: Any) -> str | None:
     method = replaced_method(model, _SETTING_UP)
     return method and f"{method} may make each run differently"
-
-
-def _stream(seed: int, name: str) -> np.random.PCG64:
-    """That of `Agent.generators`."""
-    return np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(STREAMS.index(name),)))
 
 
 def _parts(learner: Any) -> Iterator[Any]:

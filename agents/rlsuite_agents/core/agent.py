@@ -3,11 +3,11 @@
 This module and its two heirs in `core/` are the adapter: SB3's underscored names go no further.
 """
 
+import contextlib
 import copy
 import math
 import operator
 import secrets
-import statistics
 import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -19,14 +19,15 @@ from stable_baselines3.common import utils
 from stable_baselines3.common.base_class import BaseAlgorithm, maybe_make_env
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.env_util import is_wrapped
-from stable_baselines3.common.logger import HumanOutputFormat, Logger
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from gym_rlsuite import checks
-from gym_rlsuite.stock import is_library, replaced_method
+from gym_rlsuite.stock import is_library
 from gym_rlsuite.twins import inspect_env
+from rlsuite_agents.core import logs, seeding
 from rlsuite_agents.core.lean import LeanMonitor, LeanVecEnv
 from rlsuite_agents.core.settings import (
     NEVER,
@@ -41,7 +42,8 @@ from rlsuite_agents.files.archive import PathOrFile
 from rlsuite_agents.loops.progress_bar import ProgressBar
 from rlsuite_agents.loops.state import RunState
 
-STREAMS = ("env", "agent", "predict", "weights", "replay")
+_PARTS = ("env", "generators", "_logger", "_total_timesteps", "_vec_normalize_env", "action_space")
+"""Attributes that are no settings, but which a `Setup` is made from."""
 
 # A mixin, so that an agent descends from `BaseAlgorithm` or from `DQN` along one line only.
 if TYPE_CHECKING:
@@ -189,8 +191,7 @@ class Agent(_Algorithm):
         else:
             seed, self._drawn_seed = checked("seed", seed), None
         vars(self)["seed"] = seed
-        children = np.random.SeedSequence(seed).spawn(len(STREAMS))
-        self.generators = dict(zip(STREAMS, map(np.random.default_rng, children), strict=True))
+        self.generators = {use: seeding.new_generator(seed, use) for use in seeding.USES}
         if self.env is None:
             return
         is_known = inspect_env(self.env).unknown is None
@@ -204,17 +205,15 @@ class Agent(_Algorithm):
         return not all(is_library(cls.__module__) for cls in (type(self), self.policy_class))
 
     def _seed_env(self, is_known: bool, insists: bool) -> None:
-        """A seed that was given seeds an env that we know. One that was drawn overrides nothing."""
+        """A seed that was given overrides the env's own if we know the env, or if this `insists`.
+
+        A seed that was drawn overrides nothing, and goes only to an env that we know.
+        """
         assert self.env is not None
         is_given = self._drawn_seed is None
-        inner: Any = self.env.unwrapped
-        is_stock = hasattr(inner, "envs") and not replaced_method(inner, ["seed"])
-        is_unseeded = is_stock and all(
-            pending is None and vars(env.unwrapped).get("_np_random") is None
-            for env, pending in zip(inner.envs, inner._seeds, strict=True)
-        )
-        if (insists or is_known or is_unseeded) if is_given else (is_known and is_unseeded):
-            self.env.seed(int(self.generators["env"].integers(2**31)))
+        overrides = is_given and (insists or is_known)
+        if overrides or ((is_given or is_known) and seeding.is_unseeded(self.env)):
+            seeding.seed_env(self.env, self.generators["env"])
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         is_new = env is not self.env
@@ -268,39 +267,18 @@ class Agent(_Algorithm):
 
     def _begin_run(self, steps: int, is_new_run: bool) -> None:
         state = self.run_state
-        if is_new_run or state.recent_episodes is None:
-            state.keep_episodes([], [], self._stats_window_size)
-        if is_new_run:
-            state.steps = state.episodes = 0
+        state.begin(is_new_run, self._stats_window_size)
         last_step = min(state.steps + steps, NEVER)
         start = {"_num_timesteps_at_start": state.steps, "_total_timesteps": last_step}
         vars(self).update(start, start_time=time.time_ns())
 
     def _write_logs(self, prints: bool) -> None:
         """`dump_logs`, to files only unless it `prints`."""
-        logger, outputs = self.logger, self.logger.output_formats
-        files = [each for each in outputs if type(each) is not HumanOutputFormat or each.own_file]
-        if prints or len(files) == len(outputs):
+        with contextlib.nullcontext() if prints else logs.files_only(self.logger):
             self.dump_logs()
-            return
-        logger.output_formats = files
-        try:
-            self.dump_logs()
-        finally:
-            logger.output_formats = outputs
 
     def dump_logs(self) -> None:
-        record = self.logger.record
-        seconds = max((time.time_ns() - self.start_time) / 1e9, 1e-9)
-        record("time/episodes", self._episode_num, exclude="tensorboard")
-        record("time/fps", int((self.num_timesteps - self._num_timesteps_at_start) / seconds))
-        record("time/time_elapsed", int(seconds), exclude="tensorboard")
-        record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
-        if (episodes := self.ep_info_buffer) and episodes[0]:
-            record("rollout/ep_rew_mean", statistics.fmean([each["r"] for each in episodes]))
-            record("rollout/ep_len_mean", statistics.fmean([each["l"] for each in episodes]))
-        if self.ep_success_buffer:
-            record("rollout/success_rate", statistics.fmean(self.ep_success_buffer))
+        logs.record_run(self.logger, self.run_state, self._num_timesteps_at_start, self.start_time)
         self.logger.dump(self.num_timesteps)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -409,6 +387,3 @@ class Agent(_Algorithm):
         self.run_state.keep_episodes(*recent, self._stats_window_size)
         for name, generator_state in state["generators"].items():
             self.generators[name].bit_generator.state = generator_state
-
-
-_PARTS = ("env", "generators", "_logger", "_total_timesteps", "_vec_normalize_env", "action_space")

@@ -1,7 +1,5 @@
 """What every agent that learns from experience shares: `learn()`, and readying its env."""
 
-import dataclasses
-import math
 from typing import Any, ClassVar, Literal, Self
 
 from gymnasium import spaces
@@ -18,7 +16,6 @@ from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.core.scheduled import ScheduledAgent
 from rlsuite_agents.core.settings import NEVER
 from rlsuite_agents.loops import resuming
-from rlsuite_agents.loops.episode_history import EpisodeHistory
 from rlsuite_agents.loops.log_timer import LogInterval, LogTimer
 from rlsuite_agents.loops.state import Setup
 from rlsuite_agents.loops.training import Training
@@ -73,11 +70,7 @@ class LearningAgent(ScheduledAgent):
             "action_space": self.action_space,
             "is_compiled": isinstance(parts["learner"], tuple),
             "adapt": self._adapt,
-            "most_steps": math.inf,
-            "longest_chunk": math.inf,
             "fused": self.fused,
-            "publish": None,
-            "record_infos": None,
             "dump_logs": self._write_logs if is_read else None,
             "error_for": self._error_for,
         }
@@ -168,27 +161,10 @@ class LearningAgent(ScheduledAgent):
         vars(self)["_last_verdict"] = verdict
 
     def _begin_run(self, steps: int, is_new_run: bool) -> None:
-        state, now = self.run_state, self._schedules.now
-        old_plan = self._total_timesteps, state.planned_episodes
         vars(self)["_last_verdict"] = ""
-        state.notice_env_use()
+        self.run_state.notice_env_use()
         self._catch_up(is_new_run)
-        has_run = state.steps > 0
         super()._begin_run(steps, is_new_run)
-        state.needs_reset |= is_new_run
-        more = state.asked_episodes
-        state.planned_episodes = None if more is None else state.episodes + more
-        if is_new_run:
-            state.history = EpisodeHistory()
-        if has_run and is_new_run:
-            now["exploration_factor"] = now["learning_rate_factor"] = 1
-        if has_run and (is_new_run or (self._total_timesteps, state.planned_episodes) != old_plan):
-            now["pace"] = 1
-        self._plan_schedules()
-        self._follow_settings()
-        self._schedules.read_ahead(self.n_envs)
-        if not replaced_method(self, ["_on_step"]):  # which then sets the exploration rate itself
-            self._schedules.clock.settle()
         self._ready_env()
 
     def _catch_up(self, is_new_run: bool) -> None:
@@ -199,9 +175,7 @@ class LearningAgent(ScheduledAgent):
     def current_setup(self) -> Setup | None:
         """What a loop needs to train the agent as it now stands. It resets the env if it must."""
         self._ready_env()
-        self._follow_settings()
-        self._plan_schedules()
-        self._schedules.read_ahead(self.n_envs)
+        self._update_schedules()
         return self._make_setup()
 
     def _ready_env(self) -> None:
@@ -243,17 +217,7 @@ class LearningAgent(ScheduledAgent):
 
     @_last_obs.setter
     def _last_obs(self, observation: Any) -> None:
-        """In SB3, None asks for a reset, and anything else is what the env now shows."""
-        state = self.run_state
-        state.observation, state.needs_reset, state.needs_start = (
-            observation,
-            observation is None,
-            True,
-        )
-        if state.pending is not None:
-            state.pending.is_overtaken = True
-        if state.env_watch is not None:
-            state.env_watch.mark()
+        self.run_state.start_from(observation)
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:
         super().set_env(env, force_reset)
@@ -261,34 +225,22 @@ class LearningAgent(ScheduledAgent):
             resuming.resume(self.run_state, self.env, self._grounds)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = self.run_state
-        state.notice_env_use()
-        # A watch holds on to its env, which someone may have taken off the model to pickle it.
-        watch = state.env_watch if state.env_watch and state.env_watch.vec_env is self.env else None
-        needs_reset = state.needs_reset or state.is_mid_step or watch is not state.env_watch
-        copied = dataclasses.replace(
-            state, env_watch=watch, needs_reset=needs_reset, is_mid_step=False
-        )
-        return super().__getstate__() | {"run_state": copied}
+        return super().__getstate__() | {"run_state": resuming.for_copy(self.run_state, self.env)}
 
     def _state(self) -> dict[str, Any]:
-        state, is_normalized = self.run_state, self._vec_normalize_env is not None
+        run = resuming.as_plain_data(self.run_state, self.env, self._vec_normalize_env is not None)
         return super()._state() | {
+            **run,
             "memory": self._memory | {"clock": self._schedules.clock.reading},
-            "planned_episodes": state.planned_episodes,
-            "history": state.history.as_plain_data(),
             "saw_normalized_observations": self.saw_normalized_observations,
-            "episodes_in_progress": resuming.episodes_in_progress(state, self.env, is_normalized),
         }
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
         super()._restore(state, force_reset)
         self._memory, run = Memory(state["memory"]), self.run_state
         self._schedules.restore(self._memory.pop("clock"))
-        run.planned_episodes = state.get("planned_episodes")
-        run.history = EpisodeHistory(**state.get("history", {"skipped": run.episodes}))
         self.saw_normalized_observations = state.get("saw_normalized_observations", False)
-        resuming.restore(run, state["episodes_in_progress"], self.n_envs, force_reset)
+        resuming.restore(run, state, self.n_envs, force_reset)
         self._wind_clock()
         if self.env is not None and not resuming.resume(run, self.env, self._grounds):
             self._seed_env(inspect_env(self.env).unknown is None, insists=True)

@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.type_aliases import Schedule
 
 from gym_rlsuite import checks
+from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
 from rlsuite_agents.core.schedules import (
@@ -47,6 +48,24 @@ class ScheduledAgent(Agent):
         if not callable(self.learning_rate):
             self._wind_clock()
         self._aim_exploration()
+
+    def _begin_run(self, steps: int, is_new_run: bool) -> None:
+        state, now = self.run_state, self._schedules.now
+        has_run, old_plan = state.steps > 0, (self._total_timesteps, state.planned_episodes)
+        super()._begin_run(steps, is_new_run)
+        if has_run and is_new_run:
+            now["exploration_factor"] = now["learning_rate_factor"] = 1
+        if has_run and (is_new_run or (self._total_timesteps, state.planned_episodes) != old_plan):
+            now["pace"] = 1  # which ends `hold_progress`
+        self._update_schedules()
+        if not replaced_method(self, ["_on_step"]):  # which then sets the exploration rate itself
+            self._schedules.clock.settle()
+
+    def _update_schedules(self) -> None:
+        """At the start of `learn`, for its callbacks, and again whenever a user's code has run."""
+        self._follow_settings()
+        self._plan_schedules()
+        self._schedules.read_ahead(self.n_envs)
 
     def _follow_settings(self) -> None:
         if self._wound_at != self.run_state.revision:

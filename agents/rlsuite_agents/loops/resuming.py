@@ -1,5 +1,6 @@
-"""The episodes in progress: into a model file, out of it, and back into an env."""
+"""A run and its episodes in progress: into a file or a copy, out of it, and back into an env."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -8,14 +9,32 @@ from stable_baselines3.common.vec_env import VecEnv
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.loops import sub_envs
+from rlsuite_agents.loops.episode_history import EpisodeHistory
 from rlsuite_agents.loops.state import RunState, Step
 from rlsuite_agents.loops.watch import EnvWatch
 
 
-def episodes_in_progress(
+def for_copy(state: RunState, env: VecEnv | None) -> RunState:
+    """What a pickle or a copy of the model takes."""
+    state.notice_env_use()
+    # A watch holds on to its env, which someone may have taken off the model to pickle it.
+    watch = state.env_watch if state.env_watch and state.env_watch.vec_env is env else None
+    needs_reset = state.needs_reset or state.is_mid_step or watch is not state.env_watch
+    return dataclasses.replace(state, env_watch=watch, needs_reset=needs_reset, is_mid_step=False)
+
+
+def as_plain_data(state: RunState, env: VecEnv | None, is_normalized: bool) -> dict[str, Any]:
+    return {
+        "planned_episodes": state.planned_episodes,
+        "history": state.history.as_plain_data(),
+        "episodes_in_progress": _episodes_in_progress(state, env, is_normalized),
+    }
+
+
+def _episodes_in_progress(
     state: RunState, env: VecEnv | None, is_normalized: bool
 ) -> dict[str, Any] | None:
-    """As plain data. None if there are none that could go on."""
+    """None if there are none that could go on."""
     state.notice_env_use()
     if state.is_mid_step:
         return None
@@ -37,9 +56,11 @@ def episodes_in_progress(
     }
 
 
-def restore(state: RunState, saved: dict[str, Any] | None, n_envs: int, force_reset: bool) -> None:
-    """Take what `episodes_in_progress` gave, if it is for as many sub-environments."""
-    if saved is None:
+def restore(state: RunState, data: dict[str, Any], n_envs: int, force_reset: bool) -> None:
+    """Take what `as_plain_data` gave. Episodes go on only with as many sub-environments."""
+    state.planned_episodes = data.get("planned_episodes")
+    state.history = EpisodeHistory(**data.get("history", {"skipped": state.episodes}))
+    if (saved := data["episodes_in_progress"]) is None:
         return
     pending = saved.get("pending") and Step(**saved["pending"])
     if n_envs == len(pending.dones if pending else saved["envs"]):

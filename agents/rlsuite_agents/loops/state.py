@@ -1,5 +1,6 @@
 """All that a loop knows of an agent: the state of its run, and a `Setup` to go on with."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -89,6 +90,25 @@ class RunState:
     infos: dict[int, Any] = field(default_factory=dict)
     """By sub-environment, the last that held an action mask."""
 
+    def begin(self, is_new_run: bool, n_recent: int) -> None:
+        """For a call of `learn`, once `asked_episodes` is set."""
+        if is_new_run or self.recent_episodes is None:
+            self.keep_episodes([], [], n_recent)
+        if is_new_run:
+            self.steps = self.episodes = 0
+            self.history, self.needs_reset = EpisodeHistory(), True
+        more = self.asked_episodes
+        self.planned_episodes = None if more is None else self.episodes + more
+
+    def start_from(self, observation: Any) -> None:
+        """Take it for what the env now shows. As in SB3, None asks for a reset."""
+        self.observation = observation
+        self.needs_reset, self.needs_start = observation is None, True
+        if self.pending is not None:
+            self.pending.is_overtaken = True
+        if self.env_watch is not None:
+            self.env_watch.mark()
+
     def next_actions(self, n_envs: int) -> np.ndarray:
         """Counted from 0."""
         return self.memory.array("actions", (n_envs,), np.int64)
@@ -119,22 +139,22 @@ class Setup(NamedTuple):
     replace_action: Callable[[int, int], None]
     """Tells the learner that a sub-environment's last action was another."""
     uses_masks: bool
-    most_steps: float
-    """How many steps the learner has room for."""
-    longest_chunk: float
-    """The most rounds in one compiled call, where past rounds say little of the next ones."""
     fused: bool | Literal["auto"]
     why_not_fused: str | None
     has_changed: Callable[[float], bool]
     """Looks again after a user's code, and reads the schedules for so many steps ahead."""
     grounds: Callable[[], Any]
     """Equal as long as nothing has changed that the next actions were chosen by."""
-    publish: Callable[[], dict[str, Any]] | None
-    """Brings the logger up to date for a callback, and gives more of its `locals`."""
-    record_infos: Callable[[Any, np.ndarray], None] | None
-    """A user's own way to keep the recent episodes."""
     dump_logs: Callable[[bool], None] | None
     """Is told whether to print them too. None if nobody would read them."""
     error_for: Callable[[int], Exception]
+    most_steps: float = math.inf
+    """How many steps the learner has room for."""
+    longest_chunk: float = math.inf
+    """The most rounds in one compiled call, where past rounds say little of the next ones."""
+    publish: Callable[[], dict[str, Any]] | None = None
+    """Brings the logger up to date for a callback, and gives more of its `locals`."""
+    record_infos: Callable[[Any, np.ndarray], None] | None = None
+    """A user's own way to keep the recent episodes."""
     settle: Callable[[], None] | None = None
     """To be called when the learner has run, before any of a user's code does."""
