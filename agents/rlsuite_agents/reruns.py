@@ -91,9 +91,8 @@ class Reruns:
         vec_env = self._setup.env
         if seed is not None:
             for name, generator in self._generators.items():
-                generator.bit_generator.state = seeding.new_generator(
-                    seed, name
-                ).bit_generator.state
+                new = seeding.new_generator(seed, name)
+                generator.bit_generator.state = new.bit_generator.state
             seeding.seed_env(vec_env, seeding.new_generator(seed, "env"))
         self.model.run_state.observation = vec_env.reset()
         if seed is not None:  # the compiled loop holds the address of ours

@@ -17,7 +17,7 @@ from rlsuite_agents.core.scheduled import ScheduledAgent
 from rlsuite_agents.core.settings import NEVER
 from rlsuite_agents.loops import resuming
 from rlsuite_agents.loops.log_timer import LogInterval, LogTimer
-from rlsuite_agents.loops.state import Setup
+from rlsuite_agents.loops.state import Setup, observing_vectors
 from rlsuite_agents.loops.training import Training
 from rlsuite_agents.loops.watch import EnvWatch
 
@@ -77,10 +77,8 @@ class LearningAgent(ScheduledAgent):
         return Setup(**common | parts)
 
     def _adapt(self, twin: Twin) -> Dynamics | str:
-        """The env's dynamics, observing flat arrays."""
-        if (table := twin.observations) is None:
-            return twin.dynamics
-        return twin.observing(table.reshape(len(table), -1))
+        """See `Setup.adapt`."""
+        return observing_vectors(twin)
 
     def _error_for(self, fault: int) -> ValueError:
         rates = [f"{name}={each}" for name, each in self.settings.items() if name.endswith("_rate")]

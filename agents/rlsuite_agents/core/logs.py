@@ -10,7 +10,7 @@ from stable_baselines3.common.logger import HumanOutputFormat, Logger
 from rlsuite_agents.loops.state import RunState
 
 
-def record_run(logger: Logger, state: RunState, first_step: int, start_time: int) -> None:
+def record_run(logger: Logger, state: RunState, first_step: int, start_time: float) -> None:
     """SB3's `time/` and `rollout/` keys, for a call of `learn` that began at that step and time."""
     seconds = max((time.time_ns() - start_time) / 1e9, 1e-9)
     logger.record("time/episodes", state.episodes, exclude="tensorboard")

@@ -1,7 +1,7 @@
 """SB3's attributes for the step size and for exploration, kept in step with the compiled clock."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.type_aliases import Schedule
@@ -36,7 +36,9 @@ class ScheduledAgent(Agent):
     _wound_at: int = -1
     """The revision whose settings the clock holds."""
 
-    _largest_learning_rate: ClassVar[float] = math.inf
+    @property
+    def _largest_learning_rate(self) -> float:
+        return math.inf
 
     def _prepare(self) -> None:
         has_default_end = isinstance(getattr(self, "exploration_final_eps", None), Default)

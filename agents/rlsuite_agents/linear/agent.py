@@ -9,8 +9,6 @@ import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from gym_rlsuite.dynamics import Dynamics
-from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.settings import FINAL_EPS
 from rlsuite_agents.linear.compiling import CompiledFeatures
 from rlsuite_agents.linear.counted import Counted
@@ -51,13 +49,14 @@ class LinearAgent(ValueAgent):
 
     def _values(self, history: History) -> Values:
         values = super()._values(history)
-        if not self._counts_visits():
+        if self._has_table() or not self._counts_visits():
             return values
         visits = self._memory.array("visits", self.weights.shape, np.int64)
         return Counted(values, values.weights, visits)
 
     def _policy_arguments(self) -> dict[str, Any]:
-        return super()._policy_arguments() | {"features": self.features}
+        features = {} if self._has_table() else {"features": self.features}
+        return super()._policy_arguments() | features
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -75,13 +74,11 @@ class LinearAgent(ValueAgent):
         return as_features(self.features, self.observation_space)
 
     def _relies_on_stale_bounds(self) -> bool:
-        if self._vec_normalize_env is None or not self._vec_normalize_env.norm_obs:
+        normalizer = self._vec_normalize_env
+        if normalizer is None or not normalizer.norm_obs or self._has_table():
             return False
         features = self._resolved_features()
         return isinstance(features, Bounded) and (features.low is None or features.high is None)
-
-    def _why_not_fused(self) -> str | None:
-        return self._own_code.why_not
 
     def _compile_own_code(self, is_wanted: bool) -> None:
         policy = self.policy
@@ -91,11 +88,6 @@ class LinearAgent(ValueAgent):
             is_wanted = is_wanted and not self._why_python()
             self._own_code.compile("the feature function", make if is_wanted else None)
             policy.own_code = self._own_code
-
-    def _adapt(self, twin: Twin) -> Dynamics | str:
-        if self.policy.n_inputs != np.size(twin.observation()):
-            return "the env's observations do not fit the features"
-        return super()._adapt(twin)
 
 
 class LinearTD(LinearAgent):

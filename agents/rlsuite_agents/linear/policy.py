@@ -7,13 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.jit import compiled, kernel_methods
 from gym_rlsuite.rows import RowIndex
+from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.files.allowed import storable_class
 from rlsuite_agents.linear.compiling import FunctionScaler
 from rlsuite_agents.linear.features import Layout, as_features, require_fitting
 from rlsuite_agents.linear.maps import FeatureMap, GridMap, NonZeroMap, UnitCube, Unscaled
+from rlsuite_agents.loops.state import observing_vectors
 from rlsuite_agents.td.own_code import OwnCode
 from rlsuite_agents.td.policy import MOST_WEIGHTS, ValuePolicy
 from rlsuite_agents.td.values import value_of
@@ -144,6 +147,11 @@ class LinearPolicy(ValuePolicy):
         if isinstance(self.observation_space, spaces.Tuple):
             return lambda observation: np.hstack(observation, dtype=float).reshape(size)
         return lambda observation: np.array(observation, float).reshape(size)
+
+    def observing(self, twin: Twin) -> Dynamics | str:
+        if self.n_inputs != np.size(twin.observation()):
+            return "the env's observations do not fit the features"
+        return observing_vectors(twin)
 
     def values(self, memory: Memory, n_slots: int) -> Linear:
         layout = self.layout

@@ -9,7 +9,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.learner import BAD_OBSERVATION, DIVERGED, Learner
 from rlsuite_agents.linear.tabular_or_linear import LINEAR_RATE, TabularOrLinear
-from rlsuite_agents.td.episodes import Episodes, spare_steps
+from rlsuite_agents.td.episodes import Episodes
 from rlsuite_agents.td.exploration import Explorer, Mask, allowed_value
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.policy import ValuePolicy, as_batch
@@ -178,8 +178,7 @@ class Reinforce(TabularOrLinear):
         return True
 
     def _make_learner(self, values: Any, explorer: Explorer, history: History) -> Learner:
-        memory = self.run_state.memory
-        episodes = Episodes.create(memory, values, self.n_envs, self._limits()["most_steps"])
+        memory, episodes = self.run_state.memory, self._episodes(values)
         shape = (len(episodes.returns) + 1, self.n_envs, self.n_actions)
         masks = memory.growing("episode_masks", shape, np.bool_)
         baseline = self._baseline(values._replace(weights=self.policy.array("baseline")))
@@ -194,5 +193,5 @@ class Reinforce(TabularOrLinear):
         usual = 1.0 if is_mean else LINEAR_RATE
         return Baseline(values, usual if rate is None else rate, self.baseline, is_mean)
 
-    def _limits(self) -> dict[str, Any]:
-        return {"most_steps": self._room(spare_steps(self.policy))}
+    def _waits_for_returns(self) -> bool:
+        return True

@@ -125,6 +125,13 @@ class RunState:
                 self.pending = None
 
 
+def observing_vectors(twin: Twin) -> Dynamics:
+    """The env's dynamics, observing flat arrays."""
+    if (table := twin.observations) is None:
+        return twin.dynamics
+    return twin.observing(table.reshape(len(table), -1))
+
+
 class Setup(NamedTuple):
     """The agent as it stands now. It holds until `revision` rises or `has_changed()`."""
 

@@ -13,8 +13,7 @@ from gym_rlsuite.exact.optimum import by_row
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.policies import choices_of
 from rlsuite_agents.planning.agent import PlanningAgent
-from rlsuite_agents.tabular.envs import rows_of
-from rlsuite_agents.tabular.policy import TabularPolicy
+from rlsuite_agents.tabular.policy import TabularPolicy, rows_of
 
 _SCOUTING_SWEEPS = 2
 

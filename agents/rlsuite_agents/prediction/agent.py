@@ -25,7 +25,7 @@ from rlsuite_agents.prediction.learner import (
     StateValueRule,
 )
 from rlsuite_agents.prediction.policies import idle_mdp, is_table, probabilities_at
-from rlsuite_agents.tabular.envs import Index, observing_rows, rows_of
+from rlsuite_agents.tabular.policy import Index, observing_rows, rows_of
 from rlsuite_agents.td.credit import Credit
 from rlsuite_agents.td.episodes import spare_steps
 from rlsuite_agents.td.exploration import Explorer
@@ -249,7 +249,7 @@ class PredictionAgent(TabularOrLinear):
         observations, true_values = self._true_values()
         inputs = np.array(list(map(self.policy.encoder(), observations)))
         count = self._memory.array("n_errors", (1,), np.int64)
-        room = count.item() + self._limits()["most_steps"] + self.n_envs
+        room = count.item() + int(self._most_steps()) + self.n_envs
         recorded = self._memory.growing("errors", (room,), np.float64)
         return Errors(inputs, true_values, recorded, count)
 
@@ -258,8 +258,8 @@ class PredictionAgent(TabularOrLinear):
         if is_new_run:
             self._memory.pop("n_errors", None)
 
-    def _limits(self) -> dict[str, Any]:
-        return {"most_steps": self._room(spare_steps(self.policy))} if self.track_error else {}
+    def _most_steps(self) -> float:
+        return self._room(spare_steps(self.policy)) if self.track_error else super()._most_steps()
 
     def dump_logs(self) -> None:
         with contextlib.suppress(ValueError):  # there is no exact answer

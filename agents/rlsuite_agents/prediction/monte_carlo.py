@@ -7,7 +7,6 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from rlsuite_agents.prediction.agent import PredictionAgent
 from rlsuite_agents.td.credit import Credit
-from rlsuite_agents.td.episodes import Episodes, spare_steps
 from rlsuite_agents.td.policy import ValuePolicy
 from rlsuite_agents.td.returns import ImportanceSampling, OnPolicy, WholeEpisode
 
@@ -74,7 +73,7 @@ class MonteCarloPrediction(PredictionAgent):
 
     def _prediction_credit(self, values: Any) -> Credit:
         memory, shape = self.run_state.memory, values.weights.shape
-        episodes = Episodes.create(memory, values, self.n_envs, self._limits()["most_steps"])
+        episodes = self._episodes(values)
         sampling: OnPolicy | ImportanceSampling = OnPolicy()
         if self.behaviour_policy is None:
             memory.pop("episode_ratios", None)
@@ -90,5 +89,5 @@ class MonteCarloPrediction(PredictionAgent):
         first_visit = self.first_visit and self._has_table()
         return WholeEpisode(episodes, sampling, 1.0, first_visit, is_updated)
 
-    def _limits(self) -> dict[str, Any]:
-        return {"most_steps": self._room(spare_steps(self.policy))}
+    def _waits_for_returns(self) -> bool:
+        return True

@@ -7,7 +7,6 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from rlsuite_agents.prediction.agent import PredictionAgent
 from rlsuite_agents.td.credit import Credit, Eligibility
-from rlsuite_agents.td.episodes import Episodes, spare_steps
 from rlsuite_agents.td.policy import ValuePolicy
 from rlsuite_agents.td.returns import OnPolicy, WholeEpisode
 from rlsuite_agents.td.traces import Traces
@@ -88,10 +87,8 @@ class TDPrediction(PredictionAgent):
     def _prediction_credit(self, values: Any) -> Credit:
         memory = self.run_state.memory
         if self.traces == "offline":
-            episodes = Episodes.create(memory, values, self.n_envs, self._limits()["most_steps"])
-            return WholeEpisode(
-                episodes, OnPolicy(), self.trace_decay, False, np.zeros((0, 0), bool)
-            )
+            episodes, unused = self._episodes(values), np.zeros((0, 0), bool)
+            return WholeEpisode(episodes, OnPolicy(), self.trace_decay, False, unused)
         Traces.forget(memory, "episode")
         if self.traces == "true-online":
             shape, gamma_lambda = (self.n_envs, len(self.weights), 1), self.gamma * self.trace_decay
@@ -102,7 +99,5 @@ class TDPrediction(PredictionAgent):
             return Eligibility(credit.traces._replace(caps_ratios=self._counts_visits()))
         return credit
 
-    def _limits(self) -> dict[str, Any]:
-        if self.traces == "offline":
-            return {"most_steps": self._room(spare_steps(self.policy))}
-        return super()._limits()
+    def _waits_for_returns(self) -> bool:
+        return self.traces == "offline"

@@ -7,14 +7,9 @@ import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from gym_rlsuite.dynamics import Dynamics
-from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.settings import FINAL_EPS, inherited_setting_names
-from rlsuite_agents.loops.state import Setup
-from rlsuite_agents.loops.watch import EnvWatch
 from rlsuite_agents.tabular.compiling import CompiledUpdate
-from rlsuite_agents.tabular.envs import forget_masks, learn_masks, observing_rows
 from rlsuite_agents.tabular.own_rule import PythonRule, Surroundings
 from rlsuite_agents.tabular.policy import Table, TabularPolicy, listed_observations
 from rlsuite_agents.td.agent import ValueAgent
@@ -27,9 +22,6 @@ class TabularAgent(ValueAgent):
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"TabularPolicy": TabularPolicy}
     policy: TabularPolicy
-    visit_scale: float
-    _masks_are_of: EnvWatch | None = None
-    _largest_learning_rate = 1.0
 
     def __init__(
         self,
@@ -107,27 +99,6 @@ class TabularAgent(ValueAgent):
     def _setup_model(self) -> None:
         self.policy_kwargs = listed_observations(self) | dict(self.policy_kwargs or {})
         super()._setup_model()
-
-    def _reset_env(self) -> None:
-        super()._reset_env()
-        learn_masks(self.policy, self.env)
-
-    def _make_setup(self) -> Setup:
-        state = self.run_state
-        if self._masks_are_of is not state.env_watch:  # another env, which may allow everything
-            vars(self)["_masks_are_of"] = state.env_watch
-            forget_masks(self.policy, self.env, state.infos)
-        return super()._make_setup()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_masks_are_of": None}
-
-    def _adapt(self, twin: Twin) -> Dynamics | str:
-        return observing_rows(twin, self.policy.index)
-
-    def _values(self, history: History) -> Table:
-        table = self.policy.values(self.run_state.memory, len(history.actions))
-        return table._replace(visit_scale=self.visit_scale if self._counts_visits() else 0.0)
 
     def _make_learner(self, values: Table, explorer: Explorer, history: History) -> Learner:
         if self.update is None:

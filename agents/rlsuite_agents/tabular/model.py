@@ -88,7 +88,7 @@ class ModelAgent(TabularAgent):
     def _model(self) -> CountingModel:
         memory = self._memory
         sizes = memory.array("model_sizes", (2,), np.int64)
-        n_pairs, n_outcomes = sizes + 1 + int(self._limits()["most_steps"]) * self._most_outcomes()
+        n_pairs, n_outcomes = sizes + 1 + self._most_steps() * self._most_outcomes()
         return CountingModel(
             self.last_outcome,
             sizes,
@@ -104,7 +104,8 @@ class ModelAgent(TabularAgent):
         """That one step can add to the model."""
         return 1
 
-    def _limits(self) -> dict[str, float]:
-        rounds = _UPDATES_PER_CHUNK / (1 + self.planning_steps) / self.n_envs
-        room = self._room(_SPARE_OUTCOMES // self._most_outcomes() + 1) + self.n_envs
-        return {"most_steps": room, "longest_chunk": rounds}
+    def _most_steps(self) -> int:
+        return self._room(_SPARE_OUTCOMES // self._most_outcomes() + 1) + self.n_envs
+
+    def _longest_chunk(self) -> float:
+        return _UPDATES_PER_CHUNK / (1 + self.planning_steps) / self.n_envs

@@ -14,7 +14,7 @@ from rlsuite_agents.tabular.agent import TabularAgent
 from rlsuite_agents.tabular.expected_sarsa import ExpectedSarsaRule
 from rlsuite_agents.tabular.policy import Table, TabularPolicy
 from rlsuite_agents.td.credit import Backup
-from rlsuite_agents.td.episodes import Episodes, spare_steps
+from rlsuite_agents.td.episodes import Episodes
 from rlsuite_agents.td.exploration import ANY_VALUE, Explorer, Mask, best_value, pick_from
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.learner import UNDECIDED, TDLearner
@@ -215,7 +215,7 @@ class MonteCarlo(TabularAgent):
 
     def _credit(self) -> WholeEpisode | GreedyTail:
         memory, shape = self.run_state.memory, self.q_table.shape
-        episodes = Episodes.create(memory, None, self.n_envs, self._limits()["most_steps"])
+        episodes = self._episodes(None)
         if not self.off_policy:
             is_updated = memory.array("episode_is_updated", shape, np.bool_)
             return WholeEpisode(episodes, OnPolicy(), 1.0, self.first_visit, is_updated)
@@ -228,5 +228,5 @@ class MonteCarlo(TabularAgent):
             self._memory.array("mean_ratios", shape, np.float64),
         )
 
-    def _limits(self) -> dict[str, Any]:
-        return {"most_steps": self._room(spare_steps(self.policy))}
+    def _waits_for_returns(self) -> bool:
+        return True

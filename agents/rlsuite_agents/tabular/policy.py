@@ -5,15 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
 
+from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.exact import FiniteMDP, model_of
 from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.rows import ListedRows, RowIndex, is_numbered, needs_finite
 from gym_rlsuite.stock import replaced_method
+from gym_rlsuite.twins import Twin, inspect_env
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.files.allowed import storable_class
+from rlsuite_agents.loops.masks import ActionMasks
 from rlsuite_agents.td.exploration import larger
 from rlsuite_agents.td.policy import MOST_WEIGHTS, ValuePolicy
+
+Index = RowIndex | ListedRows
 
 
 @kernel_methods
@@ -134,6 +140,36 @@ class TabularPolicy(ValuePolicy):
     def values(self, memory: Memory, n_slots: int) -> Table:
         rows = memory.slots("rows", (n_slots,), np.uint32)
         return Table(self.q_table, self.array("visits"), self.array("masked"), rows, 0.0)
+
+    def observing(self, twin: Twin) -> Dynamics | str:
+        return observing_rows(twin, self.index)
+
+    def learn_masks(self, env: VecEnv) -> None:
+        """So that `predict` gives allowed actions in states that training never meets."""
+        if "action_mask" in env.unwrapped.reset_infos[0]:
+            for sub_env in inspect_env(env).sub_envs[:1]:
+                if (mdp := sub_env.twin.mdp) is not None and mdp.action_mask is not None:
+                    self.array("masked")[rows_of(mdp, self.index)] = ~mdp.action_mask
+
+    def forget_masks(self, env: VecEnv) -> None:
+        masked = self.array("masked")
+        if not ActionMasks(env, masked.shape[1], {}).are_used and masked.any():
+            masked[:] = False
+
+
+def rows_of(mdp: FiniteMDP, index: Index) -> np.ndarray:
+    """The row of each state."""
+    is_same = not isinstance(index, ListedRows) and index.space == mdp.observation_space
+    return mdp.rows if is_same else index.rows(mdp.numbers)
+
+
+def observing_rows(twin: Twin, index: Index) -> Dynamics | str:
+    """The env's dynamics, observing row numbers, or why there are none."""
+    if (table := twin.observations) is None:
+        return "a table can be fused only with a finite model"
+    mdp = twin.mdp
+    is_models = mdp is not None and table is mdp.numbers
+    return twin.observing(rows_of(mdp, index) if mdp and is_models else index.rows(table))
 
 
 def listed_observations(model: Any) -> dict[str, Any]:

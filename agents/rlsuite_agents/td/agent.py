@@ -1,5 +1,6 @@
 """The Python side of the tabular and linear agents: `predict`, and putting a learner together."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any, Literal
@@ -9,19 +10,22 @@ import torch
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.jit import is_kernel
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream
+from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.learner import BAD_ACTION, BAD_OBSERVATION, Learner
 from rlsuite_agents.core.learning import LearningAgent
 from rlsuite_agents.core.settings import inherited_setting_names
 from rlsuite_agents.loops.state import Setup
-from rlsuite_agents.td.asking import AskingExplorer
+from rlsuite_agents.loops.watch import EnvWatch
 from rlsuite_agents.td.credit import Credit, Eligibility, NStep, OneStep
+from rlsuite_agents.td.episodes import Episodes, spare_steps
 from rlsuite_agents.td.exploration import STRATEGIES, Explorer, Strategy, fill_probabilities
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.learner import Rule, TDLearner
-from rlsuite_agents.td.own_code import OwnCode
+from rlsuite_agents.td.own_code import AskingExplorer, OwnCode
 from rlsuite_agents.td.policy import ValuePolicy, as_batch
 from rlsuite_agents.td.traces import Traces
 from rlsuite_agents.td.ucb import NotingRows, UpperBound, fill_by_row
@@ -50,11 +54,13 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
     ucb_c: float
     temperature: float
     initial_q: float
+    visit_scale: float
     n_steps: int = 1
     trace_decay: float = 0.0
     replacing_traces: bool
 
     _own_code: OwnCode
+    _masks_are_of: EnvWatch | None = None
 
     _fixed_settings = ("policy_kwargs", "initial_q", "features")
 
@@ -64,6 +70,13 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         arguments = self._policy_arguments() | self.policy_kwargs
         self.policy = self.policy_class(self.observation_space, self._columns(), **arguments)  # type: ignore[assignment]
         self._finish_setup()
+
+    def _has_table(self) -> bool:
+        return issubclass(self.policy_class, self.policy_aliases.get("TabularPolicy", ()))
+
+    @property
+    def _largest_learning_rate(self) -> float:
+        return 1.0 if self._has_table() else math.inf
 
     def _columns(self) -> spaces.Discrete:
         """The actions that the policy keeps a value for."""
@@ -90,12 +103,27 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         level = self.temperature if self.exploration == "softmax" else getattr(self, "ucb_c", 0.0)
         return level, 0.0 if self.exploration_decay else level, 0.0
 
+    def _reset_env(self) -> None:
+        super()._reset_env()
+        if self._columns() is self.action_space:
+            self.policy.learn_masks(self.env)  # type: ignore[arg-type]
+
+    def _adapt(self, twin: Twin) -> Dynamics | str:
+        return self.policy.observing(twin)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_masks_are_of": None}
+
     def _make_setup(self) -> Setup:
-        policy, memory = self.policy, self.run_state.memory
+        policy, state = self.policy, self.run_state
+        if self._masks_are_of is not state.env_watch:  # another env, which may allow everything
+            vars(self)["_masks_are_of"] = state.env_watch
+            policy.forget_masks(self.env)  # type: ignore[arg-type]
         self._refuse_unused_methods()
         policy.require_fitting(self.observation_space, self._columns())
-        history = History.create(memory, self.n_envs, self.n_steps)
+        history = History.create(state.memory, self.n_envs, self.n_steps)
         asks = replaced_method(self, ["predict"]) or replaced_method(policy, _POLICY_METHODS)
+        self._own_code.forget()
         self._compile_own_code(is_wanted=not asks)
         explorer: Any = self._explorer()
         strategy = explorer.strategy
@@ -120,7 +148,8 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
             grounds=self._grounds,
             record_infos=records and self._update_info_buffer,
             settle=own_code and own_code.settle,
-            **self._limits(),
+            most_steps=self._most_steps(),
+            longest_chunk=self._longest_chunk(),
         )
 
     def _compile_own_code(self, is_wanted: bool) -> None:
@@ -150,16 +179,28 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         return f"the rule {rule.__name__} is plain Python"
 
     def _why_not_fused(self) -> str | None:
-        return None
+        """Where the learner itself is compiled."""
+        return self._own_code.why_not
 
-    def _limits(self) -> dict[str, float]:
-        """The `most_steps` and `longest_chunk` of a `Setup`, where there are any."""
-        return {}
+    def _waits_for_returns(self) -> bool:
+        """Whether it keeps each episode, and learns only when that ends."""
+        return False
+
+    def _episodes(self, values: Values | None) -> Episodes:
+        return Episodes.create(self.run_state.memory, values, self.n_envs, int(self._most_steps()))
+
+    def _most_steps(self) -> float:
+        """See `Setup.most_steps`."""
+        return self._room(spare_steps(self.policy)) if self._waits_for_returns() else math.inf
+
+    def _longest_chunk(self) -> float:
+        """See `Setup.longest_chunk`."""
+        return math.inf
 
     def _watch(self) -> Callable[[float], bool]:
         """For what `__setattr__` cannot see: patched classes, and tensors that have moved."""
         cls, policy, rule = type(self), self.policy, Rule if self.rule is None else type(self.rule)
-        schedules, tensors = self._schedules, policy._buffers.values()
+        schedules, tensors = self._schedules, policy.tensors()
         address, own_code = torch.Tensor.data_ptr, self._own_code.compiled
 
         def look() -> list[Any]:
@@ -168,7 +209,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
                 id(cls.rule),
                 _READ_POLICY(policy),
                 _READ_RULE(rule),
-                *map(address, tensors),  # type: ignore[arg-type]
+                *map(address, tensors),
             ]
 
         def has_changed(steps_ahead: float) -> bool:
@@ -193,15 +234,14 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         visits = self.policy.array("visits")
         return UpperBound(visits, np.zeros(1, np.int64), np.zeros(self.n_actions))
 
-    def _has_table(self) -> bool:
-        return issubclass(self.policy_class, self.policy_aliases.get("TabularPolicy", ()))
-
     def _room(self, most: int) -> int:
         """The steps to make room for in a learner's arrays. A short run needs few."""
         return min(max(self._total_timesteps - self.num_timesteps, 0) + 64, most) + self.n_envs
 
     def _values(self, history: History) -> Values:
-        return self.policy.values(self.run_state.memory, len(history.actions))
+        values: Any = self.policy.values(self.run_state.memory, len(history.actions))
+        by_visits = self._counts_visits() and self._has_table()
+        return values._replace(visit_scale=self.visit_scale) if by_visits else values
 
     def _action_replacer(self, history: History) -> Callable[[int, int], None]:
         def refuse(env: int, action: int) -> None:

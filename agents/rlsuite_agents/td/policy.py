@@ -1,15 +1,18 @@
 """What tabular and linear policies share: float64 weights, and actions from their values."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.vec_env import VecEnv
 
+from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.rows import RowIndex, as_numbers, is_numbered, parts_of
+from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.td.values import Values
 
@@ -38,6 +41,16 @@ class ValuePolicy(BasePolicy):
         """The kernels' view of the weights."""
         raise NotImplementedError
 
+    def observing(self, twin: Twin) -> Dynamics | str:
+        """The twin's dynamics, observing what `encoder` gives, or why there are none."""
+        raise NotImplementedError
+
+    def learn_masks(self, env: VecEnv) -> None:
+        """After a reset, a policy that remembers action masks takes those that are known ahead."""
+
+    def forget_masks(self, env: VecEnv) -> None:
+        """It drops those of an earlier env, if this one has none."""
+
     def fingerprint(self, observation: Any) -> Any:
         """Changes with a batch of observations, and with their action values."""
         observations, _ = as_batch(observation, self.observation_space)
@@ -64,6 +77,10 @@ class ValuePolicy(BasePolicy):
                     f"policy.{name} must hold {dtype} in the shape {shape}, "
                     f"not {array.dtype} in the shape {array.shape}"
                 )
+
+    def tensors(self) -> Collection[torch.Tensor]:
+        """A live view of the buffers."""
+        return self._buffers.values()  # type: ignore[return-value]
 
     def array(self, name: str) -> np.ndarray:
         """A NumPy view of a buffer."""
