@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from gym_rlsuite.exact.policies import HISTORY
 from gym_rlsuite.mdp import FiniteMDP
@@ -72,7 +73,7 @@ class SB3Policy:
     def why_no_table(self, mdp: FiniteMDP) -> str | None:
         if hasattr(self.network, "lstm_actor"):
             return f"is recurrent: it {HISTORY}"
-        if not is_numbered(mdp.observation_space) and self._saw_normalized(mdp):
+        if not is_numbered(mdp.observation_space) and self.saw_normalized(mdp):
             return (
                 "was trained under VecNormalize, so it would misread raw observations. Pass "
                 "lambda obs: model.predict(vec_normalize.normalize_obs(obs), deterministic=True)"
@@ -95,7 +96,8 @@ class SB3Policy:
         critics = network.critic(observations, network.actor(observations, deterministic=True))
         return torch.cat(critics, dim=1) if isinstance(critics, tuple) else critics
 
-    def _saw_normalized(self, mdp: FiniteMDP) -> bool:
+    def saw_normalized(self, mdp: FiniteMDP | None = None) -> bool:
+        """Whether a `VecNormalize` rescaled its observations in training."""
         model = self.model
         if (normalizer := getattr(model, "_vec_normalize_env", None)) is not None:
             return normalizer.norm_obs
@@ -105,7 +107,9 @@ class SB3Policy:
             return getattr(model, "saw_normalized_observations", False)
         if isinstance(raw, dict):
             return any(not np.array_equal(raw[name], seen[name]) for name in raw)
-        states = {observation.tobytes() for observation in mdp.observations}
+        if mdp is None and isinstance(model, OnPolicyAlgorithm):  # where nothing else sets `raw`
+            return True
+        states = set() if mdp is None else {each.tobytes() for each in mdp.observations}
         if raw[0].tobytes() in states:
             return seen[0].tobytes() not in states
         return not all(map(model.observation_space.contains, seen))  # it knows another layout
