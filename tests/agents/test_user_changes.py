@@ -280,3 +280,26 @@ def test_a_rule_assigned_to_an_instance_is_asked_for_again_by_load(tmp_path):
     assert (
         QLearning.load(tmp_path / "model", custom_objects={"rule": model.rule}).rule == model.rule
     )
+
+
+class CutShort(Script):
+    """A time limit ends each episode in state 1, where `action_masks()` forbids action 1."""
+
+    def __init__(self):
+        super().__init__([(1, 0.0, False, True)], n_states=2, n_actions=2)
+
+    def reset(self, **options):
+        self.actions = []
+        return super().reset(**options)
+
+    def action_masks(self):
+        return np.array([True, not self.actions])
+
+
+@pytest.mark.parametrize("make_env", [CutShort, lambda: make_vec_env(CutShort, 2)])
+def test_a_time_limit_bootstraps_under_the_mask_of_the_last_state(make_env):
+    model = make("QLearning", make_env(), learning_rate=1.0, gamma=0.5, epsilon=1.0)
+    envs, model.q_table[1] = list(model.env.envs), (2, 100)
+    assert model.learn(20).q_table[0].tolist() == [1, 1]
+    assert model.predict(1, deterministic=True)[0] == 0
+    assert model.env.envs == envs

@@ -1,7 +1,11 @@
 """Where a VecEnv keeps its action masks: in `info`, behind an `action_masks()` method, or both."""
 
+import contextlib
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -14,10 +18,26 @@ Mask = np.ndarray | None
 
 class ActionMasks:
     def __init__(self, vec_env: VecEnv, n_actions: int, infos: dict[int, Any]) -> None:
-        self.vec_env, self.infos = vec_env.unwrapped, infos
-        self.shape = (n_actions,)
+        self.vec_env: Any = vec_env.unwrapped
+        self.infos, self.shape = infos, (n_actions,)
         self.has_method = _has_method(self.vec_env)
         self.are_used = self.has_method or "action_mask" in self.vec_env.reset_infos[0]
+
+    @contextlib.contextmanager
+    def asking_before_resets(self) -> Iterator[None]:
+        """Around a step, which then puts the method's mask in the `info` of a truncated episode.
+
+        That episode's last state is bootstrapped from, and the VecEnv resets before it returns.
+        """
+        if not (self.has_method and hasattr(self.vec_env, "envs")):
+            yield
+            return
+        envs = self.vec_env.envs
+        self.vec_env.envs = list(map(_LastMask, envs))
+        try:
+            yield
+        finally:
+            self.vec_env.envs = envs
 
     def at_start(self, env: int) -> Mask:
         return self.after_step(env, self.vec_env.reset_infos[env], False)
@@ -33,6 +53,8 @@ class ActionMasks:
         mask = info.get("action_mask")
         if mask is None and not self.are_used:
             return None
+        if mask is None and self.has_method and not hasattr(self.vec_env, "envs"):
+            _warn_if_truncated(self.vec_env, info)
         self.are_used, self.infos[env] = True, {"action_mask": mask}
         mask = np.ones(self.shape, bool) if mask is None else self._checked(mask)
         if self.has_method and not done:  # afterwards the method speaks of the next episode
@@ -48,6 +70,26 @@ class ActionMasks:
         if mask.shape != self.shape:
             raise ValueError(f"An action mask must have shape {self.shape}, not {mask.shape}")
         return mask
+
+
+class _LastMask(gym.Wrapper):
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if truncated and not terminated:
+            mask = np.array(self.env.get_wrapper_attr("action_masks")(), bool)
+            if info.get("action_mask") is not None:
+                mask = np.logical_and(mask, info["action_mask"])
+            info = {**info, "action_mask": mask}
+        return observation, reward, terminated, truncated, info
+
+
+def _warn_if_truncated(vec_env: VecEnv, info: dict[str, Any]) -> None:
+    if info.get("TimeLimit.truncated"):
+        warnings.warn(
+            f"{type(vec_env).__name__} resets an env before its action_masks() can be asked, so at "
+            'a time limit the target may use forbidden actions: give info["action_mask"] too',
+            stacklevel=1,
+        )
 
 
 def _has_method(vec_env: Any) -> bool:
