@@ -123,6 +123,15 @@ def test_the_actors_gradient_matches_finite_differences():
     )
 
 
+def test_an_action_that_was_chosen_but_never_played_moves_no_weight():
+    env = Script([(1, 0.0, False, False), (2, 1.0, True, False)], n_actions=2)
+    model = LinearActorCritic("LinearPolicy", env, 1.0, seed=0).learn(1)
+    model.weights[1] = np.log([0.8, 0.2])  # so the next action is chosen again
+    model.learn(1, reset_num_timesteps=False)
+    gradient = np.eye(2)[env.actions[1]] - [0.8, 0.2]
+    assert model.weights[1] - np.log([0.8, 0.2]) == pytest.approx(gradient)
+
+
 def test_the_critic_bootstraps_through_a_time_limit_only():
     for terminated, value in ((False, 10), (True, 1)):
         env = Script([(0, 1.0, terminated, not terminated)])

@@ -27,6 +27,7 @@ class ActorCritic(NamedTuple):
     history: History
     gamma: float
     critic_rate: float
+    gradients: np.ndarray  # by env: of its next action's log probability, by each preference
 
     def start(self, env: int, observation: Any, mask: Mask) -> int:
         slot = self.history.slot(env, 0)
@@ -54,6 +55,8 @@ class ActorCritic(NamedTuple):
         step = critic.visit(slot, 0) * (target - value_of(critic, slot, 0))
         if not self.critic_traces.learn(env, critic, slot, 0, target, next_value, rate, 1.0):
             return DIVERGED
+        for action in range(self.gradients.shape[1]):
+            self.actor_traces.mark(env, self.actor, slot, action, self.gradients[env, action], 0.0)
         self.actor_traces.apply(env, self.actor, clock.learning_rate() * step)
         clock.tick(terminated or truncated)
         if terminated or truncated:
@@ -63,12 +66,11 @@ class ActorCritic(NamedTuple):
         return self.act(env, next_slot, mask)
 
     def act(self, env: int, slot: int, mask: Mask) -> int:
-        """Draw an action, and add the gradient of its log probability to the actor's traces."""
+        """Draw an action. Its gradient joins the traces only once it has been played."""
         action = self.explorer.choose(self.actor.at(slot), mask)
         probabilities = self.explorer.scratch  # as the softmax has just left them
         for other in range(len(probabilities)):
-            gradient = (other == action) - probabilities[other]
-            self.actor_traces.mark(env, self.actor, slot, other, gradient, 0.0)
+            self.gradients[env, other] = (other == action) - probabilities[other]
         return action
 
     def critic(self) -> Linear:
@@ -159,6 +161,7 @@ class LinearActorCritic(LinearAgent):
             history,
             self.gamma,
             self.critic_learning_rate,
+            self.run_state.memory.array("gradients", (self.n_envs, self.n_actions), np.float64),
         )
 
     def _needs_own_actions(self) -> bool:
