@@ -60,7 +60,8 @@ class Reruns:
         self.model, self._setup, self._twin = model, setup, sub_env.twin
         self._feeder, self._keeps_episodes = Feeder(setup, model.run_state), keeps_episodes
         self._last = total_timesteps or math.inf, episodes or math.inf
-        parts = list(_parts(setup.learner))
+        own = [each for each in vars(model).values() if isinstance(each, np.ndarray)]
+        parts = list(_parts((setup.learner, *own)))  # a user's `update` may write to those
         self._arrays = [(each, each.copy()) for each in parts if isinstance(each, np.ndarray)]
         held = [each.generator for each in parts if isinstance(each, Stream)]
         self._generators = {name: g for name, g in model.generators.items() if g in held}

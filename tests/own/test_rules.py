@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 
 from gym_rlsuite.jit import kernel_methods
-from rlsuite_agents import LinearQLearning, QLearning, TabularAgent
+from rlsuite_agents import LinearQLearning, QLearning, TabularAgent, repeat
 from rlsuite_agents.td.learner import UNDECIDED
 
 BONUS = 0.0
@@ -235,6 +235,16 @@ def test_a_rule_that_would_differ_runs_in_python_and_says_why(cls, cause):
         learned(cls, fused=True)
     assert len(str(caught.value)) < 300
     assert learned(cls, steps=50).visits.sum() == 50
+
+
+def test_each_of_many_runs_starts_from_the_rules_first_arrays():
+    class Tallying(TabularAgent):
+        def update(self, step):
+            self.tallies[step.action] += 1
+
+    model = Tallying("TabularPolicy", "FrozenLake-v1")
+    model.tallies = np.zeros(4)
+    assert repeat(model, 3, 50, measure=lambda each: each.tallies.sum()).tolist() == [50] * 3
 
 
 def test_code_that_autoreload_puts_into_an_old_function_is_run():
