@@ -162,6 +162,14 @@ def test_sweeping_carries_a_reward_back_in_order_and_stops_at_the_threshold():
     assert swept() == ([1, 2, 4, 8], 4)
     assert swept(planning_steps=2) == ([0, 0, 4, 8], 2)
     assert swept(threshold=1.5) == ([0, 2, 4, 8], 3)
+    with pytest.raises(ValueError, match="planning_steps must be at least 1"):
+        swept(planning_steps=0)
+
+
+@pytest.mark.parametrize("agent", [MonteCarlo, Reinforce])
+def test_an_agent_that_waits_for_returns_says_when_none_will_come(agent):
+    with pytest.warns(UserWarning, match="it will learn nothing"):
+        table(agent, gym.make("AccessControl-v0")).learn(0)
 
 
 def test_the_priority_queue_is_a_dict_sorted_by_priority():

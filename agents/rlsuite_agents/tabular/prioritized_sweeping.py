@@ -138,6 +138,11 @@ class PrioritizedSweeping(ModelAgent):
         """How many values it has updated, over all its runs."""
         return self._memory.array("n_updates", (1,), np.int64).item()
 
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.planning_steps == 0:
+            raise ValueError("planning_steps must be at least 1: only planning changes a value")
+
     def dump_logs(self) -> None:
         self.logger.record("train/n_updates", self.n_updates)
         super().dump_logs()

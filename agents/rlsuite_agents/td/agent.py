@@ -2,6 +2,7 @@
 
 import math
 import operator
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -14,11 +15,12 @@ from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.jit import is_kernel
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.streams import Stream
-from gym_rlsuite.twins import Twin
+from gym_rlsuite.twins import Twin, inspect_env
 from rlsuite_agents.core.learner import BAD_ACTION, BAD_OBSERVATION, Learner
 from rlsuite_agents.core.learning import LearningAgent
 from rlsuite_agents.core.settings import inherited_setting_names
 from rlsuite_agents.loops.state import Setup
+from rlsuite_agents.loops.sub_envs import never_ends
 from rlsuite_agents.loops.watch import EnvWatch
 from rlsuite_agents.td.credit import Credit, Eligibility, NStep, OneStep
 from rlsuite_agents.td.episodes import Episodes, spare_steps
@@ -107,6 +109,12 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         super()._reset_env()
         if self._columns() is self.action_space:
             self.policy.learn_masks(self.env)  # type: ignore[arg-type]
+        if self._waits_for_returns() and any(map(never_ends, inspect_env(self.env).sub_envs)):
+            warnings.warn(
+                f"{type(self).__name__} learns when an episode ends, and this env's never do, so "
+                "it will learn nothing: give the env a time limit",
+                stacklevel=2,
+            )
 
     def _adapt(self, twin: Twin) -> Dynamics | str:
         return self.policy.observing(twin)
