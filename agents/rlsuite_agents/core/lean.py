@@ -60,16 +60,16 @@ class LeanVecEnv(DummyVecEnv):
         self._is_array = env.observation_space.dtype is not None
 
     def step_alone(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
-        """A step of SB3's kind, but with no arrays around its results."""
+        """A step of SB3's kind, with no arrays around it. In mid-episode `info` is the env's."""
         env = self.envs[0]
         observation, reward, terminated, truncated, info = env.step(action)
+        if not (terminated or truncated):
+            return observation, reward, False, info
         # An env may hand out one dictionary or array again and again.
-        info = {**info, "TimeLimit.truncated": truncated and not terminated}
-        if terminated or truncated:
-            info["terminal_observation"] = copy.deepcopy(observation)
-            observation, self.reset_infos[0] = env.reset()
-            return observation, reward, True, info
-        return observation, reward, False, info
+        last = observation if type(observation) is int else copy.deepcopy(observation)
+        info = {**info, "TimeLimit.truncated": not terminated, "terminal_observation": last}
+        observation, self.reset_infos[0] = env.reset()
+        return observation, reward, True, info
 
     def batch(self, observation: Any) -> Any:
         if not self._is_array:
@@ -83,7 +83,8 @@ class LeanVecEnv(DummyVecEnv):
         # Copying an array and filling it in takes half as long as making one.
         rewards, dones = self.buf_rews.copy(), self.buf_dones.copy()
         rewards[0], dones[0] = reward, done
-        return self.batch(observation), rewards, dones, [info]
+        infos = [info if done else {**info, "TimeLimit.truncated": False}]
+        return self.batch(observation), rewards, dones, infos
 
     def step_wait(self) -> Any:
         return self.batch_step(*self.step_alone(self.actions[0]))

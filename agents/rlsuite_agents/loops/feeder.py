@@ -1,17 +1,21 @@
 """Hands steps that an env made in Python to the learner, one sub-environment at a time."""
 
+import array
 import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from gym_rlsuite.jit import compiled, pin, unpin
+from gym_rlsuite.jit import Compiled, compiled, pin, unpin
 from rlsuite_agents.core.learner import BAD_REWARD, Learner
 from rlsuite_agents.loops.masks import ActionMasks, Mask
 from rlsuite_agents.loops.state import RunState, Setup, Step
 
 _LARGEST_REWARD = float(np.finfo(np.float32).max)
+
+ByMask = dict[bool, Callable[..., Any]]
+"""A function by `mask is None`, since compiled code has a version for each."""
 
 
 @compiled
@@ -29,8 +33,7 @@ def _step(
     terminated: bool,
     truncated: bool,
 ) -> int:
-    rounded = np.float64(np.float32(reward))  # as a VecEnv hands it over
-    return unpin(learner).step(env, rounded, observation, mask, terminated, truncated)
+    return unpin(learner).step(env, reward, observation, mask, terminated, truncated)
 
 
 class Feeder:
@@ -42,11 +45,13 @@ class Feeder:
         self.masks = (
             ActionMasks(setup.env, self.n_actions, state.infos) if setup.uses_masks else None
         )
-        learner = functools.cache(lambda: pin(setup.learner))  # the fused loop may need none
+        learner = setup.learner
         self.starts, self.steps = (
-            _Bindings(_start, setup, learner),
-            _Bindings(_step, setup, learner),
+            bind(learner, _start, _step)
+            if setup.is_compiled
+            else [in_python(learner.start), in_python(learner.step)]
         )
+        self._float32 = array.array("f", [0.0])  # rounds a number faster than NumPy does
 
     def start_episodes(self) -> None:
         """Choose the first action in every sub-environment."""
@@ -112,13 +117,13 @@ class Feeder:
         """One transition. After an ending, `observation` is the next episode's first."""
         if not abs(reward) <= _LARGEST_REWARD:
             self.fail(BAD_REWARD)
-        truncated = False
+        self._float32[0], truncated = reward, False  # as a VecEnv hands it over
         if done:
             truncated = bool(info.get("TimeLimit.truncated"))
             if info.get("terminal_observation") is not None:
                 observation = info["terminal_observation"]
         action = self.steps[mask is None](
-            env, reward, self.encode(observation), mask, done and not truncated, truncated
+            env, self._float32[0], self.encode(observation), mask, done and not truncated, truncated
         )
         if self.settle is not None:
             self.settle()
@@ -148,21 +153,30 @@ class Feeder:
             self.setup.replace_action(env, self.actions.item(env))
 
 
-class _Bindings(dict[bool, Callable[..., int]]):
-    """The machine code of one entry for one learner, with masks and without. It checks no types."""
+def bind(first: Any, *entries: Compiled) -> list[ByMask]:
+    """Each entry with `first` as its first argument.
 
-    def __init__(self, entry: Any, setup: Setup, pinned: Callable[[], Learner]) -> None:
+    It is compiled for the arguments of its first call, and after that checks no types.
+    """
+    pinned = functools.cache(lambda: pin(first))  # the fused loop may never call one
+    return [_Bindings(entry, pinned) for entry in entries]
+
+
+def in_python(function: Callable[..., Any]) -> ByMask:
+    return {True: function, False: function}
+
+
+class _Bindings(ByMask):
+    def __init__(self, entry: Compiled, pinned: Callable[[], Any]) -> None:
         self.entry, self.pinned = entry, pinned
-        if not setup.is_compiled:
-            self[True] = self[False] = functools.partial(entry.function, setup.learner)
 
-    def __missing__(self, key: bool) -> Callable[..., int]:
-        def bind(*arguments: Any) -> int:
+    def __missing__(self, key: bool) -> Callable[..., Any]:
+        def first_call(*arguments: Any) -> Any:
             machine_code = self.entry.specialise(self.pinned(), *arguments)
             self[key] = functools.partial(machine_code, self.pinned())
             return self[key](*arguments)
 
-        return bind
+        return first_call
 
 
 def unbatch(observations: Any) -> Any:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gym_rlsuite import checks
-from gym_rlsuite.jit import compiled, kernel_methods, pin, unpin
+from gym_rlsuite.jit import Compiled, compiled, kernel_methods, unpin
 from gym_rlsuite.jit.plain import Callback
 from rlsuite_agents.core.learner import BAD_ACTION, DIVERGED
+from rlsuite_agents.loops.feeder import bind, in_python
 from rlsuite_agents.tabular.policy import Table
 from rlsuite_agents.td.exploration import Explorer, Mask, allowed_value
 from rlsuite_agents.td.history import History
@@ -127,37 +128,26 @@ class PythonRule:
 
     def __init__(self, update: Callable[[Transition], int | None], around: Surroundings) -> None:
         self.update, self.next_q = update, around.next_q
-        held = pin(around) if isinstance(around.explorer, Explorer) else around
-
-        def bound(entry: Any, *arguments: Any) -> Any:
-            function = entry.function if held is around else entry.specialise(held, *arguments)
-            return functools.partial(function, held)
-
-        @functools.cache
-        def kernels(has_mask: bool) -> tuple[Any, ...]:
-            where = 0, 0, np.ones(len(around.next_q), bool) if has_mask else None
-            return (
-                bound(_before, *where),
-                bound(_after, *where, False, 0.0, 0),
-                bound(_play, *where),
-            )
-
-        self.kernels, self.choose = kernels, bound(_choose, around.next_q)
+        entries: list[Compiled] = [_before, _after, _play, _choose]
+        self.before, self.after, self.play, self.choose = (
+            bind(around, *entries)
+            if isinstance(around.explorer, Explorer)
+            else [in_python(functools.partial(each.function, around)) for each in entries]
+        )
 
     def start(self, env: int, row: int, mask: Mask) -> int:
-        return self.kernels(mask is not None)[2](env, row, mask)
+        return self.play[mask is None](env, row, mask)
 
     def step(
         self, env: int, reward: float, row: int, mask: Mask, terminated: bool, truncated: bool
     ) -> int:
-        before, after, _ = self.kernels(mask is not None)
-        state, action, step_size, old = before(env, row, mask)
+        state, action, step_size, old = self.before[mask is None](env, row, mask)
         next_q, ended = self.next_q.copy(), terminated or truncated
-        choose_next = int if terminated else functools.partial(self.choose, next_q)
-        parts = state, action, float(reward), row, terminated, truncated, step_size, next_q
-        chosen = self.update(tuple.__new__(Transition, (*parts, choose_next, env)))
+        choose = int if terminated else lambda: self.choose[True](next_q)
+        parts = state, action, reward, row, terminated, truncated, step_size, next_q, choose, env
+        chosen = self.update(tuple.__new__(Transition, parts))
         chosen = UNDECIDED if chosen is None or ended else checked_action(chosen, len(next_q))
-        return after(env, row, mask, ended, old, chosen)
+        return self.after[mask is None](env, row, mask, ended, old, chosen)
 
 
 def checked_action(action: Any, n_actions: int) -> int:

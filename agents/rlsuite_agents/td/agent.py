@@ -89,8 +89,8 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        for name in vars(self).keys() & {"n_steps", "trace_decay", "gamma"}:
-            if name not in inherited_setting_names(type(self)):
+        for name in ("n_steps", "trace_decay", "gamma"):
+            if name in vars(self) and name not in inherited_setting_names(type(self)):
                 raise ValueError(f"{type(self).__name__} has no setting {name!r}")
         if self.exploration == "ucb" and not self._has_table():
             raise ValueError('exploration="ucb" counts visits, so it needs "TabularPolicy"')
@@ -211,21 +211,20 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         schedules, tensors = self._schedules, policy.tensors()
         address, own_code = torch.Tensor.data_ptr, self._own_code.compiled
 
-        def look() -> list[Any]:
-            return [
-                _READ_CLASS(cls),
-                id(cls.rule),
-                _READ_POLICY(policy),
-                _READ_RULE(rule),
-                *map(address, tensors),
-            ]
-
         def has_changed(steps_ahead: float) -> bool:
             if schedules.readers:
                 schedules.read_ahead(steps_ahead)
-            return look() != seen or (own_code is not None and own_code.has_changed())
+            return (
+                _READ_CLASS(cls) != of_class
+                or cls.rule is not class_rule
+                or _READ_POLICY(policy) != of_policy
+                or _READ_RULE(rule) != of_rule
+                or [*map(address, tensors)] != addresses
+                or (own_code is not None and own_code.has_changed())
+            )
 
-        seen = look()
+        of_class, of_policy, of_rule = _READ_CLASS(cls), _READ_POLICY(policy), _READ_RULE(rule)
+        class_rule, addresses = cls.rule, [*map(address, tensors)]
         return has_changed
 
     def _grounds(self) -> Any:
