@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from stable_baselines3.common.type_aliases import GymEnv
+
 from gym_rlsuite import checks
 from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.core.settings import setting_names
@@ -11,7 +13,7 @@ from rlsuite_agents.files.archive import PathOrFile
 from rlsuite_agents.files.codec import first_missing
 
 
-def load(path: PathOrFile, env: Any = None, **replacements: Any) -> Agent:
+def load(path: PathOrFile, env: GymEnv | str | None = None, **replacements: Any) -> Agent:
     """The model in a file, running no code from it.
 
     A model of someone's own subclass opens as the class of ours that it extends, so that it can
@@ -30,7 +32,7 @@ def load(path: PathOrFile, env: Any = None, **replacements: Any) -> Agent:
     return agent_class.from_saved(saved, env, replacements, force_reset=False)
 
 
-def _our_subclasses(cls: Any) -> Iterator[type[Agent]]:
+def _our_subclasses(cls: type[Agent]) -> Iterator[type[Agent]]:
     for each in cls.__subclasses__():
         if model_file.family_of(each) is each:
             yield each

@@ -124,7 +124,7 @@ class Reruns:
             self.steps, self.n_episodes = self.steps + steps, self.n_episodes + ended
 
     def _room_used(self) -> int:
-        """Of `most_steps`: by a model's distinct outcomes, or the episode and the errors kept."""
+        """How much of `most_steps` is filled: by a learned model, an episode, or tracked errors."""
         memory = self.model.run_state.memory
         if "model_sizes" in memory:
             return min(self.steps, memory["model_sizes"].max())
@@ -154,12 +154,12 @@ class _StopWhenPlanned(BaseCallback):
         return False
 
 
-def _refuse(reason: Any) -> None:
+def _refuse(reason: object) -> None:
     if reason:
         raise CannotRerun(f"This model cannot be rerun: {reason}")
 
 
-def _own_setup(model: Any) -> str | None:
+def _own_setup(model: ValueAgent) -> str | None:
     method = replaced_method(model, _SETTING_UP)
     return method and f"{method} may make each run differently"
 

@@ -15,7 +15,7 @@ from rlsuite_agents.planning.agent import PlanningAgent
 
 
 class SB3Policy:
-    """Takes a model, or a model's `policy`."""
+    """:param model: an SB3 model, or its `policy`."""
 
     def __init__(self, model: Any) -> None:
         self.model, self.network = model, getattr(model, "policy", model)

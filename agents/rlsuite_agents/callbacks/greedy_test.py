@@ -3,10 +3,10 @@
 import functools
 import itertools
 import math
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from stable_baselines3.common.type_aliases import Schedule
 
 from gym_rlsuite import checks
 from gym_rlsuite.rollout import greedy, rollout
@@ -86,5 +86,5 @@ class GreedyTestCallback(PacedCallback):
         self.model.lr_schedule = functools.partial(_scaled, schedule, factor)
 
 
-def _scaled(schedule: Any, factor: float, progress_remaining: float) -> float:
+def _scaled(schedule: Schedule, factor: float, progress_remaining: float) -> float:
     return factor * schedule(progress_remaining)

@@ -1,6 +1,6 @@
 """What every agent adds to its SB3 base class: checked settings, own random streams, safe files.
 
-This module and its two heirs in `core/` are the adapter: SB3's underscored names go no further.
+`core/` is the adapter to SB3: the loops use none of its underscored names.
 """
 
 import contextlib
@@ -31,6 +31,7 @@ from rlsuite_agents.core import logs, seeding
 from rlsuite_agents.core.lean import LeanMonitor, LeanVecEnv
 from rlsuite_agents.core.settings import (
     NEVER,
+    Device,
     checked,
     explains_mistakes,
     inherited_setting_names,
@@ -76,7 +77,7 @@ class Agent(_Algorithm):
     """Whether it seeks the most reward per step, and has no discount."""
 
     _fixed_settings: ClassVar[tuple[str, ...]] = ("policy_kwargs",)
-    """Those that count only while the policy is made."""
+    """The settings that the policy is made from, so that a later change is an error."""
 
     num_timesteps = kept_in_run_state("steps")
     _episode_num = kept_in_run_state("episodes")
@@ -143,7 +144,7 @@ class Agent(_Algorithm):
             self.set_random_seed(self.seed)
 
     def _check_settings(self) -> None:
-        """What concerns several settings at once."""
+        """Refuse settings that do not go together, and changes to the `_fixed_settings`."""
         for name, old in (self._built_with or {}).items():
             if not model_file.are_equal(getattr(self, name, None), old):
                 raise ValueError(
@@ -304,7 +305,7 @@ class Agent(_Algorithm):
         cls,
         path: PathOrFile,
         env: GymEnv | str | None = None,
-        device: Any = "auto",
+        device: Device = "auto",
         custom_objects: dict[str, Any] | None = None,
         print_system_info: bool = False,
         force_reset: bool = False,
@@ -353,7 +354,7 @@ class Agent(_Algorithm):
         self.set_parameters(saved["parameters"], device=self.device)
 
     def set_parameters(
-        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
+        self, load_path_or_dict: Any, exact_match: bool = True, device: Device = "auto"
     ) -> None:
         if not isinstance(load_path_or_dict, dict):
             load_path_or_dict = model_file.read(load_path_or_dict)["parameters"]

@@ -16,7 +16,7 @@ READING = np.dtype(
         (name, np.float64)
         for name in (
             "steps",
-            "step_share",  # 1 / the planned steps
+            "step_share",  # the progress that one step makes
             "pace",  # 1, or 0 while the schedules are held
             "by_episodes",  # whether "steps" counts episodes instead
             "progress",  # from 0 to 1 over the planned steps
@@ -41,7 +41,9 @@ READING = np.dtype(
 
 @kernel_methods
 class Clock(NamedTuple):
-    reading: np.ndarray
+    """The schedules as compiled code follows them: each is straight lines between knots."""
+
+    reading: np.ndarray  # one `READING`
     tables: np.ndarray  # (schedule, knot, PROGRESS, VALUE or SLOPE). The last knot is at infinity
 
     def tick(self, episode_ended: bool) -> None:
@@ -69,6 +71,7 @@ class Clock(NamedTuple):
         )
 
     def settle(self) -> None:
+        """Work out the exploration rate for where the clock now stands."""
         now = self.reading[0]
         if now["has_own_schedule"]:
             now["exploration"] = self.scheduled(EXPLORATION)

@@ -1,4 +1,4 @@
-"""The other half of the kernel protocol: all that compiled code knows of an agent."""
+"""`Learner`: all that compiled code knows of an agent, as `Dynamics` is of an env."""
 
 from typing import Any, Protocol
 
@@ -56,4 +56,4 @@ def error_for(fault: int, step: int, step_sizes: str) -> ValueError:
             f"Training stopped at step {step:,}: {_NOT_FINITE[fault]} is NaN or infinite. "
             "The weights are the last good ones."
         )
-    return ValueError(f"Training stopped at step {step:,}: the rule chose an action that is none")
+    return ValueError(f"Training stopped at step {step:,}: the rule chose an invalid action")

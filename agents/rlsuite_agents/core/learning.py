@@ -80,7 +80,7 @@ class LearningAgent(ScheduledAgent):
         """See `Setup.adapt`."""
         return observing_vectors(twin)
 
-    def _error_for(self, fault: int) -> ValueError:
+    def _error_for(self, fault: int) -> Exception:
         rates = [f"{name}={each}" for name, each in self.settings.items() if name.endswith("_rate")]
         return error_for(fault, self.num_timesteps, ", ".join(rates))
 
@@ -147,7 +147,7 @@ class LearningAgent(ScheduledAgent):
         return self
 
     def _train_until(self, callback: BaseCallback, logs: LogTimer) -> bool:
-        """Whether no callback said stop."""
+        """Until `logs` says that the run is over. False if a callback stopped it sooner."""
         self.run_state.keeps_policy = self._stops_before_learning
         training = Training(self.run_state, self.current_setup, callback, logs, self._announce)
         training.run()
@@ -239,6 +239,6 @@ class LearningAgent(ScheduledAgent):
         self._schedules.restore(self._memory.pop("clock"))
         self.saw_normalized_observations = state.get("saw_normalized_observations", False)
         resuming.restore(run, state, self.n_envs, force_reset)
-        self._wind_clock()
+        self._set_clock()
         if self.env is not None and not resuming.resume(run, self.env, self._grounds):
             self._seed_env(inspect_env(self.env).unknown is None, insists=True)

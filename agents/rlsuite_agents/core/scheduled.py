@@ -33,7 +33,7 @@ class ScheduledAgent(Agent):
     _schedules: Schedules
     _own_exploration: Schedule | None = None
     _default_lr_schedule: Schedule | None = None
-    _wound_at: int = -1
+    _clock_revision: int = -1
     """The revision whose settings the clock holds."""
 
     @property
@@ -48,7 +48,7 @@ class ScheduledAgent(Agent):
         self._schedules = Schedules()
         self._setup_lr_schedule()
         if not callable(self.learning_rate):
-            self._wind_clock()
+            self._set_clock()
         self._aim_exploration()
 
     def _begin_run(self, steps: int, is_new_run: bool) -> None:
@@ -70,10 +70,11 @@ class ScheduledAgent(Agent):
         self._schedules.read_ahead(self.n_envs)
 
     def _follow_settings(self) -> None:
-        if self._wound_at != self.run_state.revision:
+        """Check the settings and give them to the clock, if any has changed."""
+        if self._clock_revision != self.run_state.revision:
             self._check_settings()
-            self._wind_clock()
-            vars(self)["_wound_at"] = self.run_state.revision
+            self._set_clock()
+            vars(self)["_clock_revision"] = self.run_state.revision
 
     def _on_new_setting(self, name: str) -> None:
         super()._on_new_setting(name)
@@ -107,7 +108,7 @@ class ScheduledAgent(Agent):
             learned_from = state.steps - (0 if state.pending is None else self.n_envs)
             self._schedules.plan(learned_from, self._total_timesteps)
 
-    def _wind_clock(self) -> None:
+    def _set_clock(self) -> None:
         schedules = self._schedules
         self._plan_schedules()
         schedules.now["learning_rate_decay"] = self.learning_rate_decay or 1.0

@@ -6,7 +6,7 @@ import inspect
 import itertools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 from weakref import WeakMethod
@@ -80,7 +80,7 @@ class Reader:
             set_table(clock, row, self.samples.knots, self.samples.rates)
 
     def read_ahead(self, clock: Clock, row: int, steps: float) -> None:
-        """A user's code may have changed what the schedule gives in the next `steps`."""
+        """Sample it again if a user's code has changed what it gives in the next `steps`."""
         if self.samples is not None:
             now, knots = clock.reading[0], self.samples.knots
             progress = float(now["progress"])
@@ -132,7 +132,7 @@ class Reader:
         return checks.number(self.name, value, 0, self.largest)
 
 
-def set_table(clock: Clock, row: int, knots: Any, rates: Any) -> None:
+def set_table(clock: Clock, row: int, knots: Sequence[float], rates: Sequence[float]) -> None:
     table, last = clock.tables[row], len(knots) - 1
     table[: last + 1, PROGRESS], table[: last + 1, VALUE] = knots, rates
     if last:
@@ -183,7 +183,7 @@ def _unwrapped(schedule: Any) -> Schedule:
 
 
 def _is_live(schedule: Schedule) -> bool:
-    """Whether it can see the model or the env, or answers one question in two ways."""
+    """Whether it can see the model or the env, or gives two values for the same progress."""
     level, seen = [schedule], set()
     for _ in range(_DEEPEST):
         if any(isinstance(each, BaseAlgorithm | gym.Env | VecEnv) for each in level):
@@ -271,6 +271,7 @@ class Schedules:
             self.readers[row].read_ahead(self.clock, row, 0)
 
     def aims(self) -> tuple[float, ...]:
+        """The settings that the exploration rate follows from."""
         return _READ_AIMS(self.clock.reading.item())
 
     def aim_exploration(self, initial: float, final: float, fraction: float, decay: float) -> None:

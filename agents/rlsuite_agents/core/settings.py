@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium as gym
+import torch
 from stable_baselines3.common.type_aliases import TrainFreq, TrainFrequencyUnit
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -15,6 +16,7 @@ from gym_rlsuite.checks import choice, integer, number, suggestion
 from gym_rlsuite.stock import is_library
 
 Check = Callable[[str, Any], Any]
+Device = torch.device | str
 
 
 class UnknownSettingError(TypeError, ValueError):

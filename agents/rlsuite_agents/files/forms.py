@@ -63,7 +63,7 @@ def is_factory(value: Any) -> bool:
     return any(value is each for each in FACTORIES.values())
 
 
-def _join_generator(state: dict[str, Any]) -> np.random.Generator:
+def generator_at(state: dict[str, Any]) -> np.random.Generator:
     bits = BIT_GENERATORS[state["bit_generator"]]()
     bits.state = state
     return np.random.Generator(bits)
@@ -115,7 +115,7 @@ FORMS: dict[type, Form] = {
     type(Path()): Form("path", Path.as_posix, Path),
     np.str_: Form("numpy text", str.__str__, lambda text: np.str_(str(text))),
     random.Random: Form("random", random.Random.getstate, _join_random),
-    np.random.Generator: Form("generator", lambda rng: rng.bit_generator.state, _join_generator),
+    np.random.Generator: Form("generator", lambda rng: rng.bit_generator.state, generator_at),
     np.random.RandomState: Form(
         "random state", lambda rng: rng.get_state(legacy=False), _join_random_state
     ),

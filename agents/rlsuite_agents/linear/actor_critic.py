@@ -8,7 +8,9 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from gym_rlsuite import checks
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.learner import BAD_OBSERVATION, DIVERGED, Learner
+from rlsuite_agents.core.settings import Device
 from rlsuite_agents.linear.agent import LinearAgent
+from rlsuite_agents.linear.features import FeatureSpec
 from rlsuite_agents.linear.policy import Linear, LinearPolicy
 from rlsuite_agents.td.exploration import Explorer, Mask
 from rlsuite_agents.td.history import History
@@ -94,7 +96,7 @@ class LinearActorCritic(LinearAgent):
         critic_learning_rate: float = 0.2,
         trace_decay: float = 0.0,
         critic_trace_decay: float = 0.0,
-        features: Any = None,
+        features: FeatureSpec = None,
         gamma: float = 0.99,
         learning_rate_decay: float | None = None,
         fused: bool | Literal["auto"] = "auto",
@@ -103,7 +105,7 @@ class LinearActorCritic(LinearAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

@@ -9,10 +9,10 @@ import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
-from rlsuite_agents.core.settings import FINAL_EPS
+from rlsuite_agents.core.settings import FINAL_EPS, Device
 from rlsuite_agents.linear.compiling import CompiledFeatures
 from rlsuite_agents.linear.counted import Counted
-from rlsuite_agents.linear.features import Bounded, OneHot, as_features
+from rlsuite_agents.linear.features import Bounded, FeatureSpec, OneHot, as_features
 from rlsuite_agents.linear.policy import LinearPolicy
 from rlsuite_agents.tabular.q_learning import QLearningRule
 from rlsuite_agents.tabular.sarsa import SarsaRule
@@ -99,7 +99,7 @@ class LinearTD(LinearAgent):
         env: GymEnv | str | None,
         learning_rate: float | Schedule | None = None,
         *,
-        features: Any = None,
+        features: FeatureSpec = None,
         gamma: float = 0.99,
         n_steps: int = 1,
         trace_decay: float = 0.0,
@@ -119,7 +119,7 @@ class LinearTD(LinearAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

@@ -19,7 +19,7 @@ _TRIALS = 32
 
 @kernel_methods
 class FunctionScaler(NamedTuple):
-    """In the place of a scaler: its point is the feature vector."""
+    """Stands in for a scaler such as `UnitCube`, and gives the function's feature vector."""
 
     function: Callback
     inputs: np.ndarray

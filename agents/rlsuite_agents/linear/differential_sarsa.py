@@ -8,7 +8,8 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from gym_rlsuite import checks
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.core.settings import FINAL_EPS
+from rlsuite_agents.core.settings import FINAL_EPS, Device
+from rlsuite_agents.linear.features import FeatureSpec
 from rlsuite_agents.linear.tabular_or_linear import TabularOrLinear
 from rlsuite_agents.tabular.sarsa import SarsaRule
 from rlsuite_agents.td.credit import Backup
@@ -79,7 +80,7 @@ class DifferentialSARSA(TabularOrLinear):
         learning_rate: float | Schedule | None = None,
         *,
         average_reward_rate: float = 0.01,
-        features: Any = None,
+        features: FeatureSpec = None,
         visit_scale: float = 50.0,
         learning_rate_decay: float | None = None,
         exploration: Literal["epsilon-greedy", "softmax", "ucb"] = "epsilon-greedy",
@@ -97,7 +98,7 @@ class DifferentialSARSA(TabularOrLinear):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

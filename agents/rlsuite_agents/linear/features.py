@@ -119,6 +119,7 @@ class Fourier(Bounded):
 
 
 Features = Tiles | Bins | OneHot | Fourier | Callable[[Any], Any]
+FeatureSpec = Features | str | dict[str, Any] | None
 KINDS: dict[str, Any] = {"tiles": Tiles, "bins": Bins, "fourier": Fourier, "one-hot": OneHot}
 
 

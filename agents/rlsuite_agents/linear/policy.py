@@ -14,7 +14,7 @@ from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.files.allowed import storable_class
 from rlsuite_agents.linear.compiling import FunctionScaler
-from rlsuite_agents.linear.features import Layout, as_features, require_fitting
+from rlsuite_agents.linear.features import FeatureSpec, Layout, as_features, require_fitting
 from rlsuite_agents.linear.maps import FeatureMap, GridMap, NonZeroMap, UnitCube, Unscaled
 from rlsuite_agents.loops.state import observing_vectors
 from rlsuite_agents.td.own_code import OwnCode
@@ -78,7 +78,7 @@ class LinearPolicy(ValuePolicy):
         observation_space: spaces.Space,
         action_space: spaces.Discrete,
         initial_q: float = 0.0,
-        features: Any = None,
+        features: FeatureSpec = None,
     ) -> None:
         super().__init__(observation_space, action_space)
         self.own_code = OwnCode()
@@ -100,7 +100,7 @@ class LinearPolicy(ValuePolicy):
         if not initial_q:
             return
         if callable(self.features):
-            raise ValueError("initial_q cannot be met with your own features: set model.weights")
+            raise ValueError("initial_q cannot be met with your own features: set model.weights[:]")
         if self.has_binary_features:
             weights[:] = initial_q / self.layout.n_active
         else:

@@ -8,6 +8,8 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.learner import BAD_OBSERVATION, DIVERGED, Learner
+from rlsuite_agents.core.settings import Device
+from rlsuite_agents.linear.features import FeatureSpec
 from rlsuite_agents.linear.tabular_or_linear import LINEAR_RATE, TabularOrLinear
 from rlsuite_agents.td.episodes import Episodes
 from rlsuite_agents.td.exploration import Explorer, Mask, allowed_value
@@ -121,7 +123,7 @@ class Reinforce(TabularOrLinear):
         gamma: float = 0.99,
         baseline: bool = True,
         baseline_learning_rate: float | None = None,
-        features: Any = None,
+        features: FeatureSpec = None,
         visit_scale: float = 50.0,
         learning_rate_decay: float | None = None,
         fused: bool | Literal["auto"] = "auto",
@@ -130,7 +132,7 @@ class Reinforce(TabularOrLinear):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

@@ -60,14 +60,14 @@ class Feeder:
         self.state.needs_start, self.state.grounds = False, None
 
     def note_grounds(self) -> None:
-        """Call it before a user's code runs between two steps, and `choose_again()` after it."""
+        """Note what the next actions were chosen by, before a user's code runs between steps."""
         state, masks = self.state, self.masks
         if state.pending is None and not (state.needs_reset or state.needs_start):
             asked = range(len(self.actions)) if masks is not None and masks.has_method else ()
             state.grounds = self.setup.grounds(), [masks.now(env).tolist() for env in asked]  # type: ignore[union-attr]
 
     def choose_again(self) -> None:
-        """Actions are chosen as soon as a step is learned from, so a later change outdates them."""
+        """After that code: choose the next actions again if it has changed what was noted."""
         before = self.state.grounds
         if before is not None:
             self.note_grounds()

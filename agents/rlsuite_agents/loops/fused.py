@@ -78,7 +78,7 @@ class FusedLoop:
         if fault:
             self.feeder.fail(fault)
 
-    def _read(self, generators: list[Any]) -> SubEnvs:
+    def _read(self, generators: list[np.random.Generator]) -> SubEnvs:
         tallies = []
         for each in self.envs:
             steps, episode_return = sub_envs.position(each)
@@ -139,10 +139,8 @@ class FusedLoop:
             state.recent_successes += (recent["success"] > 0).tolist()
 
     def _observations(self) -> Any:
-        space, seen = (
-            self.setup.env.observation_space,
-            [each.twin.observation() for each in self.envs],
-        )
+        space = self.setup.env.observation_space
+        seen = [each.twin.observation() for each in self.envs]
         if space.shape is None:
             return batched(space, np.fromiter(seen, object, len(seen)))
         return np.array(seen, self.scratch.dtype)

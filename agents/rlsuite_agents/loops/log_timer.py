@@ -37,7 +37,7 @@ class LogTimer:
             self.episode = (episodes // self.interval + 1) * self.interval
 
     def takes_table(self) -> bool:
-        """Whether the logs that are now due should be printed too."""
+        """Whether the logs that are now due should also be printed, as one of ten tables."""
         share = max(
             (self.state.steps - self.first_step) / max(self.last_step - self.first_step, 1),
             (self.state.episodes - self.first_episode)

@@ -94,18 +94,17 @@ def why_every_step(callback: BaseCallback) -> str | None:
     """Why the callback cannot wait until it is due, if it cannot."""
     for each in family(callback):
         if vars(type(each)).get("fuses"):
-            is_known = not vars(each).keys() & _STEP_HOOKS and each.fuses
+            is_known = not vars(each).keys() & _STEP_HOOKS and getattr(each, "fuses", False)
         else:
-            is_known = (type(each) in _STOCK and not replaced_method(each, _STEP_HOOKS)) or is_idle(
-                each
-            )
+            is_stock = type(each) in _STOCK and not replaced_method(each, _STEP_HOOKS)
+            is_known = is_stock or is_idle(each)
         if not is_known:
             name = "function" if type(each) is sb3.ConvertCallback else type(each).__name__
             return f"the callback {name} may need to see every step"
     return "a callback watches every rollout" if watches_rollouts(callback) else None
 
 
-def family(callback: Any) -> Iterator[Any]:
+def family(callback: BaseCallback) -> Iterator[BaseCallback]:
     """A callback and all that it calls."""
     yield callback
     children: list[Any] = []
@@ -117,7 +116,7 @@ def family(callback: Any) -> Iterator[Any]:
         yield from family(child)
 
 
-def until_due(callback: Any) -> tuple[float, float]:
+def until_due(callback: BaseCallback | None) -> tuple[float, float]:
     """The calls, and the episodes, after which `on_step` must be called."""
     match callback:
         case sb3.CallbackList():

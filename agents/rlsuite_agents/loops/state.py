@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -36,7 +36,7 @@ class Step:
     masks: "ActionMasks | list[tuple[Mask, Mask]] | None" = None
     """Where to read them, or each one's mask after the step and at the next episode's start."""
     is_overtaken: bool = False
-    """A user has since said what the env shows, so nothing goes on from `new_obs`."""
+    """`_last_obs` has been set since, so training goes on from that and not from `new_obs`."""
 
     def read_masks(self) -> None:
         """Read them now, before the env moves on."""
@@ -65,7 +65,7 @@ class RunState:
     planned_episodes: int | None = None
     """What `learn` was asked for, and the count at which it will stop. None if it goes by steps."""
     history: EpisodeHistory = field(default_factory=EpisodeHistory)
-    recent_episodes: Any = None
+    recent_episodes: Any = None  # SB3's `ep_info_buffer`: a deque, from the first `learn` on
     recent_successes: Any = None
     observation: Any = None
     """What the sub-environments last showed the learner."""
@@ -113,7 +113,9 @@ class RunState:
         """Counted from 0."""
         return self.memory.array("actions", (n_envs,), np.int64)
 
-    def keep_episodes(self, episodes: Any, successes: Any, count: int) -> None:
+    def keep_episodes(
+        self, episodes: Iterable[dict[str, Any]], successes: Iterable[bool], count: int
+    ) -> None:
         self.recent_episodes = deque(episodes, maxlen=count)
         self.recent_successes = deque(successes, maxlen=count)
 
@@ -151,7 +153,7 @@ class Setup(NamedTuple):
     has_changed: Callable[[float], bool]
     """Looks again after a user's code, and reads the schedules for so many steps ahead."""
     grounds: Callable[[], Any]
-    """Equal as long as nothing has changed that the next actions were chosen by."""
+    """What actions are chosen by: the observation, its values and the exploration settings."""
     dump_logs: Callable[[bool], None] | None
     """Is told whether to print them too. None if nobody would read them."""
     error_for: Callable[[int], Exception]
@@ -164,4 +166,4 @@ class Setup(NamedTuple):
     record_infos: Callable[[Any, np.ndarray], None] | None = None
     """A user's own way to keep the recent episodes."""
     settle: Callable[[], None] | None = None
-    """To be called when the learner has run, before any of a user's code does."""
+    """Copies what a compiled `update` has assigned back to the agent, for a user's code to see."""

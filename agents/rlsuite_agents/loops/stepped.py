@@ -56,10 +56,8 @@ class SteppedLoop:
         has_changed, revision, first = feeder.setup.has_changed, state.revision, feeder.first_action
         # SB3 gives a NumPy integer, whose methods a user's env may call.
         numbers = range(first, first + feeder.n_actions)
-        names, next_action = (
-            list(np.array(numbers)) if self.runs_user_code else numbers,
-            feeder.actions.item,
-        )
+        names = list(np.array(numbers)) if self.runs_user_code else numbers
+        next_action = feeder.actions.item
         state.is_mid_step, previous = True, None
         while state.steps < step and state.episodes < episode:
             observation, reward, done, info = self.step_env(names[next_action()])

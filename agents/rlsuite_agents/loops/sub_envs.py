@@ -15,7 +15,7 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.streams import bit_generator_of
 from gym_rlsuite.twins import SubEnv
 from rlsuite_agents.core.lean import KEPT_EPISODES, LeanMonitor, episode_info
-from rlsuite_agents.files.allowed import BIT_GENERATORS
+from rlsuite_agents.files.forms import generator_at
 
 _MODEL_CHECKSUMS: WeakKeyDictionary[FiniteMDP, int] = WeakKeyDictionary()
 _TICK = 2e-6  # seconds between episodes that survive Monitor's rounding
@@ -37,9 +37,8 @@ def position(sub_env: SubEnv) -> tuple[int, float]:
     if monitor is not None:
         return monitor.running_length, monitor.running_return
     steps = [limit._elapsed_steps or 0 for limit in time_limits(sub_env)]
-    return steps[0] if steps else getattr(env, "episode_steps", 0), getattr(
-        env, "episode_return", 0
-    )
+    episode_return = getattr(env, "episode_return", 0)
+    return steps[0] if steps else getattr(env, "episode_steps", 0), episode_return
 
 
 def is_running(sub_env: SubEnv) -> bool:
@@ -129,9 +128,7 @@ def resume(sub_env: SubEnv, saved: dict[str, Any]) -> None:
     if rewards is None:  # only the sum was kept, and only the sum matters
         rewards = np.where(np.arange(steps) == 0, episode_return, 0.0)
     move_to(sub_env, saved["state"], steps, episode_return, rewards.tolist())
-    bits = BIT_GENERATORS[saved["generator"]["bit_generator"]]()
-    bits.state = saved["generator"]
-    sub_env.twin.env.np_random = np.random.Generator(bits)
+    sub_env.twin.env.np_random = generator_at(saved["generator"])
     if sub_env.shrinking:
         sub_env.shrinking.limit = saved["limit"]
 

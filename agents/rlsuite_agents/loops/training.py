@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
@@ -157,7 +156,9 @@ class Training:
         self.logs.plan_next()
         return self._holds_after(functools.partial(self.setup.dump_logs, self.logs.takes_table()))
 
-    def _pick_loop(self, feeder: Feeder, last: Any) -> FusedLoop | SteppedLoop:
+    def _pick_loop(
+        self, feeder: Feeder, last: FusedLoop | SteppedLoop | None
+    ) -> FusedLoop | SteppedLoop:
         setup, callback = self.setup, self.callback
         found = inspect_env(setup.env)
         needs_endings = self.last_step >= NEVER and not found.unknown
@@ -180,7 +181,9 @@ class Training:
                 callback.update_locals({"episodes": None})
             return SteppedLoop(feeder, self.is_watched, runs_user_code=users_code is not None)
         self.announce("fused loop: the env, its wrappers and the callbacks all run compiled")
-        chunk = last.chunk if last else FIRST_CHUNK_STEPS / len(found.sub_envs)
+        chunk = (
+            last.chunk if isinstance(last, FusedLoop) else FIRST_CHUNK_STEPS / len(found.sub_envs)
+        )
         return FusedLoop(
             feeder, dynamics, found.sub_envs, callback if self.is_watched else None, chunk
         )

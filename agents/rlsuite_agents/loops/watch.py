@@ -45,7 +45,7 @@ class EnvWatch:
         self._counters, self._generators = self._read(self._layers), None
 
     def mark_closely(self) -> None:
-        """Also note the generators, which tell on envs that count nothing. It takes longer."""
+        """Also note the generators' states, for envs that count no steps. It takes longer."""
         self.mark()
         self._generators = self._generator_states()
 
@@ -65,7 +65,7 @@ class EnvWatch:
         return self._bases != [env.unwrapped for env in getattr(self._inner, "envs", ())]
 
     def step_needs_env(self, masks: Any) -> bool:
-        """Whether part of the last step is still kept in the env, where using it overwrites it."""
+        """Whether a pending step is lost when the env is used: its masks, or its raw values."""
         return getattr(masks, "has_method", False) or unwrap_vec_normalize(self.vec_env) is not None
 
     def _generator_states(self) -> list[Any]:

@@ -16,6 +16,7 @@ from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.hidden import choices_for, mean_by_row, observing_optimum
 from gym_rlsuite.exact.planner import Planner
 from rlsuite_agents.core.agent import Agent
+from rlsuite_agents.core.settings import Device
 from rlsuite_agents.loops import pacing
 from rlsuite_agents.tabular.policy import TabularPolicy, listed_observations
 from rlsuite_agents.td.policy import as_batch
@@ -52,7 +53,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """
@@ -183,7 +184,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
         return zlib.crc32(np.ascontiguousarray(self._policy.q_table).data)
 
     def set_parameters(
-        self, load_path_or_dict: Any, exact_match: bool = True, device: Any = "auto"
+        self, load_path_or_dict: Any, exact_match: bool = True, device: Device = "auto"
     ) -> None:
         """Another model's table comes without its plan, so `learn` then plans afresh."""
         super().set_parameters(load_path_or_dict, exact_match, device)

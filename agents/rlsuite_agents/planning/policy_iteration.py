@@ -12,6 +12,7 @@ from gym_rlsuite.exact.linear import IllConditioned
 from gym_rlsuite.exact.optimum import by_row
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.policies import choices_of
+from rlsuite_agents.core.settings import Device
 from rlsuite_agents.planning.agent import PlanningAgent
 from rlsuite_agents.tabular.policy import TabularPolicy, rows_of
 
@@ -19,7 +20,7 @@ _SCOUTING_SWEEPS = 2
 
 
 class PolicyIteration(PlanningAgent):
-    """A timestep solves for the policy's values exactly, then makes it greedy. It is the plan."""
+    """A timestep solves for the policy's values exactly, and then makes the policy greedy."""
 
     initial_policy: Any
     _policies: list[np.ndarray]
@@ -40,7 +41,7 @@ class PolicyIteration(PlanningAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

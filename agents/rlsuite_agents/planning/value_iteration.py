@@ -8,6 +8,7 @@ from stable_baselines3.common.type_aliases import GymEnv
 from gym_rlsuite.exact.bellman import START, error_bound, largest_size, sweep
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.mdp import FiniteMDP
+from rlsuite_agents.core.settings import Device
 from rlsuite_agents.planning.agent import PlanningAgent
 from rlsuite_agents.tabular.policy import TabularPolicy
 
@@ -15,7 +16,7 @@ _HOPELESS = 1000  # with an error this many times a sweep's change, the solver f
 
 
 class ValueIteration(PlanningAgent):
-    """V(s) <- max over a of r(s, a) + gamma * E[V(s')]. The plan is V."""
+    """V(s) <- max over a of r(s, a) + gamma * E[V(s')]."""
 
     threshold: float
     in_place: bool
@@ -34,7 +35,7 @@ class ValueIteration(PlanningAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

@@ -120,7 +120,7 @@ class Prediction(NamedTuple):
 
 @kernel_methods
 class Paired(NamedTuple):
-    """An env's dynamics, which observe such pairs."""
+    """An env's dynamics, which observe the pairs that `Prediction` takes."""
 
     dynamics: Dynamics
     rows: Any  # dynamics that observe rows, or `FirstRow`

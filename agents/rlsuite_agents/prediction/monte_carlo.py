@@ -5,6 +5,8 @@ from typing import Any, Literal
 import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
+from rlsuite_agents.core.settings import Device
+from rlsuite_agents.linear.features import FeatureSpec
 from rlsuite_agents.prediction.agent import PredictionAgent
 from rlsuite_agents.td.credit import Credit
 from rlsuite_agents.td.policy import ValuePolicy
@@ -28,7 +30,7 @@ class MonteCarloPrediction(PredictionAgent):
         gamma: float = 0.99,
         importance_sampling: Literal["weighted", "ordinary"] = "weighted",
         first_visit: bool = True,
-        features: Any = None,
+        features: FeatureSpec = None,
         visit_scale: float = 1.0,
         learning_rate_decay: float | None = None,
         initial_value: float = 0.0,
@@ -39,7 +41,7 @@ class MonteCarloPrediction(PredictionAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

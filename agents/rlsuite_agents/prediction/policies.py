@@ -26,6 +26,6 @@ def idle_mdp(observations: np.ndarray, space: spaces.Space, actions: spaces.Disc
 
 
 def is_table(policy: Any, shape: tuple[int, int]) -> bool:
-    """Whether it is probabilities already, which reading it again could only round otherwise."""
+    """Whether it is probabilities already. Converting it again might change their rounding."""
     is_array = isinstance(policy, np.ndarray) and policy.shape == shape and policy.dtype == float
     return is_array and bool((policy >= 0).all() and (abs(policy.sum(axis=1) - 1) < 1e-12).all())

@@ -5,6 +5,8 @@ from typing import Any, Literal
 import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
+from rlsuite_agents.core.settings import Device
+from rlsuite_agents.linear.features import FeatureSpec
 from rlsuite_agents.prediction.agent import PredictionAgent
 from rlsuite_agents.td.credit import Credit, Eligibility
 from rlsuite_agents.td.policy import ValuePolicy
@@ -29,7 +31,7 @@ class TDPrediction(PredictionAgent):
         n_steps: int = 1,
         trace_decay: float = 0.0,
         traces: Literal["replacing", "accumulating", "true-online", "offline"] = "replacing",
-        features: Any = None,
+        features: FeatureSpec = None,
         visit_scale: float = 50.0,
         learning_rate_decay: float | None = None,
         initial_value: float = 0.0,
@@ -40,7 +42,7 @@ class TDPrediction(PredictionAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

@@ -12,7 +12,7 @@ from rlsuite_agents.probes.report import Status
 from rlsuite_agents.probes.training import Trainer
 
 Ruling = tuple[Status, str] | None
-"""A verdict and its reason, where more is known than the puzzle's answers tell."""
+"""A verdict and its reason, which overrule the puzzle's answers."""
 _PATIENCE = 16
 
 
@@ -22,7 +22,7 @@ class Probe(NamedTuple):
     bug: str
     fix: str
     puzzle: Puzzle
-    telltale: float  # the least share of wrong answers that the bug causes
+    least_wrong: float  # the least share of wrong answers that the bug causes
     controls: Sequence[Puzzle] = ()  # alike but for the bug: failing these too proves nothing
     needs: Sequence[str] = ()  # probes whose bugs would spoil this one's answer
     overrule: Callable[[Trainer, Puzzle], Ruling] = lambda trainer, puzzle: None
@@ -65,7 +65,7 @@ NEXT_STATE = Probe(
     "End each step with `state = next_state`, so that the next action and the next update use the "
     "new observation. Check too that an episode is played to its end.",
     puzzles.bandits_on_the_second_step(),
-    telltale=0.25,
+    least_wrong=0.25,
     controls=[_BANDITS],
 )
 REWARD_TIMING = Probe(
@@ -75,7 +75,7 @@ REWARD_TIMING = Probe(
     "Store each action with the reward that its own env.step() returned, not the previous or the "
     "next one. Look for an index that is off by one.",
     puzzles.two_bandits_in_a_row(),
-    telltale=0.1,
+    least_wrong=0.1,
     # A target of the wrong sign passes one of these, as two minus signs cancel.
     controls=[puzzles.loss_in_mid_episode(delay) for delay in (1, 2)],
     needs=["next-state"],
@@ -87,7 +87,7 @@ OBSERVATION = Probe(
     "Make sure that the current observation reaches the table or network in both learn() and "
     "predict(), with all of its entries.",
     _BANDITS,
-    telltale=0.25,
+    least_wrong=0.25,
     controls=puzzles.bandits_with_one_answer(),
     needs=["next-state", "reward-timing"],
 )
@@ -99,7 +99,7 @@ LEARNING = Probe(
     "the best action, that the state is taken from each env.reset(), and that learning starts "
     "early enough. A slow learner needs more `steps`.",
     _BANDITS,
-    telltale=0.0,
+    least_wrong=0.0,
 )
 _BASICS = ("next-state", "reward-timing", "observation")
 TERMINATION = Probe(
@@ -109,7 +109,7 @@ TERMINATION = Probe(
     "When `terminated` is true the target is the reward alone: "
     "reward + gamma * (1 - terminated) * next_value.",
     puzzles.false_promise(),
-    telltale=0.75,
+    least_wrong=0.75,
     needs=_BASICS,
 )
 EXPLORATION = Probe(
@@ -119,7 +119,7 @@ EXPLORATION = Probe(
     "While learning, take a random action with probability epsilon, or sample from the policy. "
     "Check that epsilon does not start at 0 or fall to it at once.",
     puzzles.good_and_better(),
-    telltale=0.25,
+    least_wrong=0.25,
     needs=(*_BASICS, "termination"),
     overrule=_goes_on_exploring,
 )
@@ -133,7 +133,7 @@ DISCOUNT = Probe(
     "`Q[next_s]`, and a missing `- Q[s, a]`. A target network that is seldom updated looks like "
     "too low a gamma.",
     puzzles.investments(),
-    telltale=0.5,
+    least_wrong=0.5,
     needs=_GROUNDWORK,
     overrule=_looks_ahead_in_the_end,
 )
@@ -145,7 +145,7 @@ TIME_LIMIT = Probe(
     "When only `truncated` is true, still bootstrap, from the episode's last observation and not "
     "from the next reset. `terminated or truncated` is for resetting, not for the target.",
     puzzles.prize_and_trap(time_limit=1),
-    telltale=0.75,
+    least_wrong=0.75,
     controls=[_LOOKING_AHEAD],
     needs=(*_GROUNDWORK, "discount"),
 )
@@ -156,7 +156,7 @@ ON_POLICY = Probe(
     "Bootstrap from the action that is really taken next, or from its expectation under the "
     "exploring policy. With a max it is Q-learning.",
     puzzles.ledge(off_policy=False),
-    telltale=1.0,  # SARSA's values are noisy, and Q-learning's are not
+    least_wrong=1.0,  # SARSA's values are noisy, and Q-learning's are not
     controls=[_LOOKING_AHEAD],
     needs=(*_GROUNDWORK, "discount"),
     overrule=partial(_both_targets_agree, off_policy=False),
@@ -167,7 +167,7 @@ OFF_POLICY = ON_POLICY._replace(
     fix="Bootstrap from the best next action, not from the one that exploration picks, which is "
     "SARSA. Uncorrected n-step returns have the same effect.",
     puzzle=puzzles.ledge(off_policy=True),
-    telltale=0.75,
+    least_wrong=0.75,
     controls=[_LOOKING_AHEAD, puzzles.ledge(off_policy=True, rewards=puzzles.LEDGE_REWARDS[:1])],
     overrule=partial(_both_targets_agree, off_policy=True),
 )

@@ -139,7 +139,7 @@ def _judge(probe: Probe, trainer: Trainer) -> Finding:
         reason = "It also failed a control in which this bug plays no part."
         return _finding(probe, "inconclusive", reason)
     wrong = statistics.fmean(len(attempt.mistakes) for attempt in attempts[-2:])
-    if wrong < probe.telltale * len(probe.puzzle.choices):
+    if wrong < probe.least_wrong * len(probe.puzzle.choices):
         reason = "Its answers were mixed. Try more steps, or settings that learn faster."
         return Finding(probe.name, probe.question, "inconclusive", reason, probe.bug, probe.fix)
     seen = " ".join(dict.fromkeys(attempts[-1].mistakes))

@@ -8,9 +8,9 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.core.settings import FINAL_EPS, inherited_setting_names
+from rlsuite_agents.core.settings import FINAL_EPS, Device, inherited_setting_names
 from rlsuite_agents.tabular.compiling import CompiledUpdate
-from rlsuite_agents.tabular.own_rule import PythonRule, Surroundings
+from rlsuite_agents.tabular.own_rule import AroundUpdate, PythonRule
 from rlsuite_agents.tabular.policy import Table, TabularPolicy, listed_observations
 from rlsuite_agents.td.agent import ValueAgent
 from rlsuite_agents.td.exploration import Explorer
@@ -47,7 +47,7 @@ class TabularAgent(ValueAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """
@@ -107,7 +107,7 @@ class TabularAgent(ValueAgent):
             raise ValueError(
                 "update() replaces the whole rule, so n_steps and trace_decay are unused"
             )
-        around = Surroundings(values, explorer, history, np.zeros(self.n_actions))
+        around = AroundUpdate(values, explorer, history, np.zeros(self.n_actions))
         make = functools.partial(CompiledUpdate, self, around, _settings())
         name = f"{type(self).__name__}.update"
         compiled = self._own_code.compile(name, make if isinstance(explorer, Explorer) else None)
@@ -155,7 +155,7 @@ class TabularTD(TabularAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

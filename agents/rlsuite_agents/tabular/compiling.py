@@ -21,7 +21,7 @@ from gym_rlsuite.jit.sources import users_functions
 from gym_rlsuite.jit.structs import NEEDS_FLOAT, Struct, can_hold
 from gym_rlsuite.stock import is_library
 from gym_rlsuite.streams import Stream
-from rlsuite_agents.tabular.own_rule import CompiledRule, Surroundings, Transition, checked_action
+from rlsuite_agents.tabular.own_rule import AroundUpdate, CompiledRule, Transition, checked_action
 from rlsuite_agents.td.exploration import Explorer
 from rlsuite_agents.td.learner import UNDECIDED
 
@@ -76,7 +76,7 @@ class CompiledUpdate:
     """
 
     def __init__(
-        self, agent: Any, around: Surroundings, settings: set[str], code: PlainCode
+        self, agent: Any, around: AroundUpdate, settings: set[str], code: PlainCode
     ) -> None:
         self.agent, self.around, self.code = agent, around, code
         self.values: dict[str, Any] = dict(_COUNTERS)

@@ -8,7 +8,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.streams import Stream
-from rlsuite_agents.core.settings import FINAL_EPS
+from rlsuite_agents.core.settings import FINAL_EPS, Device
 from rlsuite_agents.tabular.model import CountingModel, ModelAgent
 from rlsuite_agents.tabular.policy import TabularPolicy
 from rlsuite_agents.td.credit import Backup
@@ -84,7 +84,7 @@ class DynaQ(ModelAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

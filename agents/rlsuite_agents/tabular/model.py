@@ -101,7 +101,7 @@ class ModelAgent(TabularAgent):
         )
 
     def _most_outcomes(self) -> int:
-        """That one step can add to the model."""
+        """The most outcomes that one step can add to the model."""
         return 1
 
     def _most_steps(self) -> int:

@@ -9,7 +9,7 @@ from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from gym_rlsuite.jit import kernel_methods
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.learner import Learner
-from rlsuite_agents.core.settings import FINAL_EPS
+from rlsuite_agents.core.settings import FINAL_EPS, Device
 from rlsuite_agents.tabular.agent import TabularAgent
 from rlsuite_agents.tabular.expected_sarsa import ExpectedSarsaRule
 from rlsuite_agents.tabular.policy import Table, TabularPolicy
@@ -53,12 +53,13 @@ class GreedyTail(NamedTuple):
             action, target = episodes.recall(table, slot, time, env), episodes.returns[time, env]
             if not move_weighted(backup, slot, action, target, ratio, self.mean_ratios):
                 return False
-            ratio *= self.if_greedy(table, table.rows[slot], action) / self.probabilities[time, env]
+            greedy = self.greedy_probability(table, table.rows[slot], action)
+            ratio *= greedy / self.probabilities[time, env]
             if ratio == 0:
                 break
         return True
 
-    def if_greedy(self, table: Table, row: int, action: int) -> float:
+    def greedy_probability(self, table: Table, row: int, action: int) -> float:
         """The action's probability under the greedy policy, which splits ties evenly."""
         best, n_best = table.best(row), 0
         for other in range(table.weights.shape[1]):
@@ -143,7 +144,7 @@ class MonteCarlo(TabularAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

@@ -37,8 +37,8 @@ class Transition(NamedTuple):
 
 
 @kernel_methods
-class Surroundings(NamedTuple):
-    """All of a step but the update."""
+class AroundUpdate(NamedTuple):
+    """What comes before and after a user's `update`: the step size, the clock, the next action."""
 
     table: Table
     explorer: Explorer
@@ -77,7 +77,7 @@ class Surroundings(NamedTuple):
 class CompiledRule(NamedTuple):
     """A learner. `transition` and `counters` are records in the memory that `update` reads."""
 
-    around: Surroundings
+    around: AroundUpdate
     update: Callback
     transition: np.ndarray
     counters: np.ndarray
@@ -102,31 +102,31 @@ class CompiledRule(NamedTuple):
 
 
 @compiled
-def _before(around: Surroundings, env: int, row: int, mask: Mask) -> tuple[int, int, float, float]:
+def _before(around: AroundUpdate, env: int, row: int, mask: Mask) -> tuple[int, int, float, float]:
     return unpin(around).before(env, row, mask)
 
 
 @compiled
 def _after(
-    around: Surroundings, env: int, row: int, mask: Mask, ended: bool, old: float, action: int
+    around: AroundUpdate, env: int, row: int, mask: Mask, ended: bool, old: float, action: int
 ) -> int:
     return unpin(around).after(env, row, mask, ended, old, action)
 
 
 @compiled
-def _play(around: Surroundings, env: int, row: int, mask: Mask) -> int:
+def _play(around: AroundUpdate, env: int, row: int, mask: Mask) -> int:
     return unpin(around).play(env, row, mask, UNDECIDED)
 
 
 @compiled
-def _choose(around: Surroundings, q: np.ndarray) -> int:
+def _choose(around: AroundUpdate, q: np.ndarray) -> int:
     return unpin(around).explorer.choose(q, None)
 
 
 class PythonRule:
     """A learner for an `update` that cannot be compiled. All else still is, if it can be."""
 
-    def __init__(self, update: Callable[[Transition], int | None], around: Surroundings) -> None:
+    def __init__(self, update: Callable[[Transition], int | None], around: AroundUpdate) -> None:
         self.update, self.next_q = update, around.next_q
         entries: list[Compiled] = [_before, _after, _play, _choose]
         self.before, self.after, self.play, self.choose = (

@@ -6,7 +6,7 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.jit import kernel_methods
-from rlsuite_agents.core.settings import FINAL_EPS
+from rlsuite_agents.core.settings import FINAL_EPS, Device
 from rlsuite_agents.tabular.model import ENDING, CountingModel, ModelAgent
 from rlsuite_agents.tabular.policy import TabularPolicy
 from rlsuite_agents.tabular.priority_queue import PriorityQueue
@@ -97,7 +97,7 @@ class PrioritizedSweeping(ModelAgent):
         policy_kwargs: dict[str, Any] | None = None,
         verbose: int = 0,
         seed: int | None = None,
-        device: Any = "cpu",
+        device: Device = "cpu",
         _init_setup_model: bool = True,
     ) -> None:
         """

@@ -27,10 +27,10 @@ from rlsuite_agents.td.episodes import Episodes, spare_steps
 from rlsuite_agents.td.exploration import STRATEGIES, Explorer, Strategy, fill_probabilities
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.learner import Rule, TDLearner
-from rlsuite_agents.td.own_code import AskingExplorer, OwnCode
+from rlsuite_agents.td.own_code import OwnCode, PredictExplorer
 from rlsuite_agents.td.policy import ValuePolicy, as_batch
 from rlsuite_agents.td.traces import Traces
-from rlsuite_agents.td.ucb import NotingRows, UpperBound, fill_by_row
+from rlsuite_agents.td.ucb import RowTracker, UpperBound, fill_by_row
 from rlsuite_agents.td.values import Values
 
 _NEVER_CALLED = (
@@ -137,13 +137,13 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         strategy = explorer.strategy
         encode = policy.encoder()
         if asks:
-            explorer = AskingExplorer(explorer, self.predict, encode, int(self.action_space.start))
+            explorer = PredictExplorer(explorer, self.predict, encode, int(self.action_space.start))
             encode = explorer.encode
         learner = self._make_learner(self._values(history), explorer, history)
         reason = f"{asks} chooses the actions" if asks else self._why_python()
         own_code = self._own_code.compiled
         if self.exploration == "ucb":
-            learner = NotingRows(learner, strategy.row)
+            learner = RowTracker(learner, strategy.row)
         records = replaced_method(self, ["_update_info_buffer"])
         return self._setup_with(
             learner=learner,
@@ -161,9 +161,9 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         )
 
     def _compile_own_code(self, is_wanted: bool) -> None:
-        """A linear agent's feature function, before anything is made of its policy."""
+        """A linear agent compiles its feature function here, before its policy is read."""
 
-    def _error_for(self, fault: int) -> Any:
+    def _error_for(self, fault: int) -> Exception:
         own = self._own_code.compiled if fault in (BAD_ACTION, BAD_OBSERVATION) else None
         return (own and own.error()) or super()._error_for(fault)
 
@@ -177,7 +177,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
             )
 
     def _why_python(self) -> str | None:
-        """Why the learner cannot be compiled."""
+        """Why the learner cannot be compiled, if it cannot."""
         if self.update is not None:
             return self._own_code.why_not
         rule = type(self.rule)
@@ -187,7 +187,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         return f"the rule {rule.__name__} is plain Python"
 
     def _why_not_fused(self) -> str | None:
-        """Where the learner itself is compiled."""
+        """Why a compiled learner must take the stepped loop, if it must."""
         return self._own_code.why_not
 
     def _waits_for_returns(self) -> bool:
@@ -283,7 +283,10 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         return OneStep()
 
     def _traces(self, name: str, weights: str, trace_decay: float, replacing: bool) -> Traces:
-        """One env with a given step size gets the textbook's. So does an actor, with no target."""
+        """With the corrections of `trace_guard` if there are many envs or step sizes by visits.
+
+        An actor's traces are always the textbook's, since it has no target to overshoot.
+        """
         shape = (self.n_envs, *self.policy.array(weights).shape)
         is_guarded = (
             (self.n_envs > 1 or self._counts_visits()) and name != "actor" and trace_decay > 0

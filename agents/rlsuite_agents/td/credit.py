@@ -16,7 +16,7 @@ from rlsuite_agents.td.values import capped, move_towards
 
 @kernel_methods
 class Backup(NamedTuple):
-    """One step's worth of news."""
+    """All that the update after one step needs."""
 
     values: Any  # `Values`; a credit for tables alone also reads their rows
     history: History

@@ -13,7 +13,7 @@ _SPARE_STEPS, _SPARE_FEATURES = 2**16, 2**18
 
 @kernel_methods
 class StoredRows(NamedTuple):
-    """Moves a `Table`'s slot in and out."""
+    """An episode's states, as rows of a `Table`."""
 
     pairs: np.ndarray
 
@@ -26,7 +26,7 @@ class StoredRows(NamedTuple):
 
 @kernel_methods
 class StoredFeatures(NamedTuple):
-    """Moves a slot of `Linear` values in and out."""
+    """An episode's states, as the active features of `Linear` values."""
 
     pairs: np.ndarray
     indices: np.ndarray

@@ -36,15 +36,15 @@ def best_value(q: np.ndarray, mask: Mask) -> float:
 
 
 @kernel
-def leading(q: np.ndarray, mask: Mask) -> tuple[int, float, float]:
+def best_two(q: np.ndarray, mask: Mask) -> tuple[int, float, float]:
     """The first best action, its value, and the second best value."""
-    leader, best, runner_up = 0, allowed_value(q, mask, 0), -math.inf
+    best_action, best, runner_up = 0, allowed_value(q, mask, 0), -math.inf
     for action in range(1, len(q)):
         value = allowed_value(q, mask, action)
-        leader = action if value > best else leader
+        best_action = action if value > best else best_action
         runner_up = larger(runner_up, best if best < value else value)
         best = larger(best, value)
-    return leader, best, runner_up
+    return best_action, best, runner_up
 
 
 @kernel
@@ -58,7 +58,7 @@ def count_from(q: np.ndarray, mask: Mask, floor: float) -> int:
 
 @kernel
 def pick_from(q: np.ndarray, mask: Mask, floor: float, draw: float) -> int:
-    """One of those actions, each as likely as the others."""
+    """A random one of the allowed actions that are worth at least `floor`."""
     count = count_from(q, mask, floor)
     rank, chosen = min(int(draw * count), count - 1), 0
     # Counting the actions before the chosen one has no branch to mispredict.
@@ -70,6 +70,7 @@ def pick_from(q: np.ndarray, mask: Mask, floor: float, draw: float) -> int:
 
 @kernel
 def draw_from(probabilities: np.ndarray, draw: float) -> int:
+    """The action that a uniform `draw` picks."""
     chosen = 0
     for action in range(len(probabilities)):
         if probabilities[action] > 0 and draw >= 0:
@@ -104,9 +105,9 @@ class EpsilonGreedy(NamedTuple):
         # One number serves twice: stretched back to [0, 1), what is left of it is uniform again.
         if draw < epsilon:
             return pick_from(q, mask, ANY_VALUE, draw / epsilon)
-        leader, best, runner_up = leading(q, mask)
+        best_action, best, runner_up = best_two(q, mask)
         if best > runner_up:
-            return leader
+            return best_action
         return pick_from(q, mask, best, (draw - epsilon) / (1 - epsilon))
 
 

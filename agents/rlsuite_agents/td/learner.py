@@ -1,4 +1,4 @@
-"""The one TD learner. A rule says what the next state is worth; credit says who learns from it."""
+"""The one TD learner. Its rule values the next state, and its credit updates the earlier ones."""
 
 from typing import Any, NamedTuple, Protocol
 

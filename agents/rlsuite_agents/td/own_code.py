@@ -53,7 +53,7 @@ class OwnCode:
         return OwnCode, ()  # addresses mean nothing in a copy
 
 
-class AskingExplorer:
+class PredictExplorer:
     """An `Explorer` that asks `predict` about the observation that was last encoded."""
 
     def __init__(

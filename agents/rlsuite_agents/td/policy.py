@@ -52,7 +52,7 @@ class ValuePolicy(BasePolicy):
         """It drops those of an earlier env, if this one has none."""
 
     def fingerprint(self, observation: Any) -> Any:
-        """Changes with a batch of observations, and with their action values."""
+        """A value to compare, which changes when the observations or their action values do."""
         observations, _ = as_batch(observation, self.observation_space)
         return observations.tobytes(), type(self).action_values(self, observations).tobytes()
 
@@ -102,7 +102,7 @@ class ValuePolicy(BasePolicy):
         deterministic: bool = True,
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
-        """The first best action. Exploring is the model's business."""
+        """The first best action. Only the agent's `predict` explores."""
         q, is_batch = self.batch_values(observation, action_masks)
         actions = q.argmax(axis=1) + self.action_space.start
         return actions if is_batch else actions[0], state

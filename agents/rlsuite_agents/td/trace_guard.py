@@ -40,7 +40,7 @@ class NoBootstraps(NamedTuple):
 
 
 @kernel_methods
-class Rivals(NamedTuple):
+class SharedWeights(NamedTuple):
     """An update of a weight overwrites a share of what other sub-environments have put there."""
 
     overwritten: np.ndarray  # by weight: the sum of -log(1 - step size) over its updates
@@ -51,7 +51,7 @@ class Rivals(NamedTuple):
         self.stamps[env, place] = self.overwritten[index, action]
 
     def survival(self, env: int, place: int, index: int, action: int) -> float:
-        """The share of a trace that the others have left since it was last asked."""
+        """The share of a trace that other sub-environments' updates have left since last time."""
         change = self.stamps[env, place] - self.overwritten[index, action]
         self.stamps[env, place] = self.overwritten[index, action]
         return math.exp(change) if change < 0 else 1.0
@@ -61,7 +61,7 @@ class Rivals(NamedTuple):
 
 
 @kernel_methods
-class NoRivals(NamedTuple):
+class UnsharedWeights(NamedTuple):
     def overwrite(self, env: int, place: int, index: int, action: int, step_size: float) -> None:
         pass
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.memory import Memory
-from rlsuite_agents.td.trace_guard import Bootstraps, NoBootstraps, NoRivals, Rivals
+from rlsuite_agents.td.trace_guard import Bootstraps, NoBootstraps, SharedWeights, UnsharedWeights
 from rlsuite_agents.td.values import LARGEST_ERROR, Values, add_step, capped, value_of
 
 FAINTEST = 1e-4
@@ -19,7 +19,7 @@ class Traces(NamedTuple):
     """Per sub-environment, a packed list of traces, and where in it each weight stands."""
 
     bootstraps: Bootstraps | NoBootstraps
-    rivals: Rivals | NoRivals
+    sharing: SharedWeights | UnsharedWeights
     gamma_lambda: float
     ceiling: float  # 1 for replacing traces, infinity for accumulating ones
     counts: np.ndarray
@@ -42,19 +42,19 @@ class Traces(NamedTuple):
         """`shape` is (envs, features, actions). Zeros that are never touched take no memory."""
         n_envs, capacity = shape[0], math.prod(shape[1:])
         bootstraps: Bootstraps | NoBootstraps = NoBootstraps()
-        rivals: Rivals | NoRivals = NoRivals()
+        sharing: SharedWeights | UnsharedWeights = UnsharedWeights()
         if not is_guarded:
             cls.forget(memory, f"{name}_guard")
         else:
             bootstraps = Bootstraps(memory.array(f"{name}_guard_last", (n_envs, 2), np.float64))
         if is_guarded and n_envs > 1:
-            rivals = Rivals(
+            sharing = SharedWeights(
                 memory.array(f"{name}_guard_overwritten", shape[1:], np.float64),
                 memory.array(f"{name}_guard_stamps", (n_envs, capacity), np.float64),
             )
         return cls(
             bootstraps,
-            rivals,
+            sharing,
             gamma_lambda,
             1.0 if replacing else math.inf,
             memory.array(f"{name}_counts", (n_envs,), np.int64),
@@ -103,7 +103,7 @@ class Traces(NamedTuple):
             index, amount = values.feature(slot, k)
             if self.places[env, index, action] != 0:
                 place = int(np.int64(self.places[env, index, action]) - 1)
-                self.strengths[env, place] *= self.rivals.survival(env, place, index, action)
+                self.strengths[env, place] *= self.sharing.survival(env, place, index, action)
                 total += self.strengths[env, place] * values.step_size(index, action) * amount
         return total
 
@@ -124,16 +124,16 @@ class Traces(NamedTuple):
                 self.put(env, self.counts[env], index, action, 0.0)
                 self.counts[env] += 1
             place = int(np.int64(self.places[env, index, action]) - 1)
-            strength = self.strengths[env, place] * self.rivals.survival(env, place, index, action)
+            strength = self.strengths[env, place] * self.sharing.survival(env, place, index, action)
             self.strengths[env, place] = min(strength + factor * amount, self.ceiling)
             step_size = rate * values.step_size(index, action) * amount * amount
-            self.rivals.overwrite(env, place, index, action, step_size)
+            self.sharing.overwrite(env, place, index, action, step_size)
 
     def apply(self, env: int, values: Values, step: float) -> None:
         """Move each weight by `step` times its trace, and let the traces fade."""
         for place in range(self.counts[env] - 1, -1, -1):
             index, action = self.owners[env, place, 0], self.owners[env, place, 1]
-            strength = self.strengths[env, place] * self.rivals.survival(env, place, index, action)
+            strength = self.strengths[env, place] * self.sharing.survival(env, place, index, action)
             values.weights[index, action] += step * values.step_size(index, action) * strength
             self.strengths[env, place] = strength * self.gamma_lambda
             if abs(strength * self.gamma_lambda) < FAINTEST:
@@ -156,5 +156,5 @@ class Traces(NamedTuple):
         last = self.counts[env]
         owner = self.owners[env, last]
         self.put(env, place, owner[0], owner[1], self.strengths[env, last])
-        self.rivals.move(env, last, place)
+        self.sharing.move(env, last, place)
         self.places[env, index, action] = 0

@@ -15,7 +15,7 @@ class UpperBound(NamedTuple):
     """The action with most Q + c sqrt(ln t / visits), at the state's t-th visit. Untried first."""
 
     visits: np.ndarray
-    row: np.ndarray  # of the state in question, which `NotingRows` keeps up to date
+    row: np.ndarray  # of the state in question, which `RowTracker` keeps up to date
     scratch: np.ndarray
 
     def bounds(self, q: np.ndarray, c: float) -> np.ndarray:
@@ -36,8 +36,8 @@ class UpperBound(NamedTuple):
 
 
 @kernel_methods
-class NotingRows(NamedTuple):
-    """A tabular learner, whose every choice is in the state that it was last shown."""
+class RowTracker(NamedTuple):
+    """Wraps a tabular learner, and tells `UpperBound` the state in which it is about to choose."""
 
     learner: Learner
     row: np.ndarray
