@@ -25,7 +25,7 @@ class SteppedLoop:
         # Nobody would read a step's arrays, which are slow to make.
         self.needs_no_arrays = is_lean and not is_watched and feeder.setup.record_infos is None
         self.leaves_pending = is_watched or runs_user_code
-        self.step_env = self.env.step_alone if self.needs_no_arrays else self.env.step
+        self.step_env = getattr(self.env, "step_alone" if self.needs_no_arrays else "step")
         if feeder.masks is not None and feeder.masks.has_method:
             self.step_env = feeder.masks.asking_before_resets()(self.step_env)
 
