@@ -132,6 +132,14 @@ def test_an_action_that_was_chosen_but_never_played_moves_no_weight():
     assert model.weights[1] - np.log([0.8, 0.2]) == pytest.approx(gradient)
 
 
+def test_sb3s_evaluation_plays_no_forbidden_action():
+    env = Script([(0, 0.0, True, False)], n_actions=2)
+    env.action_masks = lambda: np.array([False, True])
+    model = LinearQLearning("LinearPolicy", env)
+    evaluate_policy(model, model.get_env(), 3)
+    assert env.actions == [1] * 3
+
+
 def test_the_critic_bootstraps_through_a_time_limit_only():
     for terminated, value in ((False, 10), (True, 1)):
         env = Script([(0, 1.0, terminated, not terminated)])

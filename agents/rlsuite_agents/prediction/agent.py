@@ -162,6 +162,8 @@ class PredictionAgent(TabularOrLinear):
         """An action of the target policy: its likeliest if `deterministic`."""
         if not deterministic:
             return super().predict(observation, state, episode_start, False, action_masks)
+        if action_masks is None:
+            action_masks = self._evaluation_masks(observation)
         probabilities, is_batch = self._probabilities(observation, action_masks)
         actions = probabilities.argmax(axis=1) + self.action_space.start
         return actions if is_batch else actions[0], state

@@ -19,6 +19,7 @@ from gym_rlsuite.twins import Twin, inspect_env
 from rlsuite_agents.core.learner import BAD_ACTION, BAD_OBSERVATION, Learner
 from rlsuite_agents.core.learning import LearningAgent
 from rlsuite_agents.core.settings import inherited_setting_names
+from rlsuite_agents.loops.evaluating import masks_in_evaluation
 from rlsuite_agents.loops.state import Setup
 from rlsuite_agents.loops.sub_envs import never_ends
 from rlsuite_agents.loops.watch import EnvWatch
@@ -303,6 +304,8 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         action_masks: Any = None,
     ) -> tuple[Any, Any]:
         """The first best action if `deterministic`; otherwise it explores as in training."""
+        if action_masks is None:
+            action_masks = self._evaluation_masks(observation)
         if deterministic:
             return self.policy.predict(observation, state, action_masks=action_masks)
         probabilities, is_batch = self._probabilities(observation, action_masks)
@@ -310,6 +313,11 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         draws = self.generators["predict"].random((len(cumulative), 1)) * cumulative[:, -1:]
         actions = (cumulative > draws).argmax(axis=1) + self.action_space.start
         return actions if is_batch else actions[0], state
+
+    def _evaluation_masks(self, observation: Any) -> np.ndarray | None:
+        """A table knows a finite model's masks, and those of the states that it has been in."""
+        may_not_know = self.run_state.infos or not self._has_table()
+        return masks_in_evaluation(observation, self.n_actions) if may_not_know else None
 
     def action_probabilities(
         self, observations: Any, deterministic: bool = False, action_masks: Any = None
