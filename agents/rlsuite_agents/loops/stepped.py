@@ -25,9 +25,8 @@ class SteppedLoop:
         # Nobody would read a step's arrays, which are slow to make.
         self.needs_no_arrays = is_lean and not is_watched and feeder.setup.record_infos is None
         self.leaves_pending = is_watched or runs_user_code
-        self.step_env = getattr(self.env, "step_alone" if self.needs_no_arrays else "step")
-        if feeder.masks is not None and feeder.masks.has_method:
-            self.step_env = feeder.masks.asking_before_resets()(self.step_env)
+        masks = feeder.masks
+        self.asking = masks.asking_before_resets() if masks and masks.has_method else None
 
     def advance(self, step: float, episode: float) -> None:
         """Step until that step or episode, or until a step is left pending."""
@@ -39,7 +38,8 @@ class SteppedLoop:
             actions = feeder.actions + first if first else feeder.actions.copy()
             original = self.normalizer and self.normalizer.old_obs
             state.is_mid_step = True
-            new_obs, rewards, dones, infos = self.step_env(actions)
+            step_env = self.asking(self.env.step) if self.asking else self.env.step
+            new_obs, rewards, dones, infos = step_env(actions)
             state.steps += len(infos)
             made = Step(
                 state.observation, actions, new_obs, rewards, dones, infos, original, feeder.masks
@@ -58,9 +58,10 @@ class SteppedLoop:
         numbers = range(first, first + feeder.n_actions)
         names = list(np.array(numbers)) if self.runs_user_code else numbers
         next_action = feeder.actions.item
+        step_env = self.asking(env.step_alone) if self.asking else env.step_alone
         state.is_mid_step, previous = True, None
         while state.steps < step and state.episodes < episode:
-            observation, reward, done, info = self.step_env(names[next_action()])
+            observation, reward, done, info = step_env(names[next_action()])
             state.steps += 1
             if self.runs_user_code and (has_changed(1) or state.revision != revision):
                 before = state.observation if previous is None else env.batch(previous)
