@@ -182,7 +182,7 @@ def test_a_users_kernel_follows_its_globals_and_cannot_leave_its_arrays(monkeypa
     assert learned(Weighted(), to_zero) == -1
     with pytest.raises(IndexError):
         learned(Weighted(offset=10**9))
-    with pytest.raises(ValueError, match="an action that is none"):
+    with pytest.raises(ValueError, match="an invalid action"):
         learned(Weighted(action=10**9))
 
 
