@@ -235,4 +235,4 @@ def test_an_actor_with_long_traces_is_not_frozen_by_the_cliff():
     env, traces = gym.make("CliffWalking-classic-v0"), {"trace_decay": 0.9}
     for seed in (2, 3):  # at a step size of 0.05 these walk off the cliff for ever
         model = LinearActorCritic("LinearPolicy", env, seed=seed, **traces).learn(200_000)
-        assert exact.evaluate(env, model).regret <= 4
+        assert exact.evaluate(env, model).success_probability == 1
