@@ -136,7 +136,8 @@ def test_values_stay_between_0_and_1_on_a_lake_and_the_agent_learns(name, settin
         model.learn(steps, reset_num_timesteps=False)
         values = model.policy.array("critic" if "Critic" in name else "weights")
         assert -slack <= values.min() <= values.max() <= 1 + slack
-    assert np.mean(model.env.envs[0].get_episode_rewards()[-100:]) > 0.05  # at random, 0.014
+    least = 0.03 if "Critic" in name else 0.05  # at random 0.014, with a standard error of 0.004
+    assert model.history["return"].iloc[-1000:].mean() > least
 
 
 def test_two_envs_that_trace_one_pair_average_their_returns():

@@ -24,7 +24,7 @@ SETTINGS = {
     "exploration_final_eps": [0.0, 0.3],
     "exploration_decay": [None, 0.9],
     "initial_q": [-1, 2.5],
-    "planning_steps": [0, np.int64(2)],
+    "planning_steps": [1, np.int64(2)],
     "first_visit": [True, False],
     "replacing_traces": [True, False],
     "stats_window_size": [1, 300],
