@@ -14,6 +14,7 @@ from deep_models import small
 from every_agent import AGENTS, LEARNERS, Script, constant_epsilon, make, outcome, small_track
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor, load_results
+from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from gym_rlsuite import exact
 from gym_rlsuite.jit import kernel_methods
@@ -303,3 +304,16 @@ def test_a_time_limit_bootstraps_under_the_mask_of_the_last_state(make_env):
     assert model.learn(20).q_table[0].tolist() == [1, 1]
     assert model.predict(1, deterministic=True)[0] == 0
     assert model.env.envs == envs
+
+
+def test_a_vec_env_that_hides_its_envs_warns_of_the_masks_that_it_loses():
+    inner = make_vec_env(CutShort)
+    inner.envs[0].unwrapped.action_masks = lambda: np.array([True, False])
+
+    class Remote(VecEnvWrapper):
+        unwrapped = property(lambda self: self)
+        reset_infos = property(lambda self: inner.reset_infos, lambda self, infos: None)
+        reset, step_wait, __getattr__ = inner.reset, inner.step_wait, object.__getattribute__
+
+    with pytest.warns(UserWarning, match="may use forbidden actions"):
+        make("QLearning", Remote(inner)).learn(3)

@@ -9,9 +9,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
-from gym_rlsuite.env import KernelEnv
-from gym_rlsuite.stock import replaced_method
-from gym_rlsuite.twins.inspection import inspect_env, wrappers_of
+from gym_rlsuite.twins.inspection import has_own_masks, inspect_env, wrappers_of
 
 Mask = np.ndarray | None
 
@@ -22,6 +20,7 @@ class ActionMasks:
         self.infos, self.shape = infos, (n_actions,)
         self.has_method = _has_method(self.vec_env)
         self.are_used = self.has_method or "action_mask" in self.vec_env.reset_infos[0]
+        self._may_miss_masks = False  # those of last states, in other processes
 
     @contextlib.contextmanager
     def asking_before_resets(self) -> Iterator[None]:
@@ -53,12 +52,13 @@ class ActionMasks:
         mask = info.get("action_mask")
         if mask is None and not self.are_used:
             return None
-        if mask is None and self.has_method and not hasattr(self.vec_env, "envs"):
+        if mask is None and self._may_miss_masks:
             _warn_if_truncated(self.vec_env, info)
         self.are_used, self.infos[env] = True, {"action_mask": mask}
         mask = np.ones(self.shape, bool) if mask is None else self._checked(mask)
         if self.has_method and not done:  # afterwards the method speaks of the next episode
             mask &= self._checked(*self.vec_env.env_method("action_masks", indices=env))
+            self._may_miss_masks |= not (hasattr(self.vec_env, "envs") or mask.all())
         if True not in mask.tolist():
             if not done:
                 raise ValueError("The env's action mask allows no action, but the episode goes on")
@@ -93,11 +93,6 @@ def _warn_if_truncated(vec_env: VecEnv, info: dict[str, Any]) -> None:
 
 
 def _has_method(vec_env: Any) -> bool:
-    """Our own envs' method is for MaskablePPO's sake, and only repeats what `info` says."""
     if not hasattr(vec_env, "envs"):
         return hasattr(vec_env, "has_attr") and vec_env.has_attr("action_masks")
-    return any(
-        hasattr(layer, "action_masks")
-        and not (isinstance(layer, KernelEnv) and not replaced_method(layer, ["action_masks"]))
-        for layer in (*wrappers_of(vec_env.envs[0]), vec_env.envs[0].unwrapped)
-    )
+    return any(map(has_own_masks, (*wrappers_of(vec_env.envs[0]), vec_env.envs[0].unwrapped)))
