@@ -9,8 +9,9 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
 from gym_rlsuite.exact.policies import HISTORY
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.rows import is_numbered
+from gym_rlsuite.rows import as_numbers, is_numbered
 from gym_rlsuite.stock import replaced_method
+from rlsuite_agents.loops.feeder import unbatch
 from rlsuite_agents.planning.agent import PlanningAgent
 
 
@@ -105,11 +106,12 @@ class SB3Policy:
         raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
         if raw is None or seen is None:
             return getattr(model, "saw_normalized_observations", False)
-        if isinstance(raw, dict):
-            return any(not np.array_equal(raw[name], seen[name]) for name in raw)
         if mdp is None and isinstance(model, OnPolicyAlgorithm):  # where nothing else sets `raw`
             return True
-        states = set() if mdp is None else {each.tobytes() for each in mdp.observations}
-        if raw[0].tobytes() in states:
-            return seen[0].tobytes() not in states
-        return not all(map(model.observation_space.contains, seen))  # it knows another layout
+        space = model.observation_space
+        raws, seens = list(unbatch(raw)), list(unbatch(seen))
+        numbers = () if mdp is None else mdp.numbers.astype(float)
+        states = {each.tobytes() for each in numbers}
+        if as_numbers(space, raws[0]).tobytes() in states:
+            return as_numbers(space, seens[0]).tobytes() not in states
+        return not all(map(space.contains, seens))  # it knows another layout

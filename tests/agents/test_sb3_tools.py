@@ -5,16 +5,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from every_agent import make, outcome, small_track
+from stable_baselines3 import DQN
 from stable_baselines3.common import callbacks as sb3
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import VecNormalize
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from gym_rlsuite import exact
 from rlsuite_agents import LinearQLearning, QLearning
+from rlsuite_agents.sb3_policy import SB3Policy
 
 FAMILIES = ["QLearning", "LinearQLearning", "PERDoubleDQN"]
 CLIFF = "CliffWalking-terminal-v0"
@@ -69,6 +72,19 @@ def test_evaluate_policy_agrees_with_the_exact_return():
     model, env = make("QLearning").learn(50_000), make_vec_env(small_track, 8, seed=0)
     mean, deviation = evaluate_policy(model, env, 800)
     assert abs(mean - exact.policy_return(small_track(), model)) < 4 * deviation / 800**0.5
+
+
+@pytest.mark.parametrize("normalized", [False, True])
+def test_a_loaded_dqn_tells_whether_its_dict_observations_were_normalized(normalized, tmp_path):
+    def in_a_dict():
+        maze = gym.make("Maze-v0")
+        space = gym.spaces.Dict(place=maze.observation_space)
+        return gym.wrappers.TransformObservation(maze, lambda place: {"place": place}, space)
+
+    env = VecNormalize(make_vec_env(in_a_dict), norm_obs=normalized)
+    DQN("MultiInputPolicy", env, buffer_size=100, seed=0).learn(40).save(tmp_path / "model")
+    mdp = exact.model_of(in_a_dict()).mdp
+    assert SB3Policy(DQN.load(tmp_path / "model")).saw_normalized(mdp) == normalized
 
 
 def test_subprocesses_and_vec_monitor_give_the_fused_loops_bits():
