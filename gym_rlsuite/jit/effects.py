@@ -12,12 +12,14 @@ from numba import types
 from numba.core import ir, ir_utils
 from numba.core.errors import TypingError
 
+from gym_rlsuite.jit import kernel_with
 from gym_rlsuite.jit.errors import CompileError
 from gym_rlsuite.jit.sources import instructions_of
 
 _UNBOUNDED = (operator.pow, operator.ipow, operator.lshift, operator.ilshift)
 _RESIZING = ("append", "concatenate", "delete", "hstack", "vstack", "resize", "unique")
 _VIEWING = ("reshape", "ravel", "view", "transpose")
+_PYTHON_NUMBERS = ("item", "shape", "size", "pi", "e")
 
 
 def check_bytecode(function: Any) -> None:
@@ -70,6 +72,49 @@ def check_types(function: Any, kinds: Mapping[str, Any]) -> None:
                     cause = f"a variable shares self.{name}, which is also assigned a new array"
             if cause:
                 raise TypingError(cause, each.loc)
+    raise_on_zero_division(function, kinds)
+
+
+def raise_on_zero_division(function: Any, kinds: Mapping[str, Any]) -> None:
+    """Python raises where NumPy gives infinity, and Numba has one type for the numbers of both.
+
+    So a division raises unless this very function took one of its operands from NumPy.
+    """
+    blocks = function.blocks.values()
+    assignments = [each for block in blocks for each in block.find_insts(ir.Assign)]
+    numpys = {name for name, kind in kinds.items() if _is_numpys(kind)}
+    while more := {
+        each.target.name
+        for each in assignments
+        if each.target.name not in numpys
+        and any(part.name in numpys for part in each.list_vars())
+        and not _gives_python_number(each.value, kinds)
+    }:
+        numpys |= more
+    for each in assignments:
+        value, kind = each.value, getattr(each.value, "op", None)
+        if kind in ("binop", "inplace_binop") and each.target.name not in numpys:
+            operation = value.fn if kind == "binop" else value.immutable_fn
+            if operation in _RAISING:
+                value.op, value.fn = "binop", _RAISING[operation]
+
+
+def _raising(division: Any) -> Any:
+    return kernel_with(error_model="python")(lambda first, second: division(first, second))
+
+
+_RAISING = {each: _raising(each) for each in (operator.truediv, operator.floordiv, operator.mod)}
+
+
+def _is_numpys(kind: Any) -> bool:
+    return isinstance(kind, types.Array) or getattr(kind, "pymod", None) is np
+
+
+def _gives_python_number(value: Any, kinds: Mapping[str, Any]) -> bool:
+    if getattr(value, "op", None) == "call":
+        callee = getattr(kinds[value.func.name], "typing_key", None)
+        return callee in (int, float, len) or getattr(callee, "__module__", None) == "math"
+    return getattr(value, "op", None) == "getattr" and value.attr in _PYTHON_NUMBERS
 
 
 def _may_not_fit(value: Any, kinds: Mapping[str, Any]) -> bool:

@@ -270,6 +270,21 @@ def test_an_index_out_of_range_is_an_error_at_the_users_line():
     assert "step.next_state + 8" in str(caught.traceback[-1].statement)
 
 
+def test_a_division_by_zero_raises_between_python_numbers_and_not_between_numpys():
+    class Dividing(TabularAgent):
+        def update(self, step):
+            count = self.visits[step.state, step.action] // 10**6
+            self.q_table[step.state, step.action] = min(1.0, 1 / count) + 7 // 2 + step.state % 3
+            rate = 1.0
+            rate /= 500 - self.num_timesteps
+            self.q_table[0, 0] = min(1.0, rate)
+
+    assert learned(Dividing, steps=499, fused=True).q_table[1].tolist() == [5] * 4
+    with np.errstate(all="ignore"), pytest.raises(ZeroDivisionError) as caught:
+        learned(Dividing, fused=True)
+    assert "rate /= " in str(caught.traceback[-1].statement)
+
+
 def test_a_returned_action_is_checked():
     class Wild(TabularAgent):
         def update(self, step):

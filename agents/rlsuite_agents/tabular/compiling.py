@@ -191,7 +191,7 @@ class CompiledUpdate:
         return ValueError(
             f"{type(self.agent).__name__}.update failed as compiled code, and not when Python "
             "repeated that step. Set NUMBA_DISABLE_JIT=1 to see the line. If nothing fails then, "
-            "an array attribute changes its shape: make it at its full size"
+            "an array attribute changes its shape (make it at its full size), or it divides by zero"
         )
 
     def _is_alike(self) -> bool:
