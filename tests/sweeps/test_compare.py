@@ -141,6 +141,23 @@ def test_a_failed_run_is_named_counted_and_tried_again(no_report, capsys):
     assert trained[8:] == [1]
 
 
+@pytest.mark.parametrize("hook", ["measure", "track"])
+@pytest.mark.parametrize("column", ["return", "seed", "gamma"])
+def test_a_measure_cannot_replace_a_column(hook, column):
+    options = {"grid": {"gamma": [0.9]}, hook: lambda *_: {column: 5}}
+    (error,) = compare(LAKE, "sarsa", steps=10, seeds=1, **options).failures["error"]
+    assert f"gives {column}, which is already a column" in error
+
+
+def test_the_result_names_agents_that_overshoot_the_budget_or_never_update():
+    agents = {"a2c": Contender("a2c", {"n_steps": 50}), "dqn": "dqn", "sarsa": "sarsa"}
+    found = compare(LAKE, agents, steps=20, seeds=1, points=1, preset=False)
+    assert found.page().sections[1].paragraphs[2:] == [
+        "a2c trained for 50 steps a run instead of 20, since it finishes each rollout.",
+        "dqn had no time to learn: its runs took 20 steps, and its first update comes after 100.",
+    ]
+
+
 def test_finished_models_are_freed_without_waiting_for_a_collection():
     models = []
 

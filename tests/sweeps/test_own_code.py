@@ -2,7 +2,6 @@
 
 import json
 import sys
-import threading
 from pathlib import Path
 
 import gymnasium as gym
@@ -10,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import rlsuite, train
-from joblib.externals.loky import get_reusable_executor
 from pandas.testing import assert_frame_equal
 from stable_baselines3 import A2C
 
@@ -275,20 +273,15 @@ def test_a_changed_instance_is_another_env(no_report):
         assert found.finals["optimal_return"][0] == pytest.approx(-length / 0.8)
 
 
-def test_a_notebooks_classes_and_ids_reach_new_processes(monkeypatch):
-    monkeypatch.setattr("rlsuite_train.sweeps.workers.can_fork", lambda: False)
-    names = run_cell()
-    monkeypatch.setitem(
-        gym.registry, "Cell-v0", gym.envs.registration.EnvSpec("Cell-v0", names["Corridor"])
-    )
-    sweep = {"env": "Cell-v0", "algos": [names["Plain"], "sarsa"], **SMALL}
-    try:
-        assert_frame_equal(compare(**sweep, jobs=2).finals, compare(**sweep).finals)
-    finally:
-        get_reusable_executor().shutdown(kill_workers=True)
-    lock = threading.Lock()
-    with pytest.raises(ValueError, match=r"cannot be sent to another process.*jobs=1"):
-        compare(**sweep, jobs=2, measure=lambda *_: lock and {})
+@pytest.mark.parametrize(("first", "second"), [("mine", "mine"), ("ann", "bob")])
+def test_files_of_one_name_in_two_folders_are_not_taken_for_each_other(first, second, mine):
+    for folder, name in (("a", first), ("b", second)):
+        Path(folder).mkdir()
+        Path(folder, f"{name}.py").write_text("from mine import Plain")
+        Path(folder, "mine.py").write_text(MINE)
+    with pytest.raises(ValueError, match=r"b.mine.py, since the name mine is taken by .*a.mine.py"):
+        compare("FrozenLake-v1", [f"a/{first}.py:Plain", f"b/{second}.py:Plain"], **SMALL)
+    sys.modules.pop("ann", None)
 
 
 def test_hidden_state_gives_exact_returns_and_says_why_there_is_no_regret():
@@ -316,6 +309,7 @@ def test_an_instance_that_cannot_be_copied_truly_is_refused():
     [
         ("mine:Coridor --algo sarsa", "Did you mean 'Corridor'"),
         ("mine:Corridor --algo mine:Rul", "Did you mean 'Rule'"),
+        ("mine:Corridor --algo gone/mine.py:Rule", "there is no file gone/mine.py"),
         ("mine:Corridor --algo Rule", "For your own, give MODULE:CLASS"),
         ("mine:Corridor --algo sarsa --wrapper Double", "Give MODULE:CLASS"),
         ("mine:Corridor --algo sarsa --env-arg size=2", "unexpected keyword argument 'size'"),

@@ -13,12 +13,11 @@ import gymnasium as gym
 import pandas as pd
 import pytest
 from command_line import rlsuite
-from joblib.externals.loky import get_reusable_executor
 
 from rlsuite_agents import QLearning
 from rlsuite_train import compare
 from rlsuite_train.fingerprint import Fingerprint
-from rlsuite_train.sweeps import inputs, tables
+from rlsuite_train.sweeps import inputs, plan
 from rlsuite_train.sweeps.method import method_section
 
 RELEASED = Path(__file__).with_name("format-1")
@@ -110,14 +109,13 @@ def test_an_edit_counts_once_the_module_is_loaded_again(my_env):
     assert my_env() == 6
 
 
-def test_workers_from_an_earlier_call_do_not_run_the_old_code(my_env, monkeypatch):
-    monkeypatch.setattr("rlsuite_train.sweeps.workers.can_fork", lambda: False)
-    try:
-        assert my_env(jobs=2) == 1
-        edit("my_rules.py", "PAY = 0", "PAY = 5.0")
-        assert my_env(jobs=2) == 6
-    finally:
-        get_reusable_executor().shutdown(kill_workers=True)
+def test_a_worker_must_have_the_same_data_files_and_patches(my_env, monkeypatch):
+    sweep = compare("my_env:Mine-v0", **SMALL).sweep
+    before = inputs.worker_facts(sweep)
+    edit("bonus.txt", "0", "5")
+    monkeypatch.setattr(QLearning, "dump_logs", lambda self: None, raising=False)
+    changed = dict(inputs.worker_facts(sweep).items() - before.items())
+    assert changed.keys() == {"bonus.txt", "an agent's code"}
 
 
 def test_an_earlier_comparison_keeps_its_own_runs(my_env):
@@ -216,7 +214,7 @@ def test_a_table_that_cannot_be_written_whole_leaves_the_old_one(no_report, monk
 
     compare("FrozenLake-v1", **SMALL)
     before = Path("out/runs.csv").read_bytes()
-    monkeypatch.setattr(tables, "key_cells", fail)
+    monkeypatch.setattr(plan.Sweep, "key_cells", fail)
     with pytest.raises(OSError, match="disk full"):
         compare("FrozenLake-v1", **SMALL)
     assert Path("out/runs.csv").read_bytes() == before

@@ -1,13 +1,16 @@
 """Real processes, and a real Dask scheduler and workers on loopback."""
 
 import contextlib
+import importlib
 import os
 import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from distributed import LocalCluster
 from joblib.externals.loky import get_reusable_executor
@@ -25,6 +28,31 @@ SWEEP = {
     "seeds": 3,
     "points": 2,
 }
+PAYING = """
+import gymnasium as gym
+
+PAY = 1
+
+class Paying(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, PAY, True, False, {}
+
+class Stepper:
+    def __init__(self, env, gamma, seed):
+        self.env = env
+
+    def learn(self, steps):
+        while True:
+            self.env.reset(), self.env.step(0)
+
+    def predict(self, observation):
+        return 0
+"""
 
 
 def tables(folder):
@@ -51,6 +79,28 @@ def expected():
 
 
 @pytest.fixture
+def paying(monkeypatch, tmp_path):
+    """A user's module, already imported."""
+    Path("paying.py").write_text(PAYING)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("paying")
+    del sys.modules["paying"]
+
+
+def pay(env="paying:Paying", agent="paying:Stepper", **where):
+    """What the runs earned in training, and the optimum that they are judged by."""
+    finals = compare(env, [agent], steps=5, seeds=2, points=1, **where).finals
+    return {*finals["training_return"], *finals["optimal_return"]}
+
+
+def check_that_workers_follow_an_edit(paying, **where):
+    assert pay(**where) == {1}
+    Path("paying.py").write_text(PAYING.replace("PAY = 1", "PAY = 20"))
+    importlib.reload(paying)
+    assert pay(**where) == {20}
+
+
+@pytest.fixture
 def forks(monkeypatch):
     """Though the test runner has idle threads of its own."""
     monkeypatch.setattr("rlsuite_train.sweeps.workers.can_fork", lambda: sys.platform == "linux")
@@ -65,18 +115,47 @@ def test_forks_give_the_tables_of_one_job_though_one_is_killed(forks, tmp_path):
     assert tables("two") == tables("one")
 
 
-def test_new_processes_give_the_tables_of_one_job(expected):
+def test_new_processes_run_the_code_that_one_job_would(
+    expected, paying, monkeypatch, capsys, request
+):
+    """One test, since starting the processes is most of its cost."""
+    monkeypatch.setattr("rlsuite_train.sweeps.workers.can_fork", lambda: False)
+    request.addfinalizer(lambda: get_reusable_executor().shutdown(kill_workers=True))
     compare(**SWEEP, jobs=2, out="two")
-    get_reusable_executor().shutdown(kill_workers=True)
     assert tables("two") == expected
 
+    exec(PAYING.replace("PAY = 1", "PAY = 7"), cell := {"__name__": "__main__"})
+    spec = gym.envs.registration.EnvSpec("Cell-v0", cell["Paying"])
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    assert pay(spec.id, cell["Stepper"], jobs=2) == {7}
+    check_that_workers_follow_an_edit(paying, jobs=2)
+    assert "one run at a time" not in capsys.readouterr().err
 
-def test_a_cluster_gives_the_tables_of_one_job_though_a_worker_is_killed(expected, tmp_path):
+    paying.PAY = 3  # which no other process would see
+    assert pay(jobs=2) == {3}
+    assert "in another process, the env's code is different" in capsys.readouterr().err
+
+
+def test_what_cannot_be_pickled_is_named(monkeypatch):
+    monkeypatch.setattr("rlsuite_train.sweeps.workers.can_fork", lambda: False)
+    lock = threading.Lock()
+    with pytest.raises(ValueError, match=r"cannot be sent to another process.*jobs=1"):
+        compare("FrozenLake-v1", "sarsa", jobs=2, measure=lambda *_: lock and {})
+
+
+def test_a_cluster_runs_the_code_that_one_job_would_though_a_worker_is_killed(
+    expected, paying, tmp_path
+):
     (fuse := tmp_path / "fuse").write_text("once")
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
     quiet = {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(n_workers=2, threads_per_worker=2, **loopback, **quiet) as cluster:
-        compare(**SWEEP, scheduler=cluster.scheduler_address, out="dask", measure=killer(fuse, 1))
+    with LocalCluster(n_workers=1, threads_per_worker=2, **loopback, **quiet) as cluster:
+        address = cluster.scheduler_address
+        compare(**SWEEP, scheduler=address, out="dask", measure=killer(fuse, 1))
+        check_that_workers_follow_an_edit(paying, scheduler=address)
+        Path("paying.py").write_text(PAYING)  # as on a machine with an older copy
+        with pytest.raises(ValueError, match="cluster's workers, the env's code is different"):
+            pay(scheduler=address)
     assert not fuse.exists()
     assert tables("dask") == expected
 

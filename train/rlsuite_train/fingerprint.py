@@ -58,6 +58,7 @@ class Fingerprint:
         self.generators: list[Any] = []
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is reused
         self._reads_variables = False
+        self._patches: set[str] = set()
         digest, waiting, texts = hashlib.sha256(), [root], set()
         while waiting:
             value = waiting.pop()
@@ -74,6 +75,19 @@ class Fingerprint:
             names = sorted(texts & set(os.environ))
             digest.update(ascii([(name, os.environ[name]) for name in names]).encode())
         self.digest = digest.hexdigest()[:16]
+
+    def imported_digest(self) -> str:
+        """The hash of the part that pickle does not carry, and another process must import."""
+        imported = {}
+        for _, value in self._seen.values():
+            if isinstance(value, ModuleType) and not is_installed(value.__name__):
+                imported[value.__name__] = value
+            elif isinstance(value, FunctionType | type):
+                module, name = str(value.__module__), value.__name__
+                is_importable = getattr(sys.modules.get(module), name, None) is value
+                if is_importable and module != "__main__" and not is_installed(module):
+                    imported[f"{module}:{name}"] = value
+        return Fingerprint([self._patches, sorted(imported.items())]).digest
 
     def _parts(self, value: Any) -> list[Any]:
         if type(value) is tuple:
@@ -101,7 +115,7 @@ class Fingerprint:
                 return self._function_parts(value)
             case type():
                 return self._class_parts(value)
-        if isinstance(value, _CACHE) and not _is_installed(value.__module__):
+        if isinstance(value, _CACHE) and not is_installed(value.__module__):
             value.cache_clear()  # so that the files behind it are read again, and noticed
         return _object_parts(value)
 
@@ -113,8 +127,9 @@ class Fingerprint:
                 for name, each in members
                 if inspect.isfunction(each)
                 and each.__globals__.get("__name__") in sys.modules
-                and not _is_installed(each.__globals__["__name__"])
+                and not is_installed(each.__globals__["__name__"])
             ]
+            self._patches |= {f"{cls.__name__}.{name}" for name, _ in members}
         return [cls.__qualname__, package, members, cls.__bases__]
 
     def _function_parts(self, function: FunctionType) -> list[Any]:
@@ -148,7 +163,7 @@ class Fingerprint:
         if package in _KNOWN_BY_VERSION:
             return [module]
         self.has_foreign_code = True
-        return [module, package_digest(package)] if _is_installed(package) else []
+        return [module, package_digest(package)] if is_installed(package) else []
 
 
 def makers_of(env: gym.Env) -> list[Any]:
@@ -201,7 +216,7 @@ def is_in_site_packages(path: Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
-def _is_installed(module: str) -> bool:
+def is_installed(module: str) -> bool:
     package = module.partition(".")[0]
     if package in _KNOWN_BY_VERSION or package == "__main__":
         return package != "__main__"

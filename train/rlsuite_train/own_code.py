@@ -22,13 +22,19 @@ Objects = Mapping[str, Any]
 """What some names stand for, where importing them would not do."""
 
 _MAIN = "__main__:"
+_folders_used: set[Path] = set()
 
 
 def module_of(name: str) -> ModuleType:
     """The module of `module:Name` or `folder/file.py:Name`, from the current folder first."""
     module, folder = name.rpartition(":")[0], Path.cwd()
     if module.endswith(".py"):
+        if not Path(module).is_file():
+            raise ValueError(f"Cannot import {name}: there is no file {module}")
         module, folder = Path(module).stem, Path(module).resolve().parent
+    if _file_of(module) == folder / f"{module}.py":
+        return sys.modules[module]
+    _refuse_name_clash(module, folder)
     sys.path.insert(0, str(folder))
     try:
         return pkgutil.resolve_name(f"{module}:")
@@ -39,6 +45,24 @@ def module_of(name: str) -> ModuleType:
         sys.path.remove(str(folder))
         if str(folder) not in sys.path:
             sys.path.append(str(folder))
+
+
+def _refuse_name_clash(module: str, folder: Path) -> None:
+    """Python imports a name only once, so `bob/agent.py` would silently be `ann/agent.py`."""
+    for file in folder.glob("[!_]*.py"):
+        other = _file_of(file.stem) or file
+        if other != file and (file.stem == module or other.parent in _folders_used):
+            raise ValueError(
+                f"Cannot import {file}, since the name {file.stem} is taken by {other}. "
+                "Rename one of them"
+            )
+    _folders_used.add(folder)
+
+
+def _file_of(module: str) -> Path | None:
+    """Where the module was imported from, if it was."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return Path(file).parent.resolve() / Path(file).name if file else None
 
 
 def resolve(name: str, objects: Objects | None = None) -> Any:

@@ -67,7 +67,7 @@ def _run_the_rest(
 
             try:
                 if waiting:
-                    run_all(sweep, waiting, inputs, jobs, scheduler, keep)
+                    run_all(sweep, waiting, jobs, scheduler, keep)
             finally:
                 # What the runs themselves did to a user's globals, such as a log, is no change.
                 if waiting and inputs.has_foreign_code:

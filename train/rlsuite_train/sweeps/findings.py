@@ -78,10 +78,10 @@ class Findings:
     def failures(self) -> pd.DataFrame:
         with self.journal() as journal:
             rows = [
-                [*tables.key_cells(self.sweep, number), self.sweep.run_name(number), error]
+                [*self.sweep.key_cells(number), self.sweep.run_name(number), error]
                 for number, error, _ in journal.failures()
             ]
-        return pd.DataFrame(rows, columns=[*tables.key_columns(self.sweep), "run", "error"])
+        return pd.DataFrame(rows, columns=[*self.sweep.key_columns, "run", "error"])
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -144,8 +144,8 @@ class Findings:
         for index, arm in enumerate(self.sweep.arms):
             x, rows = self.curve_of(index, column, training, range(self.sweep.seeds))
             keys = (
-                tables.key_columns(self.sweep),
-                tables.key_cells(self.sweep, index * self.sweep.seeds),
+                self.sweep.key_columns,
+                self.sweep.key_cells(index * self.sweep.seeds),
             )
             names = dict(list(zip(*keys, strict=True))[:-1])
             y = band(rows, self.level)
@@ -239,8 +239,8 @@ class Findings:
                     if name not in columns:
                         columns[name] = np.full(len(numbers), np.nan)
                     columns[name][result.number] = figure
-        cells = [tables.key_cells(self.sweep, number) for number in numbers]
-        frame = pd.DataFrame(cells, columns=tables.key_columns(self.sweep)).assign(**columns)
+        cells = [self.sweep.key_cells(number) for number in numbers]
+        frame = pd.DataFrame(cells, columns=self.sweep.key_columns).assign(**columns)
         counts = {"step", "episode", "solved_after", "test_episodes", "cut_off"} & set(columns)
         return frame.astype(dict.fromkeys(counts, "Int64"))
 

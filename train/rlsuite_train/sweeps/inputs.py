@@ -37,13 +37,7 @@ class Inputs(NamedTuple):
 
 
 def inputs_of(sweep: Sweep) -> Inputs:
-    recording = sweep.recording
-    roots = {
-        "the env's code": sweep.job(0).experiment.env_code(),
-        "an agent's code": [arm.experiment.algorithm.maker for arm in sweep.arms],
-        "the measure": [recording.measure, recording.track],
-    }
-    prints = {name: Fingerprint(root) for name, root in roots.items()}
+    prints = _fingerprints(sweep)
     installed = versions() | {name: metadata.version(name) for name in ("sb3-contrib", "scipy")}
     installed["Python"] = ".".join(platform.python_version_tuple()[:2])
     facts = {f"the version of {name}": version for name, version in installed.items()}
@@ -51,6 +45,21 @@ def inputs_of(sweep: Sweep) -> Inputs:
     facts["the discount of the scores"] = str(sweep.gamma)
     facts |= {name: each.digest for name, each in prints.items()}
     return Inputs(facts, any(each.has_foreign_code for each in prints.values()))
+
+
+def worker_facts(sweep: Sweep) -> dict[str, str]:
+    """The inputs that a worker takes from its own machine, by name. They must equal ours."""
+    with files_read() as files:
+        facts = {name: each.imported_digest() for name, each in _fingerprints(sweep).items()}
+    return facts | files | {"the version of gym-rlsuite": metadata.version("gym-rlsuite")}
+
+
+def _fingerprints(sweep: Sweep) -> dict[str, Fingerprint]:
+    return {
+        "the env's code": Fingerprint(sweep.job(0).experiment.env_code()),
+        "an agent's code": Fingerprint([arm.experiment.algorithm.maker for arm in sweep.arms]),
+        "the measure": Fingerprint([sweep.recording.measure, sweep.recording.track]),
+    }
 
 
 @contextlib.contextmanager

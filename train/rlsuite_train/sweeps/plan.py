@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -85,6 +86,7 @@ class Job(NamedTuple):
     keeps_route: bool
     gamma: float  # at which it is scored
     metric: Metric
+    key_columns: list[str]  # which name a run in the tables
 
 
 @dataclass(frozen=True)
@@ -105,9 +107,24 @@ class Sweep:
     def labels(self) -> list[str]:
         return list(dict.fromkeys(arm.label for arm in self.arms))
 
-    @property
+    @cached_property
     def grid_keys(self) -> list[str]:
         return list(dict.fromkeys(key for arm in self.arms for key in arm.point))
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The columns that name a run in the tables."""
+        return ["algo", *self.grid_keys, "seed"]
+
+    def key_cells(self, number: int) -> list[Any]:
+        """A run's values in `key_columns`. A list or a dict becomes JSON."""
+        index, repeat = divmod(number, self.seeds)
+        arm = self.arms[index]
+        point = {
+            key: value if isinstance(value, int | float) else value_text(value)
+            for key, value in arm.point.items()
+        }
+        return [arm.label, *map(point.get, self.grid_keys), arm.experiment.seed + repeat]
 
     @property
     def n_runs(self) -> int:
@@ -121,7 +138,8 @@ class Sweep:
         arm, repeat = divmod(number, self.seeds)
         keeps_route = repeat >= self.seeds - KEPT_ROUTES
         experiment = self.arms[arm].experiment_for(repeat)
-        return Job(number, experiment, self.recording, keeps_route, self.gamma, self.metric)
+        scoring = self.gamma, self.metric
+        return Job(number, experiment, self.recording, keeps_route, *scoring, self.key_columns)
 
     def run_name(self, number: int) -> str:
         arm, repeat = divmod(number, self.seeds)

@@ -1,6 +1,7 @@
 """What a comparison's report says."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,7 @@ FILES = {
     "sweep.json": "what was asked for",
 }
 _MOST_FAILURES = 20
+_BUDGET_TOLERANCE = 0.05
 
 
 def write_report(comparison: Findings) -> None:
@@ -92,8 +94,28 @@ def result_section(comparison: Findings) -> Section:
     if sweep.metric == TRAINING_RETURN and sweep.recording.points:
         paragraphs.append("The env changes from episode to episode, so no one policy is scored.")
     agents = (arm.experiment.algorithm for arm in sweep.arms)
+    paragraphs += _budget_remarks(comparison)
     paragraphs += scoring_remarks(sweep.arms[0].experiment_for(0).scorer, agents)
     return Section("Result", paragraphs, [_agent_table(comparison)], tone="answer")
+
+
+def _budget_remarks(comparison: Findings) -> Iterator[str]:
+    """Name each agent whose training was not what the budget suggests."""
+    for label, index in comparison.best.items():
+        run = comparison.sweep.arms[index].experiment_for(0)
+        agent, steps = run.algorithm, pd.Series(comparison.scores(label, "step")).mean()
+        may_stop_early = run.episodes or run.training_callbacks or agent.is_planner
+        if not may_stop_early and abs(steps / run.steps - 1) > _BUDGET_TOLERANCE:
+            why = ", since it finishes each rollout" if steps > run.steps else ""
+            yield f"{label} trained for {steps:,.0f} steps a run instead of {run.steps:,}{why}."
+        if agent.has_network:
+            model = run.make_model()
+            first_update = getattr(model, "learning_starts", getattr(model, "n_steps", 0))
+            if steps < first_update:
+                yield (
+                    f"{label} had no time to learn: its runs took {steps:,.0f} steps, and its "
+                    f"first update comes after {first_update:,}."
+                )
 
 
 def learning_charts(comparison: Findings) -> list[Chart]:

@@ -5,7 +5,7 @@ import functools
 import math
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -208,7 +208,8 @@ class _Record(CurveRecorder):
             why = "no episode ended" if job.metric == TRAINING_RETURN else "its score is NaN"
             raise ValueError(f"it has no {job.metric.noun}: {why}")
         self._add_row(steps, episodes.episodes, last)
-        final = self._final_row(steps, last) | self._figures_of(job.recording.measure)
+        final = self._final_row(steps, last)
+        final |= self._measure(job.recording.measure, final)
         route = self._route() if job.keeps_route and job.metric == RETURN else None
         curve = np.array(self.rows, CURVE)
         return Result(job.number, curve, episodes.table(), final, route, self.seconds, self.tracked)
@@ -227,16 +228,10 @@ class _Record(CurveRecorder):
         residual = getattr(self.model, "residual", None)
         self.rows.append((step, episode, score.mean_return, score.success_probability, residual))
         if track := self.job.recording.track:
-            self.tracked.append(figures := self._figures_of(track))
-            if taken := figures.keys() & {
-                *(CURVE.names or ()),
-                "algo",
-                "seed",
-                score.metric.column,
-            }:
-                raise ValueError(f"track gives {min(taken)}, which is already a column of runs")
+            self.tracked.append(self._measure(track, [*(CURVE.names or ()), score.metric.column]))
 
-    def _figures_of(self, measure: Measure | None) -> dict[str, float]:
+    def _measure(self, measure: Measure | None, columns: Iterable[str]) -> dict[str, float]:
+        """Call the user's `measure` or `track`, whose values will stand beside `columns`."""
         if measure is None:
             return {}
         figures = measure(
@@ -246,6 +241,8 @@ class _Record(CurveRecorder):
             raise ValueError(
                 f'a measure gives a dict, such as {{"name": 1.5}}, not {figures!r:.60}'
             )
+        if taken := figures.keys() & {*columns, *self.job.key_columns}:
+            raise ValueError(f"a measure gives {min(taken)}, which is already a column: rename it")
         return {key: float(each) for key, each in figures.items()}
 
     def _final_row(self, steps: int, last: Score) -> dict[str, Any]:

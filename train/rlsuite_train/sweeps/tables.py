@@ -13,25 +13,10 @@ import pandas as pd
 from rlsuite_agents.files.archive import atomic_text_file
 from rlsuite_train.spreadsheets import inert
 from rlsuite_train.sweeps.journal import Journal
-from rlsuite_train.sweeps.plan import Sweep, value_text
+from rlsuite_train.sweeps.plan import Sweep
 from rlsuite_train.sweeps.run import CURVE, Result
 
 Part = Callable[[Result], np.ndarray]
-
-
-def key_columns(sweep: Sweep) -> list[str]:
-    return ["algo", *sweep.grid_keys, "seed"]
-
-
-def key_cells(sweep: Sweep, number: int) -> list[Any]:
-    """A grid key that the agent lacks stays empty, and a list or dict becomes JSON."""
-    index, repeat = divmod(number, sweep.seeds)
-    arm = sweep.arms[index]
-    point = {
-        key: value if isinstance(value, int | float) else value_text(value)
-        for key, value in arm.point.items()
-    }
-    return [arm.label, *map(point.get, sweep.grid_keys), arm.experiment.seed + repeat]
 
 
 def curves_in(sweep: Sweep, journal: Journal) -> tuple[Part, np.dtype]:
@@ -53,7 +38,7 @@ def curves_in(sweep: Sweep, journal: Journal) -> tuple[Part, np.dtype]:
 def long_frame(sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype) -> pd.DataFrame:
     """The rows that `part` picks from each run, behind the columns that name the run."""
     parts = {each.number: part(each) for each in journal.results(range(sweep.n_runs))}
-    keys = pd.DataFrame([key_cells(sweep, each) for each in parts], columns=key_columns(sweep))
+    keys = pd.DataFrame([sweep.key_cells(each) for each in parts], columns=sweep.key_columns)
     repeated = keys.loc[keys.index.repeat([len(each) for each in parts.values()])]
     rows = pd.DataFrame(np.concatenate([np.zeros(0, dtype), *parts.values()]))
     return pd.concat([repeated.reset_index(drop=True), rows], axis=1)
@@ -67,9 +52,9 @@ def write_long(
         ",%r" * len(dtype.names or ()) + "".join(f",{each}" for each in constants.values()) + "\n"
     )
     with atomic_text_file(path) as file:
-        file.write(_line([*key_columns(sweep), *(dtype.names or ()), *constants]) + "\n")
+        file.write(_line([*sweep.key_columns, *(dtype.names or ()), *constants]) + "\n")
         for result in journal.results(range(sweep.n_runs)):
-            key = _line(key_cells(sweep, result.number))
+            key = _line(sweep.key_cells(result.number))
             rows = "".join([form % row for row in part(result).tolist()]).replace("nan", "")
             file.write(key.join(["", *rows.splitlines(keepends=True)]))
 

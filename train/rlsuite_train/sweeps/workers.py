@@ -1,22 +1,27 @@
-"""Where the runs happen: in this process, in others beside it, or on a Dask cluster."""
+"""Where the runs happen: in this process, in worker processes, or on a Dask cluster."""
 
 import contextlib
 import functools
 import gc
 import itertools
+import os
 import pickle
 import secrets
+import sys
 import threading
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
 import cloudpickle
 import joblib
 import torch
 from threadpoolctl import threadpool_limits
 
+from rlsuite_train.fingerprint import is_installed
 from rlsuite_train.sweeps.forking import ForkBackend, can_fork
-from rlsuite_train.sweeps.inputs import Inputs
+from rlsuite_train.sweeps.inputs import worker_facts
 from rlsuite_train.sweeps.plan import Sweep
 from rlsuite_train.sweeps.run import Failure, Result, attempt_all
 
@@ -26,47 +31,71 @@ Keep = Callable[[Outcomes], None]
 _CONNECT_SECONDS = 10
 _CLUSTER_JOBS = 64  # as a guess, since workers may join at any time
 _BATCH_STEPS, _STEPS_AN_EPISODE, _LARGEST_BATCH = 1_000_000, 20, 500
-_ONE_RUN_AT_A_TIME = threading.RLock()
+_ONE_RUN_AT_A_TIME = threading.RLock()  # SB3's agents, and users' code, draw from global generators
 _sweeps: dict[str, Sweep] = {}
-"""By token. Forked workers inherit it, and others unpack a sweep into it once."""
+"""By token. Forked workers inherit it, and others unpickle a sweep into it once."""
+
+
+class _SentSweep(NamedTuple):
+    token: str
+    pickled: bytes = b""
+    facts: dict[str, str] | None = None  # from `worker_facts`
+
+
+class _WorkerDiffers(Exception):
+    """A worker would not run the code or read the data that the sweep was planned with."""
 
 
 def run_all(
-    sweep: Sweep,
-    numbers: Iterable[int],
-    inputs: Inputs,
-    jobs: int,
-    scheduler: str | None,
-    keep: Keep,
+    sweep: Sweep, numbers: Iterable[int], jobs: int, scheduler: str | None, keep: Keep
 ) -> None:
     """Hand each run's outcome to `keep`, once, as it comes."""
     waiting = dict.fromkeys(sorted(numbers))
-    jobs = min(jobs, len(waiting))
-    batches = _batches(sweep, waiting, _CLUSTER_JOBS if scheduler else jobs)
-    if scheduler is None and jobs == 1:
-        with contextlib.ExitStack() as stack:
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            stack.enter_context(_single_threaded())
-            for batch in batches:
-                keep(_attempt_batch(sweep, batch))
-        return
+    jobs = _CLUSTER_JOBS if scheduler else min(jobs, len(waiting))
 
     def finish(outcomes: Outcomes) -> None:
         keep(outcomes)
         for outcome in outcomes:
             del waiting[outcome.number]
 
-    forks = scheduler is None and can_fork() and not _may_use_cuda(sweep)
-    parcel = secrets.token_hex(), b"" if forks else _packed(sweep)
+    try:
+        if jobs > 1:
+            _run_on_workers(sweep, waiting, jobs, scheduler, finish)
+    except _WorkerDiffers as error:
+        if scheduler:
+            raise ValueError(
+                f"On the cluster's workers, {error}. Give them the files that you have here, and "
+                "reload any module that you edited or changed after importing it"
+            ) from None
+        print(
+            f"Doing one run at a time: in another process, {error}. Was a module edited or changed "
+            "after it was imported?",
+            file=sys.stderr,
+        )
     with contextlib.ExitStack() as stack:
-        _sweeps[parcel[0]] = sweep
-        stack.callback(_sweeps.pop, parcel[0], None)
-        stack.enter_context(_cluster(scheduler) if scheduler else _processes(inputs, jobs, forks))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.enter_context(_single_threaded())
+        for batch in _batches(sweep, waiting, 1):
+            finish(_attempt_batch(sweep, batch))
+
+
+def _run_on_workers(
+    sweep: Sweep, waiting: Collection[int], jobs: int, scheduler: str | None, finish: Keep
+) -> None:
+    """Go on until `finish` has emptied `waiting`."""
+    forks = scheduler is None and can_fork() and not _may_use_cuda(sweep)
+    sent, batches = _SentSweep(secrets.token_hex()), _batches(sweep, waiting, jobs)
+    if not forks:
+        sent = sent._replace(facts=worker_facts(sweep), pickled=_pickled(sweep))
+    with contextlib.ExitStack() as stack:
+        _sweeps[sent.token] = sweep
+        stack.callback(_sweeps.pop, sent.token, None)
+        stack.enter_context(_cluster(scheduler) if scheduler else _processes(jobs, forks))
         while waiting:
             # After a worker's death one run goes alone, so that a run which kills is found out.
-            if _run_elsewhere(parcel, batches, finish) and waiting:
+            if _send(sent, batches, finish) and waiting:
                 suspect = next(iter(waiting))
-                if error := _run_elsewhere(parcel, [[suspect]], finish):
+                if error := _send(sent, [[suspect]], finish):
                     finish([Failure(suspect, f"Its worker died or could not run it: {error}")])
             batches = [[number] for number in waiting]
 
@@ -85,9 +114,9 @@ def _batches(sweep: Sweep, numbers: Collection[int], jobs: int) -> list[list[int
     return sorted(batches, key=lambda batch: batch[0] % sweep.seeds)
 
 
-def _run_elsewhere(parcel: tuple[str, bytes], batches: list[list[int]], keep: Keep) -> str | None:
+def _send(sent: _SentSweep, batches: list[list[int]], keep: Keep) -> str | None:
     """Returns what broke the workers, if anything did. A run's own errors are outcomes."""
-    calls = (joblib.delayed(_attempt_in_worker)(*parcel, batch) for batch in batches)
+    calls = (joblib.delayed(_attempt_in_worker)(sent, batch) for batch in batches)
     outcomes = joblib.Parallel(batch_size=1, return_as="generator_unordered")(calls)
     with contextlib.closing(outcomes):
         while True:
@@ -95,12 +124,14 @@ def _run_elsewhere(parcel: tuple[str, bytes], batches: list[list[int]], keep: Ke
                 finished = next(outcomes)
             except StopIteration:
                 return None
+            except _WorkerDiffers:
+                raise
             except Exception as error:
                 return f"{type(error).__name__}: {error}".splitlines()[0]
             keep(finished)
 
 
-def _packed(sweep: Sweep) -> bytes:
+def _pickled(sweep: Sweep) -> bytes:
     """Classes and functions of a notebook or script travel with their code."""
     try:
         return cloudpickle.dumps(sweep)
@@ -116,13 +147,13 @@ def _may_use_cuda(sweep: Sweep) -> bool:
     return has_network or torch.cuda.is_initialized()
 
 
-def _processes(inputs: Inputs, jobs: int, forks: bool) -> Any:
+def _processes(jobs: int, forks: bool) -> joblib.parallel_config:
     """A fork spares the seconds of importing torch, but CUDA bars it."""
     if forks:
         return joblib.parallel_config(ForkBackend(), n_jobs=jobs)
-    # Loky keeps its workers, and the modules that they imported, until these arguments change.
-    code = inputs.facts if inputs.has_foreign_code else None
-    return joblib.parallel_config("loky", n_jobs=jobs, initializer=str, initargs=(code,))
+    # Loky keeps its workers from call to call, until these arguments change.
+    inherited = Path.cwd(), list(sys.path), dict(os.environ)
+    return joblib.parallel_config("loky", n_jobs=jobs, initializer=str, initargs=(inherited,))
 
 
 @contextlib.contextmanager
@@ -139,26 +170,47 @@ def _cluster(address: str) -> Iterator[None]:
             yield
 
 
-def _single_threaded() -> Any:
+def _single_threaded() -> threadpool_limits:
     """A sum's rounding depends on how many threads share it, and results must not."""
     torch.set_num_threads(1)
     return threadpool_limits(1)
 
 
-_prepare_worker = functools.cache(_single_threaded)
+@functools.cache
+def _start_worker() -> set[str]:
+    """Returns the names of the modules that it had before any sweep."""
+    _single_threaded()
+    return set(sys.modules)
 
 
-def _attempt_in_worker(token: str, packed: bytes, batch: list[int]) -> Outcomes:
-    _prepare_worker()
-    if (sweep := _sweeps.get(token)) is None:
-        _sweeps.clear()
-        sweep = _sweeps[token] = pickle.loads(packed)
-    return _attempt_batch(sweep, batch)
+def _attempt_in_worker(sent: _SentSweep, batch: list[int]) -> Outcomes:
+    with _ONE_RUN_AT_A_TIME:
+        first_modules = _start_worker()
+        if sent.token not in _sweeps:
+            _sweeps.clear()
+            for name in sys.modules.keys() - first_modules:  # they may have been edited since
+                file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+                if str(file).endswith(".py") and not is_installed(name):
+                    del sys.modules[name]
+            _sweeps[sent.token] = _unpickled(sent)
+        return _attempt_batch(_sweeps[sent.token], batch)
+
+
+def _unpickled(sent: _SentSweep) -> Sweep:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of an id that is registered again
+            facts = worker_facts(sweep := pickle.loads(sent.pickled))
+    except Exception as error:
+        raise _WorkerDiffers(f"your code cannot be loaded ({error})") from error
+    for name, expected in (sent.facts or {}).items():
+        if facts.get(name, expected) != expected:
+            raise _WorkerDiffers(f"{name} is different")
+    return sweep
 
 
 def _attempt_batch(sweep: Sweep, batch: list[int]) -> Outcomes:
     jobs = [sweep.job(number) for number in batch]
-    with _ONE_RUN_AT_A_TIME:  # SB3's own agents, and users' code, draw from global generators
+    with _ONE_RUN_AT_A_TIME:
         outcomes = list(attempt_all(jobs))
         if jobs[0].experiment.algorithm.has_network:
             gc.collect()  # a replay buffer is too large to leave lying
