@@ -45,6 +45,18 @@ def test_short_runs_share_a_model_and_equal_ordinary_ones(env, algo, options, or
         assert_frame_equal(getattr(shared, table), getattr(apart, table), check_exact=True)
 
 
+def test_short_runs_are_scored_by_the_greedy_actions_of_a_subclass(ordinary_runs):
+    class Habit(QLearning):
+        def greedy_actions(self, rows):
+            return self.visits[rows].argmax(axis=1)
+
+    options = {"settings": {"learning_rate": 0}, "steps": 300, "seeds": 20, "points": 1}
+    shared = compare(LAKE, Habit, **options).finals
+    assert len(ordinary_runs) <= 4
+    assert shared["return"].nunique() > 1  # though every Q-table is all zeros
+    assert_frame_equal(shared, compare(LAKE, Habit, measure=lambda *_: {}, **options).finals)
+
+
 def test_reruns_that_differ_from_an_ordinary_run_are_not_used(ordinary_runs, monkeypatch):
     restart = Reruns.restart
     monkeypatch.setattr(Reruns, "restart", lambda self, seed=None: restart(self, 123))

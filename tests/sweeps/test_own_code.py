@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from command_line import rlsuite, train
 from pandas.testing import assert_frame_equal
+from sb3_contrib import RecurrentPPO
 from stable_baselines3 import A2C
 
 import gym_rlsuite
@@ -18,6 +19,7 @@ from rlsuite_agents import SARSA
 from rlsuite_train import Contender, compare
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.runs.folder import open_run
+from rlsuite_train.sweeps.method import method_section
 
 MINE = """
 import gymnasium as gym
@@ -228,6 +230,24 @@ def test_a_plain_agent_sees_tuples_and_dicts_as_its_env_gives_them(as_dict):
 
     found = compare(named_cells if as_dict else "Blackjack-v1", Sticker, seeds=1)
     assert found.finals["return"][0] == pytest.approx(BEST if as_dict else -0.350111, abs=1e-6)
+
+
+def test_an_sb3_class_trains_as_it_would_alone_and_a_recurrent_one_is_sampled():
+    def make_env():
+        return gym.wrappers.TimeLimit(run_cell()["Corridor"](length=1), 3)
+
+    def weights(env, model):
+        return {"weights": model.policy.parameters_to_vector().sum()}
+
+    recurrent = Contender(RecurrentPPO, {"batch_size": 8, "policy_kwargs.lstm_hidden_size": 2})
+    options = {"settings": {"n_steps": 8}, "steps": 16, "seeds": 1, "points": 1, "preset": False}
+    found = compare(make_env, [A2C, recurrent], measure=weights, **options)
+    a2c, lstm = found.finals.to_dict("records")
+    alone = A2C("MlpPolicy", make_env(), n_steps=8, seed=0, device="cpu").learn(16)
+    assert a2c["weights"] == weights(None, alone)["weights"]
+    assert a2c["return"] == exact.policy_return(make_env(), alone)
+    assert lstm["test_episodes"] > 100
+    assert "A recurrent policy's is sampled" in method_section(found).paragraphs[0]
 
 
 def test_an_sb3_subclass_takes_the_preset_of_its_base_unless_it_has_a_constructor():

@@ -1,5 +1,6 @@
 """The algorithms that the command knows by name, and what the class of any agent says of it."""
 
+import functools
 import inspect
 import pkgutil
 from typing import Any, NamedTuple
@@ -37,12 +38,14 @@ ALGORITHMS = {
 }
 """Each may have a file in `presets/` too."""
 
+_imported = functools.cache(pkgutil.resolve_name)
+
 
 class Algorithm(NamedTuple):
     maker: Any  # an SB3 algorithm's class, or whatever makes a plain agent
 
     def extends(self, base: str) -> bool:
-        return inspect.isclass(self.maker) and issubclass(self.maker, pkgutil.resolve_name(base))
+        return inspect.isclass(self.maker) and issubclass(self.maker, _imported(base))
 
     @property
     def is_ours(self) -> bool:
@@ -96,7 +99,7 @@ class Algorithm(NamedTuple):
 def algorithm(name: str, objects: Objects | None = None) -> Algorithm:
     check_name(name)
     if name in ALGORITHMS:
-        return Algorithm(pkgutil.resolve_name(ALGORITHMS[name]))
+        return Algorithm(_imported(ALGORITHMS[name]))
     return Algorithm(resolve(name, objects))
 
 

@@ -13,7 +13,7 @@ import gym_rlsuite
 from gym_rlsuite import checks, exact
 from gym_rlsuite.changing import ChangingEnv
 from gym_rlsuite.exact import play
-from gym_rlsuite.exact.policies import choices_of
+from gym_rlsuite.exact.policies import Choices, choices_of
 from gym_rlsuite.exact.problem import EndlessGain
 from gym_rlsuite.twins import inspect_env
 from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric
@@ -23,6 +23,7 @@ CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
 SCORING_SEED = 1_000_000_007
 _NEGLIGIBLE_DISCOUNT = 1e-6
 _MOST_SUB_ENVS = 1_000
+_MOST_CACHED_SCORES = 10_000
 
 
 class Scorer:
@@ -40,6 +41,7 @@ class Scorer:
         self.table: gym.Env | None = gym_rlsuite.tabulate(make()) if tabulate else None
         self.why_sampled = self.why_no_optimum = ""
         self._optima: dict[float | None, float | None] = {}
+        self._cached_scores: dict[tuple[bytes, float], Score] = {}
 
     @classmethod
     def of(cls, env: gym.Env) -> "Scorer":
@@ -129,15 +131,24 @@ class Scorer:
             return Score(model.value_error(), metric=metric)
         if metric == TRAINING_RETURN:  # which only the run itself knows
             return Score(math.nan, metric=metric)
-        if self.task is None:
+        if self.task is None or _is_recurrent(model):
             return self._sample(model, budget, seed, gamma)
         mdp = self.task.mdp
         if metric == GAIN:
             return _beside(exact.policy_gain(mdp, model), self.optimum(None), metric=metric)
-        best = self.optimum(gamma)
-        played = play.Play(*self.task, choices_of(model, mdp, True), gamma)
-        success = None if self.never_ends else played.success_probability()
-        return _beside(played.expected_return(), best, success_probability=success, gamma=gamma)
+        return self._exact_return(self.task, choices_of(model, mdp, True), gamma)
+
+    def score_q_table(self, q_table: np.ndarray, gamma: float) -> Score:
+        """The exact return of its argmax. It is cached, since short runs meet the same policies."""
+        actions, cache = q_table.argmax(axis=1), self._cached_scores
+        if (key := (actions.tobytes(), gamma)) not in cache:
+            if len(cache) >= _MOST_CACHED_SCORES:
+                cache.clear()
+            assert self.task is not None
+            by_state = actions[self.task.mdp.rows].reshape(-1, 1)
+            choices = Choices(by_state, np.ones(by_state.shape))
+            cache[key] = self._exact_return(self.task, choices, gamma)
+        return cache[key]
 
     def try_score(
         self, model: Any, budget: Budget, seed: int, gamma: float, metric: Metric
@@ -150,14 +161,18 @@ class Scorer:
 
     def on_curve(self, model: Any, seed: int, step: int, gamma: float, metric: Metric) -> Score:
         """Any episodes that it takes are fresh for this run and step."""
-        seed = 0 if self.task else fresh_seed(seed, step)
-        return self.try_score(model, CURVE_BUDGET, seed, gamma, metric)
+        return self.try_score(model, CURVE_BUDGET, fresh_seed(seed, step), gamma, metric)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker makes its own env, and any model that is quick to make."""
         is_quick = vars(self).get("task") is not None and not self.is_explored
         left_out = ["env", "task"] if is_quick else ["env"]
         return {name: each for name, each in vars(self).items() if name not in left_out}
+
+    def _exact_return(self, task: exact.Task, choices: Choices, gamma: float) -> Score:
+        best, played = self.optimum(gamma), play.Play(*task, choices, gamma)
+        success = None if self.never_ends else played.success_probability()
+        return _beside(played.expected_return(), best, success_probability=success, gamma=gamma)
 
     def _copy(self) -> gym.Env:
         if not self.has_spec:
@@ -196,6 +211,11 @@ def score(
     if not isinstance(episodes, Budget):
         episodes = Budget(checks.integer("episodes", episodes, 1), 0)
     return scorer.score(model, episodes, seed, gamma)
+
+
+def _is_recurrent(model: object) -> bool:
+    """Its action depends on the episode so far, so no table of states can score it."""
+    return hasattr(getattr(model, "policy", None), "lstm_actor")
 
 
 def _beside(earned: float, best: float | None, **more: Any) -> Score:

@@ -80,7 +80,7 @@ def _summary(training: Training, final: Score) -> dict[str, Any]:
         "planned_episodes": experiment.episodes,
         "episodes": recorder.episodes,
         "seconds": round(training.progress.stopwatch.seconds, 3),
-        "exact": experiment.scorer.task is not None and not final.error,
+        "exact": experiment.scorer.task is not None and final.returns is None and not final.error,
         **dict.fromkeys(("mean_return", "optimal_return")),
         "mean_return" if final.metric == RETURN else column: _finite(final.mean_return),
         f"optimal_{column}": _finite(final.optimal_return),

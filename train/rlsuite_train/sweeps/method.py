@@ -57,7 +57,7 @@ def _scoring_text(comparison: Findings) -> str:
         return (
             f"Greedy returns are exact: worked out from the env's model, {discount} and within any "
             "time limit, so only training is random."
-        )
+        ) + " A recurrent policy's is sampled instead." * ("test_episodes" in comparison.finals)
     text = (
         f"Greedy returns are {discount}. A final one is the mean of at least "
         f"{FINAL_BUDGET.episodes} fresh episodes, and each earlier one of {CURVE_BUDGET.episodes} "

@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import CallbackList
 
 from gym_rlsuite.exact.optimum import by_row
 from gym_rlsuite.exact.policies import choices_of
 from gym_rlsuite.plot import likeliest_route
+from gym_rlsuite.rows import is_numbered
+from gym_rlsuite.stock import replaced_method
 from rlsuite_agents import TabularAgent
 from rlsuite_agents.callbacks.curve import CurveRecorder
 from rlsuite_agents.reruns import CannotRerun, Reruns
@@ -38,7 +41,8 @@ CURVE = np.dtype(
     ]
 )
 _FEWEST_RERUNS = 5  # to pay for proving them
-_MOST_KNOWN_ROWS = 256
+_MOST_CACHED_ROWS = 256  # the policies of a larger table seldom repeat
+_ACTING = ("predict", "action_probabilities", "greedy_actions", "batch_values", "action_values")
 
 
 class Result(NamedTuple):
@@ -62,12 +66,12 @@ def attempt_all(jobs: Sequence[Job]) -> Iterator[Result | Failure]:
     """Of one arm. Most are made by `Reruns`, if that gives the very result of the first."""
     yield (first := attempt(jobs[0]))
     reruns = _proven_reruns(jobs, first) if isinstance(first, Result) else None
-    known: dict[bytes, Score] = {}
+    by_argmax = reruns is not None and _plays_its_argmax(reruns.model, jobs[0])
     for job in jobs[1:]:
         outcome = None
         if reruns is not None:
             with contextlib.suppress(Exception):  # an ordinary run will tell what went wrong
-                outcome = _rerun(job, reruns, known)
+                outcome = _rerun(job, reruns, by_argmax)
         yield outcome or attempt(job)
 
 
@@ -123,7 +127,7 @@ def _proven_reruns(jobs: Sequence[Job], first: Result) -> Reruns | None:
         return None
     try:
         reruns = Reruns(experiment.make_model(), experiment.most_steps, experiment.episodes)
-        again = _rerun(jobs[0], reruns, {})
+        again = _rerun(jobs[0], reruns, _plays_its_argmax(reruns.model, jobs[0]))
     except CannotRerun:
         return None
     return reruns if _are_alike(again, first) and repr(again.final) == repr(first.final) else None
@@ -135,11 +139,19 @@ def _are_alike(one: Result, other: Result) -> bool:
     )
 
 
-def _rerun(job: Job, reruns: Reruns, known: dict[bytes, Score]) -> Result:
-    record, by_episodes = _Record(job, reruns.model), job.experiment.episodes is not None
-    mdp = record.scorer.task and record.scorer.task.mdp
-    if isinstance(reruns.model, TabularAgent) and mdp and mdp.action_mask is None:
-        record.known = known if mdp.n_rows <= _MOST_KNOWN_ROWS else None
+def _plays_its_argmax(model: BaseAlgorithm, job: Job) -> bool:
+    """Whether the argmax of a small Q-table is all that its score depends on."""
+    task = job.experiment.scorer.task
+    if not (task and isinstance(model, TabularAgent) and job.metric == RETURN):
+        return False
+    is_plain = task.mdp.action_mask is None and is_numbered(task.mdp.observation_space)
+    is_overridden = replaced_method(model, _ACTING) or replaced_method(model.policy, _ACTING)
+    return is_plain and task.mdp.n_rows <= _MOST_CACHED_ROWS and not is_overridden
+
+
+def _rerun(job: Job, reruns: Reruns, by_argmax: bool) -> Result:
+    record = _Record(job, reruns.model, by_argmax)
+    by_episodes = job.experiment.episodes is not None
     reruns.restart(job.experiment.seed)
     record.start_clock()
     for mark in record.marks:
@@ -160,12 +172,10 @@ class _Record(CurveRecorder):
 
     fuses = True
     model: Any
-    known: dict[bytes, Score] | None = None
-    """Scores by a small table's greedy actions, since in short runs the same few recur."""
 
-    def __init__(self, job: Job, model: Any) -> None:
+    def __init__(self, job: Job, model: Any, by_argmax: bool = False) -> None:
         experiment, recording = job.experiment, job.recording
-        self.job, self.scorer = job, experiment.scorer
+        self.job, self.scorer, self.by_argmax = job, experiment.scorer, by_argmax
         self.episodes = episodes = EpisodeRecorder(
             solved_score(self.scorer.env), recording.episode_rows
         )
@@ -210,16 +220,15 @@ class _Record(CurveRecorder):
         self._add_row(steps, episodes.episodes, last)
         final = self._final_row(steps, last)
         final |= self._measure(job.recording.measure, final)
-        route = self._route() if job.keeps_route and job.metric == RETURN else None
+        has_route = job.keeps_route and job.metric == RETURN and last.returns is None
+        route = self._route() if has_route else None
         curve = np.array(self.rows, CURVE)
         return Result(job.number, curve, episodes.table(), final, route, self.seconds, self.tracked)
 
     def _score(self, score: Callable[..., Score], *arguments: Any) -> Score:
-        if self.known is None:
-            return score(self.model, *arguments)
-        if (key := self.model.q_table.argmax(axis=1).tobytes()) not in self.known:
-            self.known[key] = score(self.model, *arguments)
-        return self.known[key]
+        if self.by_argmax:
+            return self.scorer.score_q_table(self.model.q_table, self.job.gamma)
+        return score(self.model, *arguments)
 
     def _stop_clock(self) -> None:
         self.seconds += time.thread_time() - self.since if self.since else 0
@@ -255,9 +264,8 @@ class _Record(CurveRecorder):
         row |= last.details()
         return row if episodes.threshold is None else row | {"solved_after": episodes.solved_after}
 
-    def _route(self) -> list[int] | None:
-        if self.scorer.task is None:
-            return None
+    def _route(self) -> list[int]:
+        assert self.scorer.task is not None
         mdp = self.scorer.task.mdp
         policy = by_row(mdp, choices_of(self.model, mdp, True).actions[:, 0], 0)
         return [stop.state for stop in likeliest_route(mdp, policy)]

@@ -4,6 +4,7 @@ import csv
 import io
 import operator
 from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from rlsuite_train.sweeps.plan import Sweep
 from rlsuite_train.sweeps.run import CURVE, Result
 
 Part = Callable[[Result], np.ndarray]
+
+_ROWS_AT_A_TIME = 20_000
 
 
 def curves_in(sweep: Sweep, journal: Journal) -> tuple[Part, np.dtype]:
@@ -48,15 +51,28 @@ def write_long(
     path: Path, sweep: Sweep, journal: Journal, part: Part, dtype: np.dtype, **constants: float
 ) -> None:
     """`long_frame` as a file, in constant memory."""
-    form = (
-        ",%r" * len(dtype.names or ()) + "".join(f",{each}" for each in constants.values()) + "\n"
+    names, results = dtype.names or (), journal.results(range(sweep.n_runs))
+    ending = "".join(f",{each}" for each in constants.values()) + "\n"
+    runs_at_a_time = 1 + _ROWS_AT_A_TIME // max(
+        sweep.recording.episode_rows, sweep.recording.points
     )
     with atomic_text_file(path) as file:
-        file.write(_line([*sweep.key_columns, *(dtype.names or ()), *constants]) + "\n")
-        for result in journal.results(range(sweep.n_runs)):
-            key = _line(sweep.key_cells(result.number))
-            rows = "".join([form % row for row in part(result).tolist()]).replace("nan", "")
-            file.write(key.join(["", *rows.splitlines(keepends=True)]))
+        file.write(_line([*sweep.key_columns, *names, *constants]) + "\n")
+        while parts := {each.number: part(each) for each in islice(results, runs_at_a_time)}:
+            rows = np.frombuffer(b"".join(each.tobytes() for each in parts.values()), dtype)
+            keys = np.array([_line(sweep.key_cells(number)) for number in parts], object)
+            cells = np.column_stack(
+                [keys.repeat(list(map(len, parts.values())))]
+                + [_as_cells(rows[name]) for name in names]
+                + [np.array([ending], object).repeat(len(rows))]
+            )
+            file.write("".join(cells.ravel().tolist()))
+
+
+def _as_cells(numbers: np.ndarray) -> np.ndarray:
+    """Each with a comma in front. Few are distinct, so this is far faster than `to_csv`."""
+    codes, distinct = pd.factorize(numbers)  # NaN gets the code -1, and so an empty cell
+    return np.array([*map(",{}".format, distinct.tolist()), ","], object)[codes]
 
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
