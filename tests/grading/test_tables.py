@@ -63,6 +63,11 @@ FORMS = {
     "moved numbered columns": lambda: FRAME[[2, 0, 3, 1]].to_csv(index=False),
     "moved named columns": lambda: NAMED[["Up", "Down", "Left", "Right"]].to_csv(),
     "typographic minus": lambda: NAMED.to_csv().replace("-", "\N{MINUS SIGN}"),
+    "brackets in a title": lambda: "Q[s, a]\n" + NAMED.to_csv(),
+    "Markdown": lambda: (
+        "```\n|"
+        + NAMED.to_csv(sep="|", lineterminator="|\n|").replace("\n", "\n|---|---:|\n", 1)[:-1]
+    ),
 }
 
 
@@ -93,6 +98,7 @@ def test_files_as_people_save_them_give_the_same_policy(form):
         (NAMED.mask(Q[3, 1] == Q).to_csv(), "Line 5 has a NaN"),
         (NAMED.to_csv().encode("utf-16"), "not UTF-8"),
         ("-1,250\t-999\t-3\t-4\n" * 16, "decimals or thousands"),
+        ("x,,Left,Down,Right,Up\n0,0,1,2,3,4\n1,0,4,3,2,1\n", "'x', '' names no state"),
         ("", "is empty"),
         (NAMED[:0].to_csv(), "is empty"),
         ("1,2,3,4\n" * 200_000, "over this env's limit"),
@@ -163,6 +169,12 @@ def test_a_whole_table_with_signed_velocities_needs_no_note():
     signed = RowIndex(BEND.observation_space).observations(np.arange(400)) - [0, 0, 2, 2]
     table = from_text(beside(signed, q_values).to_csv(index=False), layout)
     assert (exact.evaluate(BEND, table.policy()).regret, table.note) == (0, "")
+
+
+def test_velocities_that_fit_either_way_are_read_so_that_the_start_is_listed():
+    layout = layout_of(gym.make("Racetrack-v0", track=["....", ".S..", "...F"], max_speed=1))
+    policy = from_text("x,y,vx,vy,action\n1,1,0,0,8\n2,1,1,0,5\n", layout).policy()
+    assert np.argwhere(policy.reshape(4, 3, 3, 3)).tolist() == [[1, 1, 1, 1], [2, 1, 2, 1]]
 
 
 def test_a_blackjack_table_may_be_keyed_by_observations():

@@ -95,7 +95,7 @@ def _split(text: str, layout: Layout) -> Iterator[list[str]]:
     text = re.sub(r"[(\[][^][()]*[)\]]", lambda group: re.sub(r"[\s,]+", _GLUE, group[0]), text)
     text = re.sub(r"\b((?i:state)|Action) (?=\d+\b|\()", rf"\1{_GLUE}", text)
     lines = [line.strip(" ") for line in text.split("\n")]
-    written = [line for line in lines if line and not re.match("#.*[a-z]{2}", line)] or [""]
+    written = [line for line in lines if line] or [""]
     sample = written[len(written) * 2 // 3]  # below any title, above any footer
     separator = next((mark for mark in "\t;|," if mark in sample), " ")
     for at, line in enumerate(lines):

@@ -25,22 +25,10 @@ def as_text(rows: Iterable[Iterable[Any]], word: str, layout: Layout) -> Rows:
 
 def frame_of(rows: Rows, layout: Layout) -> pd.DataFrame:
     """Sets titles, comments and footers aside, and finds the header among them."""
-    data = [line for line, row in rows.items() if any(row) and not _is_comment(row)]
-    lower = [rows[line] for line in data[len(data) // 2 :][-100:]] or [[]]
-    width = mode(map(len, lower))
-    columns = zip(*(row for row in lower if len(row) == width), strict=True)
-    usual = [max((_wordiness(c, layout) for c in each if c), default=2) for each in columns]
-    for end in (0, -1):
-        while data and _is_text(rows[data[end]], usual, layout):
-            del data[end]
-    if not data or (len(data) == 1 and any(usual) and width < layout.n_rows):
-        raise ValueError(ONLY_NAN)
-    lines = list(rows)
-    if _is_numbered_header(rows, data, width, layout):
-        del data[0]
+    lines, (data, width) = list(rows), _data_lines(rows, layout)
     above = [line for line in lines[: lines.index(data[0])] if any(rows[line])]
-    headers = {line: each for line in above if (each := _header(rows[line], lower, layout))}
-    chosen = max(reversed(headers), key=lambda line: _n_known(headers[line], layout), default="")
+    headers = {line: each for line in above if (each := _header(rows[line], width, layout))}
+    chosen = next(reversed(headers), "")
     remarks = {line for line in rows.keys() - data if any(rows[line])}
     for line in remarks - {chosen}:
         labels.check_remark(" ".join(rows[line]), layout)
@@ -54,6 +42,24 @@ def frame_of(rows: Rows, layout: Layout) -> pd.DataFrame:
     body = below if len(below) == layout.n_rows else data
     cells = {line: (rows[line] + [""] * width)[:width] for line in body}
     return labelled(headers.get(chosen), cells, layout)
+
+
+def _data_lines(rows: Rows, layout: Layout) -> tuple[list[str], int]:
+    """The lines that hold the table's values, and how many cells each has.
+
+    The file's second half shows what data looks like. Wordier lines at either end are not data.
+    """
+    data = [line for line, row in rows.items() if any(row) and not _is_comment(row)]
+    sample = [rows[line] for line in data[len(data) // 2 :][-100:]] or [[]]
+    width = mode(map(len, sample))
+    columns = zip(*(row for row in sample if len(row) == width), strict=True)
+    usual = [max((_wordiness(c, layout) for c in each if c), default=2) for each in columns]
+    for end in (0, -1):
+        while data and _is_text(rows[data[end]], usual, layout):
+            del data[end]
+    if not data or (len(data) == 1 and any(usual) and width < layout.n_rows):
+        raise ValueError(ONLY_NAN)
+    return data[1:] if _is_numbered_header(rows, data, width, layout) else data, width
 
 
 def labelled(header: list[str] | None, rows: Rows, layout: Layout) -> pd.DataFrame:
@@ -140,15 +146,13 @@ def _is_numbered_header(rows: Rows, data: list[str], width: int, layout: Layout)
     return False
 
 
-def _header(row: list[str], lower: list[list[str]], layout: Layout) -> list[str] | None:
-    """The row as a heading for each column of the `lower` rows, or None if it is a title."""
-    width = mode(map(len, lower))
+def _header(row: list[str], width: int, layout: Layout) -> list[str] | None:
+    """The row as a heading for each of `width` columns, or None if it is a title."""
     if row[0].startswith("#"):  # as np.savetxt writes a header
         row = row[1:] if row[0] == "#" and len(row) > width else [row[0][1:].strip(), *row[1:]]
     if len(row) == width - 1 and 2 * _n_known(row, layout) > width:
         row = ["", *row]  # pandas prints no heading above the index
-    n_filled = max(sum(map(bool, each)) for each in lower)
-    spans = len(row) >= width and (row[width - 1] or sum(map(bool, row)) >= min(n_filled, 3))
+    spans = len(row) >= width and (row[width - 1] or sum(map(bool, row)) >= 3)
     return row if spans and not any(row[width:]) else None
 
 
