@@ -15,7 +15,7 @@ from rlsuite_agents import QLearning, ValueIteration
 from rlsuite_train import compare
 from rlsuite_train.runs.folder import open_run
 from rlsuite_train.sampling import STEP_CAP
-from rlsuite_train.scoring import never_ends, score
+from rlsuite_train.scoring import Scorer, score
 
 LEFT, RIGHT = np.zeros(6, int), np.ones(6, int)
 BEST = rivers.values(RIGHT, 0.9)[0]
@@ -62,6 +62,10 @@ def test_a_plain_env_that_never_ends_is_sampled_at_the_agents_gamma(no_pictures)
 
 
 def test_only_an_env_that_cannot_end_counts_as_never_ending():
+
+    def never_ends(env):
+        return Scorer(lambda: env).never_ends
+
     assert never_ends(gym.make(PLAIN))
     assert not never_ends(gym.make(PLAIN, max_episode_steps=10**6))
     assert not never_ends(gym.make("Blackjack-v1"))

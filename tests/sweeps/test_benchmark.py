@@ -7,7 +7,8 @@ import pytest
 from command_line import rlsuite
 
 from gym_rlsuite import exact
-from rlsuite_train import aggregates, compare
+from rlsuite_train import compare
+from rlsuite_train.sweeps import aggregates
 
 LAKE, CLIFF = "FrozenLake-v1", "CliffWalking-terminal-v0"
 

@@ -36,10 +36,8 @@ def set_overlays(stage: Stage, model: Any) -> None:
         return
     try:
         read = Source(viewer.env, model)
-        values, actions = (
-            read.values,
-            read.weights.argmax(axis=1) if read.n_actions else read.played,
-        )
+        values = read.values
+        actions = read.weights.argmax(axis=1) if read.n_actions else read.played
     except ValueError:  # the states have no cells, or the model sees them through a wrapper
         return
     visits = model.visits.sum(axis=1) if hasattr(model, "visits") else None

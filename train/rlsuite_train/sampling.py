@@ -1,4 +1,4 @@
-"""A policy's score, and finding it by playing episodes."""
+"""Estimating a policy's score by playing episodes."""
 
 import math
 from collections import deque
@@ -14,8 +14,7 @@ from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.rollout import Chooser, Moment, greedy, rollout
 from gym_rlsuite.twins import inspect_env
 from gym_rlsuite.vector import KernelVectorEnv
-from rlsuite_train.metrics import RETURN, Metric
-from rlsuite_train.statistics import rate_interval, return_interval
+from rlsuite_train.metrics import Score
 
 STEP_CAP = 10_000
 """Where a sampled episode is cut off, in an env that has no time limit."""
@@ -26,33 +25,6 @@ class Budget(NamedTuple):
 
     episodes: int
     steps: int
-
-
-class Score(NamedTuple):
-    mean_return: float  # minus infinity if exact, with no time limit and no ending
-    optimal_return: float | None = None
-    regret: float | None = None
-    success_probability: float | None = None  # None where the env does not say what success is
-    returns: np.ndarray | None = None  # of the sampled episodes; None if the score is exact
-    gamma: float = 1.0  # the discount of the returns and the regret
-    cut_off: int = 0  # sampled episodes that reached `STEP_CAP`
-    error: str | None = None  # why there are no figures
-    metric: Metric = RETURN  # what the first three figures are of
-
-    def details(self) -> dict[str, Any]:
-        """What must stand beside the figures, under the names that every file uses."""
-        found: dict[str, Any] = {"scoring_gamma": self.gamma} if self.gamma < 1 else {}
-        if self.returns is None:
-            return found | ({"scoring_error": self.error} if self.error else {})
-        count, intervals = len(self.returns), {"return": return_interval(self.returns)}
-        if self.success_probability is not None:
-            intervals["success"] = rate_interval(self.success_probability, count)
-        for name, (_, low, high) in intervals.items():
-            bounds = (low, high) if math.isfinite(high - low) else (None, None)
-            found[f"{name}_low"], found[f"{name}_high"] = bounds
-        return (
-            found | {"test_episodes": count} | ({"cut_off": self.cut_off} if self.cut_off else {})
-        )
 
 
 def at_random(space: gym.Space) -> Chooser:

@@ -16,8 +16,8 @@ from gym_rlsuite.exact import play
 from gym_rlsuite.exact.policies import Choices, choices_of
 from gym_rlsuite.exact.problem import EndlessGain
 from gym_rlsuite.twins import inspect_env
-from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric
-from rlsuite_train.sampling import STEP_CAP, Budget, Score, at_random, play_out, sample, vector_env
+from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric, Score
+from rlsuite_train.sampling import STEP_CAP, Budget, at_random, play_out, sample, vector_env
 
 CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
 SCORING_SEED = 1_000_000_007
@@ -42,10 +42,6 @@ class Scorer:
         self.why_sampled = self.why_no_optimum = ""
         self._optima: dict[float | None, float | None] = {}
         self._cached_scores: dict[tuple[bytes, float], Score] = {}
-
-    @classmethod
-    def of(cls, env: gym.Env) -> "Scorer":
-        return cls(lambda: env)
 
     @cached_property
     def env(self) -> gym.Env:
@@ -115,14 +111,9 @@ class Scorer:
                 )
             except exact.HiddenState as error:
                 self._optima[gamma], self.why_no_optimum = None, str(error)
+            except EndlessGain as error:
+                raise ValueError(f"{error}: --gamma X, or --env-arg max_episode_steps=N") from None
         return self._optima.get(gamma)
-
-    def check_optimum(self, gamma: float) -> None:
-        """Refuse an infinite optimum, with the options that make it finite."""
-        try:
-            self.optimum(gamma)
-        except EndlessGain as error:
-            raise ValueError(f"{error}: --gamma X, or --env-arg max_episode_steps=N") from None
 
     def score(
         self, model: Any, budget: Budget, seed: int, gamma: float, metric: Metric = RETURN
@@ -204,9 +195,9 @@ def score(
 ) -> Score:
     """The greedy policy's score on `env`, as `gym.make` gave it. That env is never stepped.
 
-    Without `gamma`, the discount is `scoring_gamma`.
+    Without `gamma`, returns are undiscounted, unless the env never ends: see `Scorer.gamma_for`.
     """
-    scorer = Scorer.of(env)
+    scorer = Scorer(lambda: env)
     gamma = scorer.gamma_for(model) if gamma is None else checks.number("gamma", gamma, 0, 1)
     if not isinstance(episodes, Budget):
         episodes = Budget(checks.integer("episodes", episodes, 1), 0)
@@ -228,16 +219,3 @@ def _beside(earned: float, best: float | None, **more: Any) -> Score:
 def fresh_seed(run_seed: int, step: int) -> int:
     """For the episodes of one point of a curve. It leaves room to add a sub-env's number."""
     return int(np.random.SeedSequence([run_seed, step]).generate_state(1)[0] >> 1)
-
-
-def scoring_gamma(env: gym.Env, model: Any) -> float:
-    return Scorer.of(env).gamma_for(model)
-
-
-def check_optimum(env: gym.Env, gamma: float) -> None:
-    if gamma == 1:
-        Scorer.of(env).check_optimum(gamma)
-
-
-def never_ends(env: gym.Env) -> bool:
-    return Scorer.of(env).never_ends

@@ -103,11 +103,8 @@ def difference(first: Any, second: Any, pairs: int = 1, level: float = LEVEL) ->
         test, tail, lead = "t", special.stdtr(len(gaps) - 1, -abs(t)), mean
     else:
         wins, losses = int((gaps > 0).sum()), int((gaps < 0).sum())
-        test, tail, lead = (
-            "sign",
-            special.bdtr(min(wins, losses), wins + losses, 0.5),
-            wins - losses,
-        )
+        test, lead = "sign", wins - losses
+        tail = special.bdtr(min(wins, losses), wins + losses, 0.5)
         low = high = math.nan
     p_value = min(2 * float(tail) * pairs, 1.0)
     sign = int(np.sign(lead)) if p_value < 1 - level else 0

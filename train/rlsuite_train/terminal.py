@@ -1,12 +1,14 @@
 """What the commands print. No text is ever read as markup, since much of it is a user's."""
 
+import functools
 from collections.abc import Collection, Iterable, Sequence
 
 from rich import progress
 from rich.console import Console
 from rich.table import Table
 
-console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+LiteralConsole = functools.partial(Console, markup=False, emoji=False, highlight=False)
+console = LiteralConsole(soft_wrap=True)
 
 
 def print_table(
@@ -25,7 +27,7 @@ def print_table(
 
 def progress_bar() -> progress.Progress:
     """A bar on standard error that leaves no trace. A task's description stands after it."""
-    errors = Console(stderr=True, markup=False, emoji=False, highlight=False)
+    errors = LiteralConsole(stderr=True)
     return progress.Progress(
         progress.BarColumn(24),
         progress.TaskProgressColumn(),

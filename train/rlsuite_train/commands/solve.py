@@ -22,7 +22,7 @@ def solve(
     """Print the exact optimum, and draw the best route."""
     from gym_rlsuite import checks, exact
     from rlsuite_train.environments import make_env, with_wrappers
-    from rlsuite_train.scoring import check_optimum
+    from rlsuite_train.scoring import Scorer
     from rlsuite_train.terminal import console, print_table
 
     if out is not None:
@@ -30,8 +30,9 @@ def solve(
     arguments = with_wrappers(parse_pairs(env_args, "--env-arg"), wrappers)
     bare = make_env(env, arguments)
     mdp, limit = exact.model_of(bare)
-    check_optimum(bare, gamma)
-    best = exact.optimal_return(bare, gamma)
+    scorer = Scorer(lambda: bare)
+    if (best := scorer.optimum(gamma)) is None:
+        raise ValueError(scorer.why_no_optimum)
     discount = f"gamma {gamma}, " if gamma < 1 else ""
     within = f"within {limit:,} steps" if limit else "with no time limit"
     lines = [("Optimal return", f"{best:,.6f}", discount + within)]

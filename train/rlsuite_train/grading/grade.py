@@ -1,6 +1,5 @@
 """A submission's grade, and the states that cost it the most."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,10 +34,10 @@ class Blame(NamedTuple):
         return {"time_limit_regret": self.diagnosis.time_limit_regret, "worst_states": worst}
 
 
-def grade_of(submission: Submission, episodes: int | None) -> dict[str, Any]:
+def grade_of(submission: Submission) -> dict[str, Any]:
     """Under the names that JSON and the grade table use."""
     policy, reading, assignment, note, table = submission
-    env = assignment.env
+    env, episodes = assignment.env, assignment.options.episodes
     if table is not None and table.kind == "values":
         errors = value_grade(table, assignment.optimal_values, assignment.layout)
         return dict.fromkeys(FIGURES) | {"read_as": reading} | errors
@@ -65,12 +64,3 @@ def blame_of(submission: Submission, gamma: float) -> Blame | None:
         for row in found.worst_rows(_LISTED_STATES).tolist()
     ]
     return Blame(found, mistakes, place(env, mdp))
-
-
-def strict(value: Any) -> Any:
-    """With null for infinities, which JSON lacks."""
-    if isinstance(value, dict):
-        return {key: strict(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [strict(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -12,9 +12,8 @@ from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.grading.formats import SUFFIXES
 from rlsuite_train.grading.grade import FIGURES, grade_of
 from rlsuite_train.grading.submissions import Assignment, open_submission, why_not_graded
-from rlsuite_train.grading.tables import Kind
 from rlsuite_train.runs.folder import is_run
-from rlsuite_train.spreadsheets import inert
+from rlsuite_train.writing import inert
 
 NOT_GRADED = "Not graded"
 _CLUTTER = ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
@@ -64,21 +63,13 @@ def _blank_row(path: Path, folder: Path) -> dict[str, Any]:
     return {"file": path.relative_to(folder).as_posix(), **dict.fromkeys(FIGURES), **texts}
 
 
-def grade_row(
-    path: Path,
-    folder: Path,
-    assignment: Assignment,
-    kind: Kind | None,
-    masked: bool,
-    episodes: int | None,
-) -> dict[str, Any]:
+def grade_row(path: Path, folder: Path, assignment: Assignment) -> dict[str, Any]:
     row = _blank_row(path, folder)
     try:
         row["file"] += "/" * path.is_dir()  # so that a spreadsheet takes no folder 3-1 for a date
         if path.is_symlink() or (is_run(path) and any(map(Path.is_symlink, path.iterdir()))):
             raise ValueError("A link could lead to any file, so it is not followed")
-        submission = open_submission(path, assignment, assignment.env_args, kind, masked)
-        return row | grade_of(submission, episodes)
+        return row | grade_of(open_submission(path, assignment, assignment.options))
     except Exception as error:  # whatever is wrong with one file, the others get their grades
         return row | {"error": str(error)[:800] or repr(error)}
 

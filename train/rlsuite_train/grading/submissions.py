@@ -12,31 +12,35 @@ from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.files import model_file
 from rlsuite_agents.loops import sub_envs
 from rlsuite_train.context import Context
-from rlsuite_train.environments import chosen_env, make_env, with_files_embedded
+from rlsuite_train.environments import chosen_env, with_files_embedded
 from rlsuite_train.grading import table_grade
 from rlsuite_train.grading.formats import PICKLE_ADVICE, SUFFIXES
 from rlsuite_train.grading.layout import Layout, layout_of
 from rlsuite_train.grading.tables import Kind, Table, read_table
 from rlsuite_train.runs.folder import MODEL, check_spaces, is_run, open_run, read_experiment
-from rlsuite_train.scoring import Scorer, check_optimum, never_ends, scoring_gamma
 
 _WHAT_IS_GRADED = f"Only runs, model files (.zip) and tables ({', '.join(SUFFIXES)}) are graded"
 _OTHER = "It was trained on another env, or with other arguments."
 _UNSURE = "The file does not show its env's arguments, so the defaults are used. See --env-arg."
 
 
+class GradingOptions(NamedTuple):
+    """As `rlsuite evaluate` was given them."""
+
+    env_args: Mapping[str, Any]
+    gamma: float | None
+    kind: Kind | None
+    masked: bool
+    episodes: int | None
+
+
 class Assignment:
-    """The env that a grade is given on, and the discount if one was asked for."""
+    """The env that submissions are graded on, and how."""
 
-    def __init__(
-        self, env_id: str, env_args: Mapping[str, Any], gamma: float | None = None
-    ) -> None:
-        self.env_id, self.env_args, self.gamma = env_id, dict(env_args), gamma
-        self.env = make_env(env_id, env_args)
-
-    @functools.cached_property
-    def scorer(self) -> Scorer:
-        return Context().scorer(self.env_id, self.env_args, False)
+    def __init__(self, env_id: str, env_args: Mapping[str, Any], options: GradingOptions) -> None:
+        self.env_id, self.env_args, self.options = env_id, dict(env_args), options
+        self.scorer = Context().scorer(env_id, env_args, False)
+        self.env = self.scorer.env
 
     @functools.cached_property
     def layout(self) -> Layout:
@@ -44,17 +48,17 @@ class Assignment:
 
     @functools.cached_property
     def optimal_values(self) -> dict[float, np.ndarray]:
-        return table_grade.optimal_values(self.env, self.gamma)
+        return table_grade.optimal_values(self.env, self.options.gamma)
 
     def gamma_for(self, policy: Any) -> float:
         """The discount of a policy's grade. A table has none of its own."""
-        if self.gamma is None and not hasattr(policy, "gamma") and never_ends(self.env):
+        if self.options.gamma is not None:
+            return self.options.gamma
+        if not hasattr(policy, "gamma") and self.scorer.never_ends:
             raise ValueError(
                 f"{self.env_id} never ends, so give the discount to grade at, such as --gamma 0.9"
             )
-        gamma = scoring_gamma(self.env, policy) if self.gamma is None else self.gamma
-        check_optimum(self.env, gamma)
-        return gamma
+        return self.scorer.gamma_for(policy)
 
     @property
     def full_name(self) -> str:
@@ -80,29 +84,25 @@ class Submission(NamedTuple):
 
 
 def open_submission(
-    path: Path,
-    assignment: Assignment | None,
-    env_args: Mapping[str, Any],
-    kind: Kind | None = None,
-    masked: bool = False,
+    path: Path, assignment: Assignment | None, options: GradingOptions
 ) -> Submission:
-    """An `assignment` decides the env alone. Without one the file does, under `env_args`."""
+    """Without an `assignment`, the file names the env, and `options.env_args` override its own."""
     if is_run(path):
-        return _open_run(path, assignment, env_args)
+        return _open_run(path, assignment, options)
     if not path.is_file():
         raise ValueError("This is neither a file nor a run's folder")
     if path.name == MODEL and is_run(path.parent):
-        return _open_run(path.parent, assignment, env_args)
+        return _open_run(path.parent, assignment, options)
     if path.suffix.lower() == ".zip":
-        return _open_model(path, assignment, env_args)
+        return _open_model(path, assignment, options)
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(why_not_graded(path))
     if assignment is None:
         raise ValueError("A table does not say what env it is for: give --env ID")
-    table = read_table(path, assignment.layout, kind)
+    table = read_table(path, assignment.layout, options.kind)
     if table.kind == "values":
         return Submission(None, "state values", assignment, table.note, table)
-    allowed = table_grade.allowed_actions(assignment.env) if masked else None
+    allowed = table_grade.allowed_actions(assignment.env) if options.masked else None
     played = "first best" if allowed is None else "first best allowed one"
     reading = (
         f"Q-values, of which the {played} is played" if table.kind == "q-values" else table.kind
@@ -115,11 +115,9 @@ def why_not_graded(path: Path) -> str:
     return PICKLE_ADVICE if is_pickle else _WHAT_IS_GRADED
 
 
-def _open_run(
-    folder: Path, assignment: Assignment | None, env_args: Mapping[str, Any]
-) -> Submission:
-    experiment, model = open_run(folder, assignment.env_id if assignment else None, env_args)
-    assignment = assignment or Assignment(experiment.env, experiment.env_args)
+def _open_run(folder: Path, assignment: Assignment | None, options: GradingOptions) -> Submission:
+    experiment, model = open_run(folder, assignment and assignment.env_id, options.env_args)
+    assignment = assignment or Assignment(experiment.env, experiment.env_args, options)
     assignment.check_fits(model)
     given = with_files_embedded(assignment.env, assignment.env_args)
     try:
@@ -129,15 +127,13 @@ def _open_run(
     return Submission(model, f"a run of {experiment.algo}", assignment, "" if is_same else _OTHER)
 
 
-def _open_model(
-    path: Path, assignment: Assignment | None, env_args: Mapping[str, Any]
-) -> Submission:
+def _open_model(path: Path, assignment: Assignment | None, options: GradingOptions) -> Submission:
     """A model file holds its env's id, but of the arguments only a checksum."""
-    saved, is_chosen = model_file.read(path), assignment is not None or bool(env_args)
+    saved, is_chosen = model_file.read(path), assignment is not None or bool(options.env_args)
     if assignment is None:
         if not isinstance(saved_id := saved["env"].get("id"), str):
             raise ValueError("The model was trained on an env that has no id: give --env ID")
-        assignment = Assignment(*chosen_env(saved_id, {}, None, env_args))
+        assignment = Assignment(*chosen_env(saved_id, {}, None, options.env_args), options)
     model = rlsuite_agents.load(path, device="cpu")
     is_same = _was_trained_on(assignment, saved["env"].get("checksum"))
     if is_same is False and not is_chosen:

@@ -11,7 +11,7 @@ from gym_rlsuite import exact
 from gym_rlsuite.rows import RowIndex
 from rlsuite_train.grading.layout import Layout
 from rlsuite_train.grading.tables import Table
-from rlsuite_train.scoring import Score
+from rlsuite_train.metrics import Score
 
 USUAL_GAMMAS = (1.0, 0.999, 0.99, 0.98, 0.95, 0.9, 0.8, 0.5)
 _FAR_BETTER = 3  # times less regret, or less error

@@ -22,13 +22,10 @@ def save_checkpoint(
     draft.mkdir(exist_ok=True)
     try:
         save_model(experiment, model, draft / MODEL)
-        if _has_buffer(model):
-            save = (
-                stock.save_buffer
-                if experiment.algorithm.is_stock
-                else type(model).save_replay_buffer
-            )
-            save(model, draft / _BUFFER)
+        if _has_buffer(model) and experiment.algorithm.is_stock:
+            stock.save_buffer(model, draft / _BUFFER)
+        elif _has_buffer(model):
+            model.save_replay_buffer(draft / _BUFFER)
         place = {"steps": model.num_timesteps, "experiment": experiment.checksum()}
         archive.write(draft / _RECORD, "checkpoint", record | place)
         draft.rename(done)
@@ -49,11 +46,10 @@ def load_checkpoint(folder: Path, experiment: Experiment) -> tuple[Any, dict[str
         raise edited_error(folder)
     model: Any = load_model(experiment, newest / MODEL, experiment.make_training_env())
     model.num_timesteps = record["steps"]
-    if _has_buffer(model):
-        load = (
-            stock.load_buffer if experiment.algorithm.is_stock else type(model).load_replay_buffer
-        )
-        load(model, newest / _BUFFER)
+    if _has_buffer(model) and experiment.algorithm.is_stock:
+        stock.load_buffer(model, newest / _BUFFER)
+    elif _has_buffer(model):
+        model.load_replay_buffer(newest / _BUFFER)
     return model, record
 
 

@@ -14,7 +14,7 @@ from rich.progress import Progress as Bar
 from rlsuite_train.algorithms import ALGORITHMS
 from rlsuite_train.environments import WRAPPERS, argument_names
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.metrics import RETURN, TRAINING_RETURN
+from rlsuite_train.metrics import RETURN, TRAINING_RETURN, Score
 from rlsuite_train.options import pair_options
 from rlsuite_train.remarks import discount_text, return_remark, scoring_remarks, success_remark
 from rlsuite_train.runs.checkpoints import checkpoint_step
@@ -31,7 +31,6 @@ from rlsuite_train.runs.progress import (
     key_of,
 )
 from rlsuite_train.runs.training import Training
-from rlsuite_train.sampling import Score
 from rlsuite_train.statistics import LEVEL
 from rlsuite_train.terminal import console, print_table, progress_bar
 

@@ -1,7 +1,6 @@
 """The rows of progress.csv: the model's own log and its greedy policy's score, at fixed steps."""
 
 import contextlib
-import csv
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,9 +14,8 @@ from stable_baselines3.common.utils import configure_logger
 from rlsuite_agents.callbacks.curve import CurveRecorder
 from rlsuite_train.episodes import EpisodeRecorder
 from rlsuite_train.experiment import Experiment
-from rlsuite_train.metrics import TRAINING_RETURN, VALUE_ERROR, Metric
-from rlsuite_train.sampling import Score
-from rlsuite_train.spreadsheets import inert
+from rlsuite_train.metrics import TRAINING_RETURN, VALUE_ERROR, Metric, Score
+from rlsuite_train.writing import write_csv
 
 Row = dict[str, Any]
 STEP, EPISODES, SECONDS = "time/total_timesteps", "time/episodes", "time/time_elapsed"
@@ -102,11 +100,8 @@ class Progress(CurveRecorder):
         self._add_row(model.num_timesteps, self.recorder.episodes, final)
 
     def write_csv(self, path: Path) -> None:
-        with path.open("w", newline="", encoding="utf-8") as file:
-            keys = dict.fromkeys(key for row in reversed(self.rows) for key in row)
-            writer = csv.DictWriter(file, list(keys))
-            writer.writeheader()
-            writer.writerows({key: inert(each) for key, each in row.items()} for row in self.rows)
+        keys = dict.fromkeys(key for row in reversed(self.rows) for key in row)
+        write_csv(path, keys, (map(row.get, keys) for row in self.rows))
 
     def _add_row(self, step: int, episode: int, greedy: Score) -> None:
         model: Any = self.model

@@ -1,7 +1,6 @@
 """What a finished run leaves in its folder. The summary comes last, and marks it as finished."""
 
 import contextlib
-import math
 import platform
 from collections.abc import Iterator
 from importlib import metadata
@@ -18,14 +17,14 @@ from gym_rlsuite.plot.style import offscreen
 from gym_rlsuite.rendering.stage import Stage, has_picture
 from gym_rlsuite.rollout import Moment, greedy
 from rlsuite_agents.files.model_file import versions
-from rlsuite_train.metrics import RETURN, TRAINING_RETURN
+from rlsuite_train.metrics import RETURN, TRAINING_RETURN, Score
 from rlsuite_train.playback import open_stage
 from rlsuite_train.runs.checkpoints import remove_checkpoints
 from rlsuite_train.runs.curve import draw_curve
 from rlsuite_train.runs.folder import MODEL, SUMMARY, write_json
 from rlsuite_train.runs.training import Training
-from rlsuite_train.sampling import Score
 from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED
+from rlsuite_train.writing import without_infinities
 
 _ENOUGH_SECONDS = 5  # of playback, after which no new episode starts
 
@@ -53,13 +52,8 @@ def write_results(training: Training) -> tuple[Score, dict[str, Any]]:
 
 def _draw_pictures(training: Training, summary: dict[str, Any]) -> None:
     folder, model = training.folder, training.model
-    draw_curve(
-        training.progress.rows,
-        summary,
-        training.metric,
-        training.recorder.threshold,
-        folder / "curve.png",
-    )
+    rows, solved = training.progress.rows, training.recorder.threshold
+    draw_curve(rows, summary, training.metric, solved, folder / "curve.png")
     if has_picture(training.experiment.replace(tabulate=False).make_env()):
         with contextlib.suppress(DependencyNotInstalled):
             _draw_playback(training)
@@ -82,9 +76,9 @@ def _summary(training: Training, final: Score) -> dict[str, Any]:
         "seconds": round(training.progress.stopwatch.seconds, 3),
         "exact": experiment.scorer.task is not None and final.returns is None and not final.error,
         **dict.fromkeys(("mean_return", "optimal_return")),
-        "mean_return" if final.metric == RETURN else column: _finite(final.mean_return),
-        f"optimal_{column}": _finite(final.optimal_return),
-        "regret": _finite(final.regret),
+        "mean_return" if final.metric == RETURN else column: without_infinities(final.mean_return),
+        f"optimal_{column}": without_infinities(final.optimal_return),
+        "regret": without_infinities(final.regret),
         "success_probability": final.success_probability,
         "scoring_gamma": final.gamma,
         **final.details(),
@@ -96,11 +90,6 @@ def _summary(training: Training, final: Score) -> dict[str, Any]:
         "training_callbacks": experiment.training_callbacks,
         "versions": versions() | others,
     }
-
-
-def _finite(number: float | None) -> float | None:
-    """JSON has no infinity."""
-    return number if number is not None and math.isfinite(number) else None
 
 
 def _draw_playback(training: Training) -> None:

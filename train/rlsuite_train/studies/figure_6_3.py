@@ -99,10 +99,8 @@ def _table(half: str, lines: list[plot.Line]) -> Table:
         row, misses = [f"{step_size:g}"], []
         for label, x, *y, _ in lines:
             if step_size in x:
-                ours, book = (
-                    Interval(*np.transpose(y)[x.index(step_size)]),
-                    PUBLISHED[half][label][place],
-                )
+                ours = Interval(*np.transpose(y)[x.index(step_size)])
+                book = PUBLISHED[half][label][place]
                 row += [
                     f"{ours.mean:.2f} ± {ours.high - ours.mean:.2f}",
                     f"{book:g}".replace("-inf", f"below {FLOOR}"),

@@ -16,8 +16,8 @@ from rlsuite_train.experiment import Experiment
 from rlsuite_train.own_code import name_for, short_name
 from rlsuite_train.statistics import LEVEL
 from rlsuite_train.sweeps import plan, repeating
-from rlsuite_train.sweeps.benchmark import Benchmark, checked_bounds
-from rlsuite_train.sweeps.comparison import Comparison
+from rlsuite_train.sweeps.benchmark import checked_bounds
+from rlsuite_train.sweeps.comparison import Benchmark, Comparison
 from rlsuite_train.sweeps.conducting import conduct
 from rlsuite_train.sweeps.folder import claim
 from rlsuite_train.sweeps.inputs import files_read
@@ -91,6 +91,8 @@ def compare(
     )
     if not isinstance(wrappers, list | tuple):
         raise ValueError(f"wrappers takes a list, not {wrappers!r}")
+    seed_range = range(first_seed, first_seed + seeds)
+    shared: dict[str, Any] = {"steps": steps, "episodes": episodes, "tabulate": tabulate}
 
     def planned(given: Any) -> tuple[Sweep, dict[str, str]]:
         """Also the files that were read: a user's module may read its data once, and keep it."""
@@ -104,19 +106,15 @@ def compare(
                 contenders = {
                     k: dataclasses.replace(c, preset=False) for k, c in contenders.items()
                 }
-            create = functools.partial(Experiment.create, name, steps=steps, episodes=episodes)
-            create = functools.partial(create, tabulate=tabulate, context=context)
+            create = functools.partial(Experiment.create, name, context=context, **shared)
             arguments = with_wrappers(env_args or {}, wrapped)
-            arms = plan.arms_of(
-                create, arguments, contenders, range(first_seed, first_seed + seeds)
-            )
+            arms = plan.arms_of(create, arguments, contenders, seed_range)
             metric, scored_at = plan.common_scoring(arms, points, gamma)
         file_names = plan.file_names_in(arguments, arms[0])
         for key in file_names:  # the sweep holds their contents, so they may be moved
             files.pop(str(arguments[key]), None)
-        return Sweep(
-            arms, seeds, recording, file_names, scored_at, gamma is not None, metric
-        ), files
+        sweep = Sweep(arms, seeds, recording, file_names, scored_at, gamma is not None, metric)
+        return sweep, files
 
     def run(sweep: Sweep, files: dict[str, str], folder: Path | None, given: Any) -> Comparison:
         repeat = repeating.repeat_of(asked | {"env": given, "bounds": None})

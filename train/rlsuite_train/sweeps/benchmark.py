@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from gym_rlsuite import checks
-from rlsuite_train import aggregates
-from rlsuite_train.sweeps import benchmark_report, tables
-from rlsuite_train.sweeps.comparison import Comparison
+from rlsuite_train.sweeps import aggregates
+from rlsuite_train.sweeps.findings import Findings
 from rlsuite_train.sweeps.normalizing import anchors_of, normalized
-from rlsuite_train.sweeps.page import Page, notebook_html, page_text, write_page
 
 Bounds = Mapping[str, tuple[float, float]]
 
@@ -23,12 +20,12 @@ _THRESHOLDS = 101
 _ROUNDING = 1e-9  # exact scores that agree this closely are equal
 
 
-class Benchmark:
-    """`comparisons` has one for each env. The data frames are of normalized scores."""
+class BenchmarkFindings:
+    """The tables of a `Benchmark`."""
 
     def __init__(
         self,
-        comparisons: Mapping[str, Comparison],
+        comparisons: Mapping[str, Findings],
         bounds: Bounds,
         folder: Path | None,
         level: float,
@@ -46,10 +43,8 @@ class Benchmark:
         """
         parts = []
         for (env, found), label in itertools.product(self.comparisons.items(), self.labels):
-            first, figures = (
-                found.sweep.arms[found.best[label]].experiment.seed,
-                found.scores(label),
-            )
+            first = found.sweep.arms[found.best[label]].experiment.seed
+            figures = found.scores(label)
             columns = {"env": env, "algo": label, "seed": np.add(first, found.scoring)}
             score = normalized(figures, *self.anchors[env])
             parts.append(pd.DataFrame(columns | {"raw": figures, "score": score}))
@@ -72,11 +67,8 @@ class Benchmark:
         """For each pair, the first's IQM minus the second's. The intervals all hold together."""
         pairs, rows = list(itertools.combinations(self.labels, 2)), []
         for first, second in pairs:
-            both, level = (
-                (self._by_env[first], self._by_env[second]),
-                1 - (1 - self.level) / len(pairs),
-            )
-            gap = aggregates.iqm_difference(*both, level)
+            level = 1 - (1 - self.level) / len(pairs)  # Bonferroni's correction
+            gap = aggregates.iqm_difference(self._by_env[first], self._by_env[second], level)
             better = first if gap.low > _ROUNDING else second if gap.high < -_ROUNDING else None
             verdict = f"{better} is better" if better else "Cannot be told apart"
             if np.isnan(gap.low):
@@ -109,26 +101,6 @@ class Benchmark:
             label: [groups.get_group((label, env)).dropna().to_numpy() for env in self.comparisons]
             for label in self.labels
         }
-
-    def draw_curve(self, ax: Axes | None = None) -> Axes:
-        """The performance profiles."""
-        return benchmark_report.profile_curves(self).draw(ax)
-
-    def write(self) -> None:
-        """The tables and the report, into `folder`."""
-        assert self.folder is not None
-        for name in benchmark_report.TABLES:
-            tables.write_frame(self.folder / f"{name}.csv", getattr(self, name))
-        write_page(benchmark_report.whole_page(self), self.folder)
-
-    def page(self) -> Page:
-        return benchmark_report.short_page(self)
-
-    def __repr__(self) -> str:
-        return page_text(self.page())
-
-    def _repr_html_(self) -> str:
-        return notebook_html(self.page())
 
 
 def checked_bounds(bounds: Mapping[str, Any] | None, envs: Sequence[str]) -> Bounds:

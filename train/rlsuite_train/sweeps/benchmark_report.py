@@ -1,11 +1,10 @@
 """What the report on several envs says."""
 
-from typing import Any
-
 import numpy as np
 
 from gym_rlsuite import plot
 from rlsuite_train.sweeps import report, verdicts
+from rlsuite_train.sweeps.benchmark import BenchmarkFindings
 from rlsuite_train.sweeps.charts import Curves
 from rlsuite_train.sweeps.folder import FIGURES, REPORT
 from rlsuite_train.sweeps.page import Page, Section, Table
@@ -19,7 +18,7 @@ TABLES = {
 }
 
 
-def short_page(benchmark: Any) -> Page:
+def short_page(benchmark: BenchmarkFindings) -> Page:
     labels, envs = benchmark.labels, list(benchmark.comparisons)
     agents = listed(labels) if len(labels) <= 4 else f"{len(labels)} agents"
     ranked = benchmark.summary.sort_values("iqm", ascending=False, kind="stable")
@@ -49,12 +48,12 @@ def short_page(benchmark: Any) -> Page:
     return Page(f"{agents} on {counted(len(envs), 'env')}", subtitle, sections, _links(benchmark))
 
 
-def whole_page(benchmark: Any) -> Page:
+def whole_page(benchmark: BenchmarkFindings) -> Page:
     page = short_page(benchmark)
     return page._replace(sections=[*page.sections, _method(benchmark)])
 
 
-def _links(benchmark: Any) -> list[tuple[str, str]]:
+def _links(benchmark: BenchmarkFindings) -> list[tuple[str, str]]:
     links = [
         (f"{each.folder.name}/{REPORT}", f"the report on {env}, with each agent's settings")
         for env, each in benchmark.comparisons.items()
@@ -66,7 +65,7 @@ def _links(benchmark: Any) -> list[tuple[str, str]]:
     ]
 
 
-def profile_curves(benchmark: Any) -> Curves:
+def profile_curves(benchmark: BenchmarkFindings) -> Curves:
     lines = [
         plot.Line(label, *rows[["threshold", "share", "low", "high"]].to_numpy().T)
         for label, rows in benchmark.profiles.groupby("algo", sort=False)
@@ -74,7 +73,7 @@ def profile_curves(benchmark: Any) -> Curves:
     return Curves(lines, "Normalized score", "Share of runs that reach it", None, benchmark.level)
 
 
-def _env_table(benchmark: Any, order: list[str]) -> Table:
+def _env_table(benchmark: BenchmarkFindings, order: list[str]) -> Table:
     means = benchmark.scores.groupby(["env", "algo"])["score"].mean()
     rows = [
         (label, *(number_text(means[env, label], 3) for env in benchmark.comparisons))
@@ -86,7 +85,7 @@ def _env_table(benchmark: Any, order: list[str]) -> Table:
     return Table("Mean score", header, rows)
 
 
-def _scale_table(benchmark: Any) -> Table:
+def _scale_table(benchmark: BenchmarkFindings) -> Table:
     rows = [
         (env, *(f"{number_text(float(np.mean(value)))}, {name}" for value, name in anchors))
         for env, anchors in benchmark.anchors.items()
@@ -94,7 +93,7 @@ def _scale_table(benchmark: Any) -> Table:
     return Table("The scale of each env", ["Env", "A score of 0", "A score of 1"], rows)
 
 
-def _method(benchmark: Any) -> Section:
+def _method(benchmark: BenchmarkFindings) -> Section:
     text = (
         "Each run's final figure is put on a straight scale from 0 to 1, as above. A policy that "
         "may never finish gets 0, or the env's lowest other score if that is less. Intervals come "

@@ -14,14 +14,7 @@ import pandas as pd
 
 from rlsuite_train.episodes import BINS
 from rlsuite_train.metrics import TRAINING_RETURN
-from rlsuite_train.statistics import (
-    LEVEL,
-    Difference,
-    band,
-    difference,
-    interval,
-    rate_interval,
-)
+from rlsuite_train.statistics import LEVEL, Difference, band, difference, interval, rate_interval
 from rlsuite_train.sweeps import curves, tables
 from rlsuite_train.sweeps.folder import TABLES, next_earlier_folder
 from rlsuite_train.sweeps.journal import DATABASE, Journal, opened
@@ -140,18 +133,14 @@ class Findings:
         :param training: take a column of `episodes` instead: return, length, success, or the count
             of episodes or steps so far.
         """
-        parts = []
-        for index, arm in enumerate(self.sweep.arms):
-            x, rows = self.curve_of(index, column, training, range(self.sweep.seeds))
-            keys = (
-                self.sweep.key_columns,
-                self.sweep.key_cells(index * self.sweep.seeds),
-            )
-            names = dict(list(zip(*keys, strict=True))[:-1])
-            y = band(rows, self.level)
-            parts.append(pd.DataFrame({curves.along(arm): x, **y._asdict()}).assign(**names))
-        frame = pd.concat(parts, ignore_index=True)
-        return frame[[*names, *frame.columns.drop(list(names))]]
+        sweep, parts = self.sweep, []
+        for index, arm in enumerate(sweep.arms):
+            x, rows = self.curve_of(index, column, training, range(sweep.seeds))
+            keys = dict(zip(sweep.key_columns, sweep.key_cells(index * sweep.seeds), strict=True))
+            del keys["seed"]
+            means = band(rows, self.level)._asdict()
+            parts.append(pd.DataFrame(keys | {curves.along(arm): x} | means))
+        return pd.concat(parts, ignore_index=True)
 
     def curve_of(
         self, arm: int, column: str | None, training: bool, seeds: range

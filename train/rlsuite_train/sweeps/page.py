@@ -16,7 +16,7 @@ from rich.console import Console
 from gym_rlsuite.plot.style import figure, offscreen
 from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.sweeps.folder import FIGURES, REPORT
-from rlsuite_train.terminal import console, print_table
+from rlsuite_train.terminal import LiteralConsole, console, print_table
 
 CHART_WIDTH = 5.2  # inches: two fit a desktop's page, and one is still legible on a phone
 _FILE_WIDTH = 200
@@ -85,16 +85,9 @@ def print_page(page: Page, to: Console = console) -> None:
 
 
 def page_text(page: Page) -> str:
-    plain: dict[str, Any] = {
-        "markup": False,
-        "emoji": False,
-        "highlight": False,
-        "color_system": None,
-    }
-    print_page(
-        page,
-        Console(file=(text := io.StringIO()), force_jupyter=False, force_terminal=False, **plain),
-    )
+    text = io.StringIO()
+    plain = LiteralConsole(file=text, force_jupyter=False, force_terminal=False, color_system=None)
+    print_page(page, plain)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 

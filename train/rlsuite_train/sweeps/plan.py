@@ -237,7 +237,7 @@ def common_scoring(arms: Sequence[Arm], points: int, given: float | None) -> tup
         own = {getattr(arm.experiment_for(0).make_model(), "gamma", 1) for arm in arms}
         gamma = float(max(own - {1}, default=1))
     if metric == RETURN:
-        scorer.check_optimum(gamma)
+        scorer.optimum(gamma)  # an infinite one is refused now, before any training
     elif metric == TRAINING_RETURN and any(arm.is_planner for arm in arms):
         raise ValueError("A planner plays no episodes, so it has no training return to go by")
     return metric, gamma

@@ -22,10 +22,9 @@ from rlsuite_agents import TabularAgent
 from rlsuite_agents.callbacks.curve import CurveRecorder
 from rlsuite_agents.reruns import CannotRerun, Reruns
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
-from rlsuite_train.metrics import RETURN, TRAINING_RETURN
+from rlsuite_train.metrics import RETURN, TRAINING_RETURN, Score
 from rlsuite_train.plain_agent import PlainAgent
 from rlsuite_train.runs.folder import MODEL, save_model
-from rlsuite_train.sampling import Score
 from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED
 from rlsuite_train.sweeps.inputs import files_read
 from rlsuite_train.sweeps.plan import Job, Measure

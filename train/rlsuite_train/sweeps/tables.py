@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from rlsuite_agents.files.archive import atomic_text_file
-from rlsuite_train.spreadsheets import inert
 from rlsuite_train.sweeps.journal import Journal
 from rlsuite_train.sweeps.plan import Sweep
 from rlsuite_train.sweeps.run import CURVE, Result
+from rlsuite_train.writing import inert, write_csv
 
 Part = Callable[[Result], np.ndarray]
 
@@ -77,14 +77,7 @@ def _as_cells(numbers: np.ndarray) -> np.ndarray:
 
 def write_frame(path: Path, frame: pd.DataFrame) -> None:
     rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
-    write_rows(path, frame.columns, rows)
-
-
-def write_rows(path: Path, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> None:
-    with atomic_text_file(path) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(inert, header))
-        writer.writerows(map(inert, row) for row in rows)
+    write_csv(path, frame.columns, rows)
 
 
 def _line(cells: Iterable[Any]) -> str:
