@@ -1,11 +1,15 @@
+import itertools
 import re
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from command_line import rlsuite
 
+from rlsuite_agents import Bins, LinearActorCritic, LinearQLearning
 from rlsuite_train.statistics import Interval
-from rlsuite_train.studies import STUDIES, cliff
+from rlsuite_train.studies import STUDIES, cartpole, cliff
 from rlsuite_train.studies.analysis import agreement
 
 
@@ -66,9 +70,18 @@ def test_frozenlake_reports_discounted_returns(reproduce):
 
 def test_cartpole_gives_both_agents_both_kinds_of_features(reproduce):
     printed = reproduce("cartpole")
-    for agent in ("linear-q", "linear-ac"):
-        for layout in ("joint", "separate"):
-            assert 8 <= figures_in(printed, f"{agent}, {layout}")[0][0] <= 500
+    finals = pd.read_csv("runs/cartpole_quick/grid/finals.csv").set_index("algo")
+    agents = {
+        "linear-q": partial(LinearQLearning, epsilon=0.25),
+        "linear-ac": partial(LinearActorCritic, critic_learning_rate=0.25),
+    }
+    for (name, agent), layout in itertools.product(agents.items(), ("joint", "separate")):
+        bins = Bins(10, low=-cartpole.BOUNDS, high=cartpole.BOUNDS, joint=layout == "joint")
+        model = agent("LinearPolicy", "CartPole-v1", features=bins, learning_rate=0.25, seed=1)
+        alone = model.learn(episodes=100).history["return"].mean()
+        runs = finals.loc[label := f"{name}, {layout}", ["return", "final_training"]]
+        assert runs["final_training"].iloc[1] == pytest.approx(alone)
+        assert figures_in(printed, label)[0][:2] == pytest.approx(list(runs.mean()), abs=0.51)
 
 
 def test_banana_claims_nothing_of_runs_too_short_to_solve_it(reproduce):

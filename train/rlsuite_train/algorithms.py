@@ -1,4 +1,4 @@
-"""The algorithms that the command knows by name, and what the class of any agent says of it."""
+"""The algorithms that the command knows by name, and what kind of agent a class makes."""
 
 import functools
 import inspect
@@ -104,7 +104,7 @@ def algorithm(name: str, objects: Objects | None = None) -> Algorithm:
 
 
 def check_name(name: str) -> None:
-    """Without the slow imports."""
+    """Refuse an unknown name, without importing any agent."""
     if ":" not in name:
         try:
             checks.choice("algorithm", name, ALGORITHMS)
@@ -112,8 +112,8 @@ def check_name(name: str) -> None:
             raise ValueError(f"{error} For your own, give MODULE:CLASS.") from None
 
 
-def algorithm_name(given: Any, objects: dict[str, Any]) -> str:
-    """For a name, a class or a function. One that is not ours is added to `objects`."""
+def algorithm_name(given: object, objects: dict[str, Any]) -> str:
+    """The name of an algorithm, however it was given. A user's own is added to `objects`."""
     if not (isinstance(given, str) or callable(given)):
         raise ValueError(
             "An algorithm is a name, a class, or a function that makes a plain agent, since each "
@@ -126,8 +126,8 @@ def _is_library(cls: type) -> bool:
     return is_library(cls.__module__) or cls.__module__ in ("builtins", "abc", "typing")
 
 
-def name_of(cls: Any) -> str | None:
-    """Its name in `ALGORITHMS`."""
+def name_of(cls: object) -> str | None:
+    """The name of a class in `ALGORITHMS`, if it has one."""
     ending = f":{getattr(cls, '__name__', '')}"
     named = (name for name, path in ALGORITHMS.items() if path.endswith(ending))
     return next((name for name in named if algorithm(name).maker is cls), None)

@@ -1,4 +1,4 @@
-"""What the experiments of one sweep share, and no file holds."""
+"""What the experiments of one sweep share in memory."""
 
 import functools
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ class Context:
         self._last: tuple[tuple[Any, ...], Scorer] | None = None
 
     def scorer(self, env: str, env_args: Mapping[str, Any], tabulate: bool) -> Scorer:
-        """Only the last is kept, since each seed may have an env of its own."""
+        """The scorer of that env. Only the latest is cached, since each seed may have its own."""
         key, last = (env, dict(env_args), tabulate), self._last
         if last is None or last[0] != key:
             make = functools.partial(make_env, env, key[1], None, self.objects)

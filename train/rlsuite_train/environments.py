@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ WRAPPERS = "wrappers"
 """Among an env's arguments: `module:Class` for each wrapper, with commas between."""
 
 _GRID_ARGUMENTS = ("track", "map", "desc")
-_HARMLESS_PACKAGES = (
+_TRUSTED_PACKAGES = (
     "gym_rlsuite.",
     "gymnasium.envs.box2d.",
     "gymnasium.envs.classic_control.",
@@ -90,16 +90,16 @@ def source_of(env_id: str, objects: Objects | None = None) -> Any:
     return f"{module.__name__}:{name}"
 
 
-def env_name(given: Any, objects: dict[str, Any]) -> str:
-    """For an id, a class, a function or an env. What a worker could not import joins `objects`."""
+def env_name(given: object, objects: dict[str, Any]) -> str:
+    """The name of an env, however it was given. What workers cannot import joins `objects`."""
     if isinstance(given, gym.Env):
         called = given.spec.id if given.spec else type(given.unwrapped).__name__
         return name_for(copy_of(given), objects, called)
     if callable(given):
-        return name_for(given, objects, _called(given))
+        return name_for(given, objects, _name_of_lambda(given))
     if not isinstance(given, str):
         raise ValueError(f"An env is an id, a gym.Env, or its class or factory; not {given!r:.100}")
-    if given in gym.registry and not _is_harmless(given):
+    if given in gym.registry and not _is_trusted(given):
         spec = gym.registry[given]
         is_here = isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:")
         entry_point: Any = load_env_creator(str(spec.entry_point)) if is_here else spec.entry_point
@@ -113,13 +113,13 @@ def with_wrappers(env_args: Mapping[str, Any], names: Sequence[str] | None) -> d
 
 
 def wrappers_in(env_args: Mapping[str, Any], objects: Objects | None = None) -> list[Any]:
-    """Innermost first."""
+    """The wrappers that the arguments name, innermost first."""
     names = filter(None, str(env_args.get(WRAPPERS, "")).split(","))
     return [resolve(name, objects) for name in names]
 
 
-def _called(factory: Any) -> str | None:
-    """A lambda has no name, but its env has."""
+def _name_of_lambda(factory: Callable[..., object]) -> str | None:
+    """The name of the env that a lambda makes. None for any other function."""
     if getattr(factory, "__name__", "") != "<lambda>" or inspect.signature(factory).parameters:
         return None
     with contextlib.closing(_checked(factory())) as env:
@@ -141,7 +141,7 @@ def _make_own(source: Any, arguments: dict[str, Any], render_mode: str | None) -
     return gym.wrappers.TimeLimit(env, checks.integer("max_episode_steps", limit, 1))
 
 
-def _checked(env: Any) -> gym.Env:
+def _checked(env: object) -> gym.Env:
     if not isinstance(env, gym.Env):
         raise ValueError(
             f"An env's class, factory or wrapper must give a gym.Env, not {env!r:.100}"
@@ -160,7 +160,7 @@ def _with_lake_read(env_args: Mapping[str, Any]) -> dict[str, Any]:
 
 def argument_names(env_id: str) -> set[str]:
     """What `--env-arg` may set. Empty for an env that is neither ours nor a basic one."""
-    if not _is_harmless(env_id):
+    if not _is_trusted(env_id):
         return set()
     creator = load_env_creator(str(gym.spec(env_id.removeprefix("gym_rlsuite:")).entry_point))
     ours = ["max_episode_steps", "legend"] if creator is FrozenLakeEnv else ["max_episode_steps"]
@@ -203,13 +203,13 @@ def with_files_embedded(env: gym.Env, env_args: Mapping[str, Any]) -> dict[str, 
 def chosen_env(
     saved_id: str, saved_args: Mapping[str, Any], env_id: str | None, env_args: Mapping[str, Any]
 ) -> tuple[str, dict[str, Any]]:
-    """The id and arguments from somebody's file, under those that the user gives.
+    """The id and arguments from somebody's file, overridden by any that the user gives.
 
     The file alone can make nothing import a module or read a path. Another id drops its arguments.
     """
     if env_id not in (None, saved_id):
         return str(env_id), dict(env_args)
-    if env_id is None and not _is_harmless(saved_id):
+    if env_id is None and not _is_trusted(saved_id):
         raise ValueError(
             f"The file names the env {saved_id!r:.100}, which is neither ours nor one of "
             "Gymnasium's basic ones, so making it could run other code. If you trust it, give "
@@ -217,7 +217,7 @@ def chosen_env(
         )
     for key, value in saved_args.items():
         is_path = key in _GRID_ARGUMENTS and isinstance(value, str) and not _is_built_in(key, value)
-        if key not in env_args and (is_path or key == WRAPPERS or not _is_harmless(saved_id)):
+        if key not in env_args and (is_path or key == WRAPPERS or not _is_trusted(saved_id)):
             raise ValueError(
                 f"The file sets the env's {key} to {value!r:.100}, which could be a path or code. "
                 f"If you trust it, give it yourself: --env-arg {key}=..."
@@ -225,10 +225,10 @@ def chosen_env(
     return saved_id, {**saved_args, **env_args}
 
 
-def _is_harmless(env_id: str) -> bool:
+def _is_trusted(env_id: str) -> bool:
     spec = gym.registry.get(env_id.removeprefix("gym_rlsuite:"))
-    return spec is not None and str(spec.entry_point).startswith(_HARMLESS_PACKAGES)
+    return spec is not None and str(spec.entry_point).startswith(_TRUSTED_PACKAGES)
 
 
-def _is_built_in(key: str, value: Any) -> bool:
+def _is_built_in(key: str, value: object) -> bool:
     return key == "track" and isinstance(value, str) and value in BUILT_IN

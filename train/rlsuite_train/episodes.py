@@ -22,7 +22,7 @@ def solved_score(env: gym.Env) -> float | None:
     return env.spec.reward_threshold if env.spec else None
 
 
-def solved_after(returns: Any, threshold: float, window: int = SOLVED_WINDOW) -> int | None:
+def solved_after(returns: np.ndarray, threshold: float, window: int = SOLVED_WINDOW) -> int | None:
     """The episodes before the first `window` in a row whose mean return reaches `threshold`."""
     if len(returns) < window:
         return None
@@ -74,7 +74,7 @@ class EpisodeRecorder(PacedCallback):
         return bins
 
     def state(self) -> dict[str, Any]:
-        """Its counts, for `restore`. The table starts afresh."""
+        """The counts that `restore` takes. They leave out the table, which starts afresh."""
         names = ("solved_after", "episodes", "total_return", "_recent")
         return {name: getattr(self, name) for name in names}
 

@@ -147,7 +147,7 @@ class Experiment:
         return checksum(self.to_json())
 
     def replace(self, **changes: Any) -> Self:
-        """The same with, say, another seed."""
+        """A copy with some fields changed, such as the seed."""
         return dataclasses.replace(self, **changes)
 
     @property
@@ -160,7 +160,7 @@ class Experiment:
 
     @property
     def most_steps(self) -> int:
-        """Where a run ends, even if its episodes have not."""
+        """The steps after which a run stops, even if it has not yet played all its episodes."""
         if self.episodes is None:
             return self.steps
         return self.episodes * (self.scorer.time_limit or STEP_CAP) + 100 * STEP_CAP
@@ -172,7 +172,7 @@ class Experiment:
         return make_env(self.env, self.env_args, render_mode, self.context.objects)
 
     def env_code(self) -> list[Any]:
-        """All that decides what the env does, besides its arguments."""
+        """The classes and functions that make the env, for a `Fingerprint`."""
         objects = self.context.objects
         with contextlib.closing(make_env(self.env, self.env_args, None, objects)) as env:
             source, makers = source_of(self.env, objects), makers_of(env)
@@ -199,7 +199,7 @@ class Experiment:
             names = map(short_name, (self.algo, self.env))
             raise ValueError(f"{' cannot train on '.join(names)}: {error}") from error
         except ValueError as error:
-            if "spac" in str(error) and self.scorer.is_explored:
+            if "spac" in str(error) and self.scorer.trains_without_table:
                 raise ValueError(f"{error} {TABULATE_ADVICE}") from error
             raise
         if agent.is_stock and not (model.verbose or model.tensorboard_log):
@@ -228,12 +228,12 @@ class Experiment:
 
 
 def checksum(data: Any) -> str:
-    """Of plain data, whatever the order of its keys."""
+    """A hash of plain data, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def as_plain_data(values: dict[str, Any]) -> dict[str, Any]:
-    """As JSON would give them back, so that a saved experiment equals the one that ran."""
+    """The values after a trip through JSON, so that a saved experiment equals the one that ran."""
 
     def listed(value: Any) -> Any:
         if not hasattr(value, "tolist"):

@@ -78,7 +78,7 @@ class Fingerprint:
 
     def imported_digest(self) -> str:
         """The hash of the part that pickle does not carry, and another process must import."""
-        imported = {}
+        imported: dict[str, object] = {}
         for _, value in self._seen.values():
             if isinstance(value, ModuleType) and not is_installed(value.__name__):
                 imported[value.__name__] = value
@@ -158,7 +158,7 @@ class Fingerprint:
                 yield from self._names_used(constant, function)
 
     def _installed(self, module: str) -> list[str]:
-        """What stands for a module of an installed package. It is empty for the user's own."""
+        """What is hashed in place of an installed package's module. Empty for the user's own."""
         package = module.partition(".")[0]
         if package in _KNOWN_BY_VERSION:
             return [module]
@@ -174,12 +174,12 @@ def makers_of(env: gym.Env) -> list[Any]:
     return makers + [type(wrapper.env) for wrapper in wrappers_of(env)]
 
 
-def _members(owner: Any) -> list[tuple[str, Any]]:
+def _members(owner: object) -> list[tuple[str, Any]]:
     return [(name, each) for name, each in vars(owner).items() if name not in _BOOKKEEPING]
 
 
 def _object_parts(value: Any) -> list[Any]:
-    """As a rule, what pickle would store."""
+    """The parts of any other object: as a rule, what pickle would store."""
     match value:
         case torch.Tensor():
             return [value.tolist() if value.dtype is torch.bfloat16 else value.numpy(force=True)]
@@ -225,7 +225,7 @@ def is_installed(module: str) -> bool:
 
 @functools.cache
 def package_digest(package: str) -> str:
-    """Of its files, since an edit or a `pip install .` leaves the version as it was."""
+    """A hash of its files, since an edit or a `pip install .` leaves the version as it was."""
     digest = hashlib.sha256()
     for root in package_paths(package):
         for path in [root, *sorted(root.rglob("[!.]*"))]:

@@ -10,8 +10,8 @@ from rlsuite_train.statistics import rate_interval, return_interval
 
 class Metric(NamedTuple):
     column: str  # in the tables
-    noun: str
-    of: str  # as an axis names it
+    noun: str  # in a sentence
+    label: str  # on an axis
     sign: int = 1  # -1 where lower is better
 
 
@@ -30,10 +30,10 @@ class Score(NamedTuple):
     gamma: float = 1.0  # the discount of the returns and the regret
     cut_off: int = 0  # sampled episodes that reached `STEP_CAP`
     error: str | None = None  # why there are no figures
-    metric: Metric = RETURN  # what the first three figures are of
+    metric: Metric = RETURN  # what the return, the optimum and the regret measure
 
     def details(self) -> dict[str, Any]:
-        """What must stand beside the figures, under the names that every file uses."""
+        """The discount, the intervals and any error, under the names that the files use."""
         found: dict[str, Any] = {"scoring_gamma": self.gamma} if self.gamma < 1 else {}
         if self.returns is None:
             return found | ({"scoring_error": self.error} if self.error else {})

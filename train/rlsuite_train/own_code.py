@@ -19,7 +19,7 @@ from gym_rlsuite.checks import suggestion
 from gym_rlsuite.twins.inspection import wrappers_of
 
 Objects = Mapping[str, Any]
-"""What some names stand for, where importing them would not do."""
+"""By name, the classes, functions and envs that were passed in Python instead of imported."""
 
 _MAIN = "__main__:"
 _folders_used: set[Path] = set()
@@ -79,7 +79,7 @@ def resolve(name: str, objects: Objects | None = None) -> Any:
 
 
 def name_for(value: Any, objects: dict[str, Any], called: str | None = None) -> str:
-    """A name for `value`, under which it is added to `objects`. A name is its own name."""
+    """A name for `value`, under which it is added to `objects`. Text is returned as it is."""
     if isinstance(value, str):
         return value
     inner = getattr(value, "func", value)  # of a partial

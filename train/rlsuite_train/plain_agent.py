@@ -47,7 +47,7 @@ class PlainAgent:
         return self
 
     def predict(self, observation: Any, deterministic: bool = True) -> tuple[Any, None]:
-        """For one observation or a batch."""
+        """The greedy action for one observation, or for each of a batch."""
         space = self.observation_space
         if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
             if space.contains(observation):

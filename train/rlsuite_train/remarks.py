@@ -1,4 +1,4 @@
-"""The words beside a figure: its discount, and how sure it is. They read `Score.details`."""
+"""The remarks printed beside a score: its discount and its interval, from `Score.details`."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -49,6 +49,6 @@ def scoring_remarks(scorer: Scorer, agents: Iterable[Algorithm]) -> list[str]:
     remarks = []
     if scorer.why_no_optimum:
         remarks.append(f"Returns are exact, but there is no regret. {scorer.why_no_optimum}")
-    if scorer.is_explored and any(each.is_ours and not each.is_planner for each in agents):
+    if scorer.trains_without_table and any(each.is_ours and not each.is_planner for each in agents):
         remarks.append(TABULATE_ADVICE)
     return remarks

@@ -21,7 +21,7 @@ STEP_CAP = 10_000
 
 
 class Budget(NamedTuple):
-    """Batches of `episodes` are played until they have taken `steps`, so that results repeat."""
+    """How much to sample: batches of `episodes`, until they have taken at least `steps`."""
 
     episodes: int
     steps: int
@@ -75,5 +75,12 @@ def vector_env(env: gym.Env, spec: EnvSpec, count: int) -> gym.vector.VectorEnv:
     return KernelVectorEnv(lambda: single, count, spec.max_episode_steps)
 
 
-def play_out(env: Any, choose: Chooser, horizon: int, seed: int | None, gamma: float = 1) -> Moment:
+def play_out(
+    env: gym.Env | gym.vector.VectorEnv,
+    choose: Chooser,
+    horizon: int,
+    seed: int | None,
+    gamma: float = 1,
+) -> Moment:
+    """The last moment of an episode that is cut off after `horizon` steps."""
     return deque(islice(rollout(env, choose, seed, gamma), horizon + 1), maxlen=1).pop()

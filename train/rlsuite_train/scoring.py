@@ -56,13 +56,13 @@ class Scorer:
             return None
 
     @cached_property
-    def is_explored(self) -> bool:
-        """Whether there is a table that only the scores use."""
+    def trains_without_table(self) -> bool:
+        """Whether the env was tabulated for scoring, while agents train on the env itself."""
         return self.task is not None and inspect_env(self.env).unknown is not None
 
     @cached_property
     def never_ends(self) -> bool:
-        """With no time limit. An env that we do not know is judged by `STEP_CAP` random steps."""
+        """Whether no episode can end. An unknown env is judged by `STEP_CAP` random steps."""
         if self.task is not None:
             return play.never_ends(self.task)
         if self.time_limit or not inspect_env(self.env).unknown:
@@ -80,8 +80,8 @@ class Scorer:
     def n_states(self) -> int:
         return self.task.mdp.n_states if self.task else 0
 
-    def metric_for(self, classes: Sequence[Any]) -> Metric:
-        """The one by which all of these agents can be judged."""
+    def metric_for(self, classes: Sequence[object]) -> Metric:
+        """The metric by which agents of all these classes can be judged."""
         predicts = [hasattr(each, "value_error") for each in classes]
         if any(predicts):
             if not all(predicts):
@@ -94,7 +94,7 @@ class Scorer:
         by_gain = any(getattr(each, "is_average_reward", False) for each in classes)
         return GAIN if by_gain and self.never_ends else RETURN
 
-    def gamma_for(self, model: Any) -> float:
+    def gamma_for(self, model: object) -> float:
         """The model's own gamma if the env never ends, and otherwise 1."""
         own = float(getattr(model, "gamma", 1))
         return own if own < 1 and self.never_ends else 1.0
@@ -126,7 +126,7 @@ class Scorer:
             return self._sample(model, budget, seed, gamma)
         mdp = self.task.mdp
         if metric == GAIN:
-            return _beside(exact.policy_gain(mdp, model), self.optimum(None), metric=metric)
+            return _with_regret(exact.policy_gain(mdp, model), self.optimum(None), metric=metric)
         return self._exact_return(self.task, choices_of(model, mdp, True), gamma)
 
     def score_q_table(self, q_table: np.ndarray, gamma: float) -> Score:
@@ -144,26 +144,28 @@ class Scorer:
     def try_score(
         self, model: Any, budget: Budget, seed: int, gamma: float, metric: Metric
     ) -> Score:
-        """For a model in training, which no failure here may cost."""
+        """As `score`, but an error is returned in the score, so that training can go on."""
         try:
             return self.score(model, budget, seed, gamma, metric)
         except Exception as error:
             return Score(math.nan, gamma=gamma, error=f"{type(error).__name__}: {error}")
 
     def on_curve(self, model: Any, seed: int, step: int, gamma: float, metric: Metric) -> Score:
-        """Any episodes that it takes are fresh for this run and step."""
+        """The score at a point of a learning curve. Each run and step samples its own episodes."""
         return self.try_score(model, CURVE_BUDGET, fresh_seed(seed, step), gamma, metric)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker makes its own env, and any model that is quick to make."""
-        is_quick = vars(self).get("task") is not None and not self.is_explored
+        is_quick = vars(self).get("task") is not None and not self.trains_without_table
         left_out = ["env", "task"] if is_quick else ["env"]
         return {name: each for name, each in vars(self).items() if name not in left_out}
 
     def _exact_return(self, task: exact.Task, choices: Choices, gamma: float) -> Score:
         best, played = self.optimum(gamma), play.Play(*task, choices, gamma)
         success = None if self.never_ends else played.success_probability()
-        return _beside(played.expected_return(), best, success_probability=success, gamma=gamma)
+        return _with_regret(
+            played.expected_return(), best, success_probability=success, gamma=gamma
+        )
 
     def _copy(self) -> gym.Env:
         if not self.has_spec:
@@ -209,7 +211,7 @@ def _is_recurrent(model: object) -> bool:
     return hasattr(getattr(model, "policy", None), "lstm_actor")
 
 
-def _beside(earned: float, best: float | None, **more: Any) -> Score:
+def _with_regret(earned: float, best: float | None, **more: Any) -> Score:
     if best is None:
         return Score(earned, **more)
     is_equal = math.isclose(best, earned, rel_tol=1e-9)  # to the solvers' errors
@@ -217,5 +219,5 @@ def _beside(earned: float, best: float | None, **more: Any) -> Score:
 
 
 def fresh_seed(run_seed: int, step: int) -> int:
-    """For the episodes of one point of a curve. It leaves room to add a sub-env's number."""
+    """The seed of the episodes at one point of a curve, with room to add a sub-env's number."""
     return int(np.random.SeedSequence([run_seed, step]).generate_state(1)[0] >> 1)

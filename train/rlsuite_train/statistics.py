@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 LEVEL = 0.95
@@ -29,7 +30,7 @@ class Difference(NamedTuple):
     test: str  # "t", "sign", "equal" or "none"
 
 
-def interval(values: Any, level: float = LEVEL) -> Interval:
+def interval(values: ArrayLike, level: float = LEVEL) -> Interval:
     """Student's t interval for the mean, over the first axis."""
     values = np.asarray(values, float)
     count = len(values)
@@ -38,8 +39,8 @@ def interval(values: Any, level: float = LEVEL) -> Interval:
         if count < 2:
             return Interval(mean, mean * math.nan, mean * math.nan)
         error = values.std(axis=0, ddof=1) / math.sqrt(count)
-        reach = special.stdtrit(count - 1, (1 + level) / 2) * error
-        return Interval(mean, mean - reach, mean + reach)
+        half_width = special.stdtrit(count - 1, (1 + level) / 2) * error
+        return Interval(mean, mean - half_width, mean + half_width)
 
 
 def band(values: np.ndarray, level: float = LEVEL) -> Interval:
@@ -52,7 +53,7 @@ def band(values: np.ndarray, level: float = LEVEL) -> Interval:
 
 
 def return_interval(returns: np.ndarray, level: float = LEVEL) -> Interval:
-    """For the mean of sampled episodes. The bounds are NaN if they are too few, or all alike.
+    """An interval for the mean of sampled returns. NaN if they are too few, or all alike.
 
     Student's t is too narrow where an outcome is rare, so this also covers Gaffke's (2005) interval
     within the range seen. For returns of two values, that is Clopper and Pearson's.
@@ -82,7 +83,9 @@ def _upper_bound(shares: np.ndarray, level: float) -> float:
     return float(special.betaincinv(mean * weight, (1 - mean) * weight, (1 + level) / 2))
 
 
-def difference(first: Any, second: Any, pairs: int = 1, level: float = LEVEL) -> Difference:
+def difference(
+    first: ArrayLike, second: ArrayLike, pairs: int = 1, level: float = LEVEL
+) -> Difference:
     """The mean of `first` minus `second`, paired by position. NaN marks a run that is missing.
 
     Bonferroni's correction makes `level` hold for `pairs` such differences together. Where the

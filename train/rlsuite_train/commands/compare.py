@@ -134,7 +134,7 @@ def _grid_pair(pair: str) -> tuple[str, list[Any]]:
 
 
 def _for(name: str | None, values: dict[str, Any]) -> dict[str, Any]:
-    """Those under `NAME:`, or those with no name."""
+    """The values whose keys begin with `NAME:`, or for no name those without such a prefix."""
     split = ((key.rpartition(":"), value) for key, value in values.items())
     return {key: value for (owner, _, key), value in split if (owner or None) == name}
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, cast, get_args
 
 import typer
 
@@ -56,7 +56,7 @@ def evaluate(
     options = GradingOptions(
         with_wrappers(parse_pairs(env_args, "--env-arg"), wrappers),
         None if gamma is None else checks.number("--gamma", gamma, 0, 1),
-        None if kind is None else checks.choice("--kind", kind, get_args(Kind)),
+        None if kind is None else cast(Kind, checks.choice("--kind", kind, get_args(Kind))),
         masked,
         None if episodes is None else checks.integer("--episodes", episodes, 2),
     )

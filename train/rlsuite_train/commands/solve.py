@@ -2,11 +2,16 @@
 
 import contextlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rlsuite_train.options import EnvArgs, EnvId, Wrappers, parse_pairs
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+    from gym_rlsuite.exact import Solution
 
 
 def solve(
@@ -50,7 +55,9 @@ def solve(
     _draw_route(env, arguments, bare, solution, out)
 
 
-def _draw_route(name: str, arguments: dict, env: Any, solution: Any, out: Path | None) -> None:
+def _draw_route(
+    name: str, arguments: dict, env: "Env", solution: "Solution", out: Path | None
+) -> None:
     from gym_rlsuite import plot
     from gym_rlsuite.env import KernelEnv
     from gym_rlsuite.plot.sources import placement_of

@@ -110,7 +110,7 @@ def _resume(
 def _finish(experiment: "Experiment", folder: Path, watch_after: int | None) -> int:
     """Train, write the results, and give the exit status."""
     from rlsuite_train.algorithms import ALGORITHMS
-    from rlsuite_train.runs.display import Display, print_how_to_resume, vouching
+    from rlsuite_train.runs.display import Display, options_to_repeat, print_how_to_resume
     from rlsuite_train.runs.folder import MODEL, sole_writer
     from rlsuite_train.runs.results import write_results
     from rlsuite_train.runs.training import Training
@@ -150,6 +150,6 @@ def _finish(experiment: "Experiment", folder: Path, watch_after: int | None) -> 
     if experiment.algorithm.is_plain:
         console.print("\nA plain agent has no model file, so there is none to play or resume.")
     elif experiment.algorithm.is_ours or experiment.algo in ALGORITHMS:
-        words = ["rlsuite", "play", str(folder), *vouching(experiment, "--env")]
+        words = ["rlsuite", "play", str(folder), *options_to_repeat(experiment, "--env")]
         console.print(f"\nWatch it with: {shlex.join(words)}")
     return 0

@@ -35,7 +35,7 @@ _GLUE = "\N{NO-BREAK SPACE}"  # a space that separates no cells
 
 
 def read_contents(path: Path, layout: Layout, limit: int, notes: list[str]) -> Contents:
-    """`limit` is in bytes. What is skipped is added to `notes`."""
+    """Read a file of at most `limit` bytes. What is skipped is added to `notes`."""
     try:
         data = _load(path, layout, limit, notes)
         return data if isinstance(data, Contents) else _from_python(data, layout, notes)
@@ -67,6 +67,7 @@ def _load(path: Path, layout: Layout, limit: int, notes: list[str]) -> Any:
 
 
 def _from_text(text: str, layout: Layout) -> Any:
+    """A frame for delimited text, or the lists and dicts of JSON or of a printed object."""
     if "\0" in text:
         raise ValueError("It is not UTF-8 text. Save it as CSV UTF-8")
     if re.search(r"(?<![^\s,\[])\.\.\.?(?![^\s,\]])", text):
@@ -114,7 +115,7 @@ def _is_drawn(line: str) -> bool:
 
 
 def _from_python(data: Any, layout: Layout, notes: list[str]) -> Contents:
-    """Lists and dicts, in every `orient` of pandas too."""
+    """The table in nested lists and dicts, including every `orient` of pandas' `to_json`."""
     match data:
         case np.ndarray():
             return data

@@ -35,7 +35,7 @@ class Blame(NamedTuple):
 
 
 def grade_of(submission: Submission) -> dict[str, Any]:
-    """Under the names that JSON and the grade table use."""
+    """The grade, under the names that `--json` and the grade table use."""
     policy, reading, assignment, note, table = submission
     env, episodes = assignment.env, assignment.options.episodes
     if table is not None and table.kind == "values":
@@ -54,7 +54,7 @@ def grade_of(submission: Submission) -> dict[str, Any]:
 
 
 def blame_of(submission: Submission, gamma: float) -> Blame | None:
-    """None without an exact model, or for a value function."""
+    """The states that cause the regret. None without an exact model, or for a value function."""
     if submission.policy is None or not exact.has_model(env := submission.assignment.env):
         return None
     mdp, found = exact.model_of(env).mdp, exact.diagnose(env, submission.policy, gamma=gamma)

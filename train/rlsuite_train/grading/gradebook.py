@@ -46,7 +46,7 @@ def attachments_among(paths: list[Path], folder: Path) -> dict[Path, bool]:
 
 
 def _is_attachment(path: Path) -> bool:
-    """Unlike `Path.is_file`, `isfile` raises nothing in a folder that may not be read."""
+    # Unlike `Path.is_file`, `isfile` raises nothing in a folder that may not be read.
     return os.path.isfile(path) and path.suffix.lower() not in (".zip", *SUFFIXES)  # noqa: PTH113
 
 
@@ -112,5 +112,5 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     return inert(printable(value)) if isinstance(value, str) else value

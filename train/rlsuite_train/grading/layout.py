@@ -1,4 +1,4 @@
-"""What an env asks of a table."""
+"""The states and actions that a table must have for an env, and the shapes it may come in."""
 
 import math
 from collections.abc import Sequence
@@ -17,9 +17,9 @@ from gym_rlsuite.rows import RowIndex
 class Layout(NamedTuple):
     env: gym.Env
     name: str  # of the env, with its arguments
-    natural: tuple[int, ...]  # the rows as an axis for each part of a state
+    natural: tuple[int, ...]  # the shape with an axis for each part of a state, such as (4, 12)
     starts: tuple[int, ...]  # the lowest value of each part of the observation
-    parts: dict[str, int]  # their names, where known, and what is added to each to make an entry
+    parts: dict[str, int]  # each part's name, if known, and what is added to it to make an index
     action_names: Sequence[str]
     is_used: np.ndarray  # by row: whether the agent ever has to act there
     is_possible: np.ndarray  # by row: whether the env's model has that state

@@ -69,7 +69,7 @@ def _keys_and_values(
 
 
 def _state_keys(frame: pd.DataFrame, others: list[int], first: int, layout: Layout) -> list[int]:
-    """Columns such as x and y, else those left of column `first`, else one that counts the rows."""
+    """The states' columns: x, y and the like; or those before `first`; or one that counts rows."""
     roles = {at: role_of(frame.columns[at]) for at in others}
     if layout.parts and layout.parts.keys() <= set(roles.values()):
         return [at for part in layout.parts for at in others if roles[at] == part]
@@ -107,6 +107,8 @@ def _unplaced(line: str, labels: list[str], layout: Layout) -> ValueError:
 
 
 def _table(cells: np.ndarray, axes: list[pd.Series], layout: Layout) -> np.ndarray:
+    """`cells` by state and action. Each of `axes` has one number from each cell's labels."""
+
     def label(at: np.intp | int) -> str:
         return f"{axes[0].index[at]}: ({', '.join(str(axis.iloc[at]) for axis in axes)})"
 

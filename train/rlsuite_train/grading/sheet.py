@@ -1,4 +1,4 @@
-"""From rows of cells to a frame of text: the header labels its columns, and "Line 2" a row."""
+"""Finding the table among a file's rows of cells, as a data frame of text."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ import pandas as pd
 from rlsuite_train.grading import labels
 from rlsuite_train.grading.layout import Layout
 
-Rows = dict[str, list[str]]  # by what to call each in an error
+Rows = dict[str, list[str]]  # by the name that an error gives the row, such as "Line 2"
 
 ONLY_NAN = "The table is empty, or holds only NaN. If the values diverged, lower the step size"
 
@@ -63,7 +63,7 @@ def _data_lines(rows: Rows, layout: Layout) -> tuple[list[str], int]:
 
 
 def labelled(header: list[str] | None, rows: Rows, layout: Layout) -> pd.DataFrame:
-    """Without empty columns, and with a column for each entry of a tuple or a list."""
+    """The rows as a frame: without empty columns, and with tuples and lists split into columns."""
     headings: list[str] = []
     columns: list[tuple[str, ...]] = []
     for at, column in enumerate(zip(*rows.values(), strict=True)):
@@ -83,7 +83,7 @@ def labelled(header: list[str] | None, rows: Rows, layout: Layout) -> pd.DataFra
 
 
 def _entries(cell: str) -> list[str]:
-    """Those of `(0, 3)`, `[0.5 1.5]` or `4_left`. Any other cell is its own one entry."""
+    """The entries of a cell like `(0, 3)`, `[0.5 1.5]` or `4_left`. Any other cell has one."""
     is_group = re.match(r"(?i)(state\s?)?[(\[]|\d+_", cell)
     return re.findall(r"[^][()\s,_']+", re.sub("(?i)^state", "", cell)) if is_group else [cell]
 
@@ -104,7 +104,7 @@ def _assumed_header(frame: pd.DataFrame, layout: Layout) -> list[str]:
 
 
 def _is_comment(row: list[str]) -> bool:
-    """A row of arrows may begin with a wall, and a row of numbers with Excel's #DIV/0!."""
+    """Whether a leading # begins a comment, and is not a wall or an error like #DIV/0!."""
     return bool(re.match(r"#(?![A-Z/0]+[!?]|N/A).*(\d|[^\Wv]\w)", " ".join(row)))
 
 
@@ -157,6 +157,7 @@ def _header(row: list[str], width: int, layout: Layout) -> list[str] | None:
 
 
 def _n_known(row: list[str], layout: Layout) -> int:
+    """How many of the cells would make sense as headings."""
     roles = [cell for cell in row if labels.role_of(cell) not in ("", "index")]
     numbered = [cell for cell in row if labels.integer_in(cell) is not None]
     return len({*roles, *numbered, *labels.actions_named(row, layout)})

@@ -62,7 +62,7 @@ class Assignment:
 
     @property
     def full_name(self) -> str:
-        """For a file that does not fit, which a forgotten argument often explains."""
+        """The env's name for an error. A forgotten argument often explains a misfit."""
         return f"{self}," if self.env_args else f"{self}, given no --env-arg,"
 
     def check_fits(self, model: Any) -> None:
@@ -116,7 +116,9 @@ def why_not_graded(path: Path) -> str:
 
 
 def _open_run(folder: Path, assignment: Assignment | None, options: GradingOptions) -> Submission:
-    experiment, model = open_run(folder, assignment and assignment.env_id, options.env_args)
+    experiment, model = open_run(
+        folder, assignment.env_id if assignment else None, options.env_args
+    )
     assignment = assignment or Assignment(experiment.env, experiment.env_args, options)
     assignment.check_fits(model)
     given = with_files_embedded(assignment.env, assignment.env_args)
@@ -148,7 +150,7 @@ def _open_model(path: Path, assignment: Assignment | None, options: GradingOptio
 
 
 def _was_trained_on(assignment: Assignment, checksum: int | None) -> bool | None:
-    """None if the file cannot tell."""
+    """Whether a model file's checksum is that of this env. None if the file has none."""
     if checksum is None:
         return None
     return checksum in map(sub_envs.checksum, inspect_env(assignment.env).sub_envs)

@@ -34,7 +34,7 @@ class TablePlayer:
 
 
 def allowed_actions(env: gym.Env) -> np.ndarray | None:
-    """By row and action, or None if the env has no action mask."""
+    """The action mask by row and action, or None if the env has none."""
     if not exact.has_model(env) or (mdp := exact.model_of(env).mdp).action_mask is None:
         return None
     allowed = np.ones((mdp.n_rows, mdp.n_actions), bool)
@@ -57,7 +57,7 @@ def policy_notes(table: Table, env: gym.Env, layout: Layout, played: Score) -> I
 
 
 def optimal_values(env: gym.Env, given: float | None) -> dict[float, np.ndarray]:
-    """By gamma: the given one, or else each usual one at which the env has an optimum."""
+    """The optimal values at the `given` gamma, or else at each usual one that has them."""
     if given is not None:
         return {given: exact.solve(env, given).values}
     exact.model_of(env)

@@ -36,7 +36,7 @@ class Table(NamedTuple):
 
 
 def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
-    """`kind` says what the table holds. Its shape and its numbers mostly do."""
+    """Read a table for an env. Without `kind`, its shape and numbers show what it holds."""
     notes: list[str] = []
     size = layout.n_rows * (layout.n_actions + len(layout.natural) + 1)
     limit = min(size * _BYTES_PER_CELL + _SPARE_BYTES, LARGEST_FILE)
@@ -95,7 +95,7 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
 
 
 def _note_on_gaps(q_values: np.ndarray, is_listed: np.ndarray, layout: Layout) -> str:
-    """The owner of a dict counts a missing value as 0, or chooses among the listed actions."""
+    """A note on missing Q-values. We count them as 0, but their owner may have skipped them."""
     table = Table("q-values", q_values)
     policies = table.policy(), table.policy(is_listed)
     n_gaps = (~is_listed[layout.is_used & is_listed.any(axis=1)]).sum()

@@ -15,7 +15,7 @@ _BUFFER, _RECORD = "replay_buffer.zip", "record.zip"
 def save_checkpoint(
     folder: Path, experiment: Experiment, model: Any, record: dict[str, Any]
 ) -> None:
-    """Replace the last checkpoint."""
+    """Write a checkpoint, and then remove the one before."""
     draft, done = folder / "checkpoint-draft", folder / f"checkpoint-{model.num_timesteps}"
     if done.exists():
         return

@@ -48,7 +48,7 @@ def draw_curve(
         level = {"color": FAINT_INK, "linestyle": "dashed", "linewidth": 1.1, "marker": ""}
         lines.append(plot.Line(f"Solved, {solved:g}", [0, x[-1]], [solved] * 2, style=level))
     xlabel = "Sweeps" if is_planner else "Episodes" if by_episodes else "Steps"
-    ylabel = ("Return" if metric == RETURN else metric.of) + discount_text(gamma)
+    ylabel = ("Return" if metric == RETURN else metric.label) + discount_text(gamma)
     with offscreen(), figure(7.2, 7.2 if is_planner else 4.6) as fig:
         ax, *below = fig.subplots(1 + is_planner, squeeze=False)[:, 0]
         band = f"{LEVEL:.0%} interval"

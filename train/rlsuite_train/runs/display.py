@@ -76,7 +76,7 @@ class Display:
         if training.gamma < 1:
             console.print(f"The env never ends, so returns are discounted by {training.gamma}.\n")
         if key := key_of(metric):
-            self.columns[key] = metric.of, ",.2f" if metric == RETURN else ",.4f"
+            self.columns[key] = metric.label, ",.2f" if metric == RETURN else ",.4f"
         is_sampled = key and experiment.scorer.task is None
         names = [name for name, _ in self.columns.values()]
         self._print(names, f"  {LEVEL:.0%} interval" if is_sampled else "", "dim")
@@ -120,14 +120,14 @@ class Display:
 def print_how_to_resume(training: Training) -> None:
     experiment, folder, step = training.experiment, training.folder, training.model.num_timesteps
     going_back = f", from step {checkpoint_step(folder):,}" * (checkpoint_step(folder) != step)
-    words = ["rlsuite", "train", "--resume", str(folder), *vouching(experiment)]
+    words = ["rlsuite", "train", "--resume", str(folder), *options_to_repeat(experiment)]
     words += ["--algo", experiment.algo] * (experiment.algo not in ALGORITHMS)
     console.print(f"\nStopped at step {step:,}. To finish it{going_back}:")
     console.print(f"  {shlex.join(words)}")
 
 
-def vouching(experiment: Experiment, *env_option: str) -> list[str]:
-    """What a command must repeat, since a folder alone may make it import nothing."""
+def options_to_repeat(experiment: Experiment, *env_option: str) -> list[str]:
+    """The env and wrappers that the user must name again, since a folder imports no code."""
     is_known = bool(argument_names(experiment.env))
     given = {k: each for k, each in experiment.env_args.items() if k == WRAPPERS or not is_known}
     return [*env_option, experiment.env] * (not is_known) + pair_options("--env-arg", given)
@@ -148,7 +148,9 @@ def _result_lines(final: Score, summary: dict[str, Any]) -> Iterator[tuple[str, 
     elif not final.error:
         how = "exact, with no sampling" if math.isfinite(final.mean_return) else "it may never end"
         how = "the mean of all episodes" if final.metric == TRAINING_RETURN else how
-        yield line(final.metric.of, f"{final.mean_return:,.4f}", how + discount_text(final.gamma))
+        yield line(
+            final.metric.label, f"{final.mean_return:,.4f}", how + discount_text(final.gamma)
+        )
     if final.optimal_return is not None and final.regret is not None:
         yield line("Optimum", f"{final.optimal_return:,.4f}", "the best that any policy can do")
         share = final.regret / abs(final.optimal_return) if final.optimal_return else math.inf

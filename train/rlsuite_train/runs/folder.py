@@ -40,7 +40,7 @@ def open_run(
 ) -> Run:
     """The experiment and the model in a folder, running no code from it.
 
-    `env` and `env_args` go over the saved ones, and are the only way to a module or a path.
+    `env` and `env_args` override the saved ones. Only they may name a module or a path.
     """
     experiment = read_experiment(Path(folder), env, env_args)
     if not (path := Path(folder, MODEL)).is_file():
@@ -89,9 +89,9 @@ def read_experiment(
     *,
     as_saved: bool = False,
 ) -> Experiment:
-    """With `as_saved`, `env` and `env_args` may vouch for the saved ones but not change them.
+    """The experiment of a run's folder, with `env` and `env_args` as in `open_run`.
 
-    Nor may the file have been edited.
+    :param as_saved: refuse an edited file, and an `env` or `env_args` other than the saved ones.
     """
     if not is_run(folder):
         raise ValueError(f"{folder} is no run of `rlsuite train`: it has no {EXPERIMENT}")
@@ -170,7 +170,7 @@ def write_json(path: Path, contents: dict[str, Any]) -> None:
 def new_run(experiment: Experiment, out: Path | None) -> Iterator[Path]:
     """Claim `out`, or the next free name under runs/.
 
-    It goes again if an error, such as a bad setting, comes before anything was saved in it.
+    The folder is removed if an error, such as a bad setting, comes before anything is saved in it.
     """
     stem = f"{file_stem(experiment.env)}_{file_stem(experiment.algo)}"
     numbered = (Path("runs", f"{stem}_{number}") for number in itertools.count(1))

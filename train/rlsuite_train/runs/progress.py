@@ -67,7 +67,7 @@ class LatestValues(Logger):
 
 
 class Progress(CurveRecorder):
-    """Adds a row at each of some steps or episodes that depend on the planned total alone."""
+    """Adds a row at fixed shares of the run, so that a resumed run has the same rows."""
 
     fuses = True
 
@@ -121,13 +121,13 @@ class Progress(CurveRecorder):
 
 
 def key_of(metric: Metric) -> str | None:
-    """Its column. The training return has SB3's."""
+    """The metric's column in progress.csv. None for the training return, which SB3 logs."""
     keys = {VALUE_ERROR: "exact/value_error", TRAINING_RETURN: None}
     return keys.get(metric, f"greedy/{metric.column}")
 
 
 def _marks(experiment: Experiment) -> list[int]:
-    """Closer together early on, where most changes and where a run may stop by itself."""
+    """The steps or episodes at which to score: closer early on, where learning is fastest."""
     if experiment.algorithm.is_planner:
         return np.unique(np.geomspace(1, 1e9, 250).round()).astype(int).tolist()
     n_states = experiment.scorer.n_states

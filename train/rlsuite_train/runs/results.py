@@ -108,7 +108,7 @@ def _as_trained_on(model: Any) -> gym.Env | None:
     return next((each for each in envs if isinstance(each.unwrapped, ChangingEnv)), None)
 
 
-def draw_value_map(env: Any, model: Any, path: Path) -> None:
+def draw_value_map(env: gym.Env, model: Any, path: Path) -> None:
     """Nothing is drawn for states that have no cells, or a model that has no values for them."""
     env = _as_trained_on(model) or env
     with contextlib.suppress(ValueError), offscreen():

@@ -25,14 +25,14 @@ _SAVING_SHARE = 0.05  # of the time, at most, however large the replay buffer is
 
 
 class Training:
-    """The model of a run's folder, new or from its last checkpoint, and all that follows it."""
+    """The model of a run's folder, new or from its last checkpoint, with its callbacks."""
 
     def __init__(self, experiment: Experiment, folder: Path, on_row: Callable[[Row], None]) -> None:
         self.experiment, self.folder = experiment, folder
         self.env, agent = experiment.scorer.env, experiment.algorithm
         self.env_code, self.agent_code = _digest(experiment.env_code()), _digest(agent.maker)
         self.recorder = EpisodeRecorder(solved_score(self.env))
-        self.aids = experiment.callbacks()
+        self.preset_callbacks = experiment.callbacks()
         self.stop_signal: int | None = None
         self.was_stopped = self.has_ended = False
         self._watcher: Watcher | None = None
@@ -74,7 +74,7 @@ class Training:
             "episodes": self.recorder.state(),
             "rows": self.progress.rows,
             "seconds": self.progress.stopwatch.seconds,
-            "aids": [_counters(aid) for aid in self.aids],
+            "aids": [_counters(callback) for callback in self.preset_callbacks],
         }
         try:
             save_checkpoint(self.folder, self.experiment, self.model, record)
@@ -109,7 +109,9 @@ class Training:
 
     def _learn(self) -> None:
         model, watchers = self.model, [self._watcher] if self._watcher else []
-        callback = _Supervisor(self, [self.recorder, *self.aids, self.progress, *watchers])
+        callback = _Supervisor(
+            self, [self.recorder, *self.preset_callbacks, self.progress, *watchers]
+        )
         try:
             with self.progress.stopwatch.running():
                 if self.has_ended:
@@ -134,8 +136,8 @@ class Training:
         self.has_ended = record.get("has_ended", False)
         self.recorder.restore(record["episodes"])
         self.progress.rows, self.progress.stopwatch.seconds = record["rows"], record["seconds"]
-        for aid, counters in zip(self.aids, record["aids"], strict=True):
-            vars(aid).update(counters)
+        for callback, counters in zip(self.preset_callbacks, record["aids"], strict=True):
+            vars(callback).update(counters)
 
 
 class _Supervisor(CallbackList):
@@ -162,7 +164,7 @@ class _Supervisor(CallbackList):
         return not training.was_stopped
 
 
-def _digest(code: Any) -> str | None:
+def _digest(code: object) -> str | None:
     found = Fingerprint(code)
     return found.digest if found.has_foreign_code else None
 

@@ -68,7 +68,7 @@ class Watcher(PacedCallback):
         return True
 
     def show(self) -> None:
-        """One episode, unless the window has been closed."""
+        """Play one episode, unless the window has been closed."""
         if self.stage.viewer.closed:
             return
         viewer, unit = self.stage.viewer, "sweeps" if self.is_planner else "episodes"

@@ -16,7 +16,7 @@ Results = Mapping[str, Comparison]
 
 
 def mean_of(values: np.ndarray) -> Interval:
-    """Over the runs that have such a figure."""
+    """The mean and its interval, leaving out the runs that have no value."""
     return interval(values[~np.isnan(values)])
 
 
@@ -32,9 +32,9 @@ def difference_cells(first: np.ndarray, second: np.ndarray, pairs: int = 1) -> t
 
 def agreement(ours: Interval, low: float, high: float, why_not: str) -> str:
     """Whether our interval meets the range in which the published figure may lie."""
-    reach = (ours.high - ours.low) / 2
-    if math.isnan(reach) or (ours.low <= high and low <= ours.high):
-        return "Yes" if reach <= max(abs(low), abs(high)) else "Too few runs to say"
+    half_width = (ours.high - ours.low) / 2
+    if math.isnan(half_width) or (ours.low <= high and low <= ours.high):
+        return "Yes" if half_width <= max(abs(low), abs(high)) else "Too few runs to say"
     return f"No, ours is {'higher' if ours.low > high else 'lower'}. {why_not}"
 
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rlsuite_train import Comparison, Contender, compare
@@ -55,7 +56,7 @@ def sweeps(quick: bool) -> Sweeps:
     return {"grid": partial(sweep, episodes=1_000, seeds=20, points=5)}
 
 
-def final_training_return(env: Any, model: Any) -> dict[str, Any]:
+def final_training_return(env: gym.Env, model: Any) -> dict[str, Any]:
     return {"final_training": np.mean([each["r"] for each in model.ep_info_buffer])}
 
 

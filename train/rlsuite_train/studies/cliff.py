@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rlsuite_train import compare
@@ -41,8 +42,8 @@ def sweeps(quick: bool) -> Sweeps:
     return {"agents": sweep}
 
 
-def last_window(env: Any, model: Any) -> dict[str, float]:
-    """The source counts ticks, of which a reset takes one, and stops after as many as we step."""
+def last_window(env: gym.Env, model: Any) -> dict[str, float]:
+    """Goals and falls in the source's last `WINDOW` ticks. Each step or reset is one tick."""
     ticks = np.cumsum([each["l"] + 1 for each in model.ep_info_buffer])
     is_inside = (model.num_timesteps - WINDOW < ticks) & (ticks <= model.num_timesteps)
     is_goal = np.array(model.ep_success_buffer, bool)

@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from gym_rlsuite import plot
@@ -56,7 +57,7 @@ def sweeps(quick: bool) -> Sweeps:
     }
 
 
-def interim(env: Any, model: Any) -> dict[str, float]:
+def interim(env: gym.Env, model: Any) -> dict[str, float]:
     """Each seed's agent makes many more runs of 100 episodes, each from zero."""
     reruns, total = Reruns(type(model)("TabularPolicy", env, **model.settings), episodes=100), 0.0
     for _ in range(RUNS_PER_SEED):

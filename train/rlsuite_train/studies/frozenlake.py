@@ -48,8 +48,8 @@ def sweeps(quick: bool) -> Sweeps:
     return {"grid": partial(sweep, episodes=5_000, seeds=100, points=20)}
 
 
-def discounted_returns(env: Any, model: Any) -> dict[str, Any]:
-    """The lake's only reward comes with an episode's last step."""
+def discounted_returns(env: gym.Env, model: Any) -> dict[str, Any]:
+    """Training and test returns, given that the lake pays only on an episode's last step."""
     last = [each["r"] * GAMMA ** (each["l"] - 1) for each in model.ep_info_buffer]
     mean, square = (exact.policy_return(env, model, GAMMA**power) for power in (1, 2))
     deviation = math.sqrt(max(square - mean**2, 0))  # of one test episode's return

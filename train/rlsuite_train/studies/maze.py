@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from gym_rlsuite import exact, plot
@@ -59,7 +60,7 @@ def sweeps(quick: bool) -> Sweeps:
     return {"mazes": sweep}
 
 
-def escapes(env: Any, model: Any) -> dict[str, float]:
+def escapes(env: gym.Env, model: Any) -> dict[str, float]:
     return {"escapes": exact.evaluate(env, model, time_limit=TEST_STEPS).success_probability}
 
 

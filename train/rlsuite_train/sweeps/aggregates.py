@@ -55,8 +55,8 @@ def _bootstrap(
     if fewest < 2:
         return Interval(value, value * math.nan, value * math.nan)
     # Plain percentiles are too narrow for few runs, by about the ratio of these two spreads.
-    reach = special.stdtrit(sum(len(each) - 1 for each in scores), (1 + level) / 2)
-    widened = 2 * special.ndtr(reach * math.sqrt(fewest / (fewest - 1))) - 1
+    t_quantile = special.stdtrit(sum(len(each) - 1 for each in scores), (1 + level) / 2)
+    widened = 2 * special.ndtr(t_quantile * math.sqrt(fewest / (fewest - 1))) - 1
     found = stats.bootstrap(
         scores,
         statistic,

@@ -18,10 +18,10 @@ from rlsuite_train.statistics import LEVEL
 from rlsuite_train.sweeps import plan, repeating
 from rlsuite_train.sweeps.benchmark import checked_bounds
 from rlsuite_train.sweeps.comparison import Benchmark, Comparison
-from rlsuite_train.sweeps.conducting import conduct
 from rlsuite_train.sweeps.folder import claim
 from rlsuite_train.sweeps.inputs import files_read
 from rlsuite_train.sweeps.plan import Contender, Measure, Recording, Sweep
+from rlsuite_train.sweeps.running import run_sweep
 
 __all__ = ["Benchmark", "Comparison", "Contender", "compare"]
 
@@ -95,7 +95,7 @@ def compare(
     shared: dict[str, Any] = {"steps": steps, "episodes": episodes, "tabulate": tabulate}
 
     def planned(given: Any) -> tuple[Sweep, dict[str, str]]:
-        """Also the files that were read: a user's module may read its data once, and keep it."""
+        """The sweep on one env, and the files that making its env and agents read."""
         context = Context()
         with files_read() as files:
             name = env_name(given, context.objects)
@@ -118,7 +118,7 @@ def compare(
 
     def run(sweep: Sweep, files: dict[str, str], folder: Path | None, given: Any) -> Comparison:
         repeat = repeating.repeat_of(asked | {"env": given, "bounds": None})
-        return conduct(sweep, files, folder, level, repeat, jobs, scheduler, progress)
+        return run_sweep(sweep, files, folder, level, repeat, jobs, scheduler, progress)
 
     def folder_for(description: dict[str, Any]) -> Path | None:
         return None if out is None else Path(out(description) if callable(out) else out)

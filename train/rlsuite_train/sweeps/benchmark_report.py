@@ -26,7 +26,7 @@ def short_page(benchmark: BenchmarkFindings) -> Page:
     leader = f"The highest interquartile mean score is {number_text(ranked['iqm'].iloc[0])}"
     answer = [f"{leader}, by {order[0]}. What 0 and 1 stand for on each env is given below."]
     if len(labels) > 1:
-        answer.insert(0, verdicts.standing(order, benchmark.differences, level))
+        answer.insert(0, verdicts.headline(order, benchmark.differences, level))
     cells = interval_columns(ranked[["iqm", "low", "high"]].to_numpy())
     table = Table(
         "The middle half of each agent's runs, over all envs",

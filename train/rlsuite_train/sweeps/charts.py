@@ -74,7 +74,7 @@ def learning_curves(
     whole_grid: bool = False,
     planners: bool | None = None,
 ) -> Curves:
-    """Planners count sweeps, so they have a chart apart: by default, only if all are planners."""
+    """The learners' curves, or the `planners`', which count sweeps instead of steps."""
     sweep, lines = found.sweep, []
     planners = all(arm.is_planner for arm in sweep.arms) if planners is None else planners
     chosen = range(len(sweep.arms)) if whole_grid else found.best.values()
@@ -101,14 +101,14 @@ def learning_curves(
 
 
 def _within_range(rows: np.ndarray, level: float) -> Interval:
-    """A band that left the seeds' range would show returns that no policy may be able to earn."""
+    """The t interval, cut to the seeds' range, beyond which returns may be impossible."""
     mean, low, high = interval(rows, level)
     least, most = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
     return Interval(mean, np.maximum(low, least), np.minimum(high, most))
 
 
 def metric_name(found: Findings, is_final: bool = False) -> str:
-    name = found.sweep.metric.of
+    name = found.sweep.metric.label
     if is_final:
         prefix = "Mean" if found.sweep.metric == TRAINING_RETURN else "Final"
         name = f"{prefix} {name if name[1].isupper() else name.lower()}"

@@ -12,19 +12,19 @@ from rlsuite_train.sweeps.run import Result, marks
 _TRAINING_POINTS = 60
 
 
-def along(arm: Arm) -> str:
+def x_column(arm: Arm) -> str:
     return "episode" if arm.experiment.episodes else "step"
 
 
 def scored_values(
     sweep: Sweep, arm: Arm, results: Sequence[Result], column: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places, and a row of figures for each run. One that stopped early keeps its last."""
+    """The x values, and a row of y values for each run. One that stopped early keeps its last."""
     own = {sweep.metric.column: "return"} | {
         n: n for n in ("success", "residual", "step", "episode")
     }
     checks.choice("column", column, [*own, *(results[0].tracked or [{}])[0]])
-    by, experiment = along(arm), arm.experiment
+    by, experiment = x_column(arm), arm.experiment
     end = max(result.curve[by][-1] for result in results)
     planned = marks(experiment.episodes or experiment.steps, sweep.recording.points, arm.is_planner)
     x = np.array([*(at for at in planned[:-1] if at < end), end])
@@ -39,9 +39,9 @@ def scored_values(
 def training_values(
     arm: Arm, results: Sequence[Result], column: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same for the training episodes, of the runs in which any ended."""
+    """As `scored_values`, for the training episodes. Runs in which none ended are left out."""
     checks.choice("column", column, BINS.names or ())
-    by, is_count = along(arm), column in ("step", "episode")
+    by, is_count = x_column(arm), column in ("step", "episode")
     if not (tables := [result.bins for result in results if len(result.bins)]):
         return np.zeros(0), np.zeros((1, 0))
     places = [bins[by] if is_count else _middles(bins[by]) for bins in tables]
@@ -55,7 +55,7 @@ def training_values(
 
 
 def _means_between(edges: np.ndarray, bins: np.ndarray, by: str, column: str) -> np.ndarray:
-    """Over the episodes in each stretch. Past a run's last episode, that one's figure holds."""
+    """The mean over the episodes between each two edges. After the last episode, its value."""
     ends, counts = np.append(0, bins[by]), np.append(0, bins["episode"])
     totals = np.append(0, np.cumsum(bins[column] * np.diff(counts)))
     sums, sizes = (np.diff(np.interp(edges, ends, each)) for each in (totals, counts))

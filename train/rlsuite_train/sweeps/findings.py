@@ -2,12 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,13 +32,14 @@ class Findings:
         self.column = sweep.metric.column
         has_choice = len(sweep.arms) > len(sweep.labels)
         held_back = sweep.seeds // 2 if has_choice else 0
+        # With a grid, the first half of the seeds picks each best point, and the rest score it.
         self.picking = range(held_back or sweep.seeds) if has_choice else range(0)
         self.scoring = range(held_back, sweep.seeds)
         self._discount = {"scoring_gamma": sweep.gamma} if sweep.gamma < 1 else {}
         self._set_aside_in = next_earlier_folder(folder)
 
     def journal(self) -> AbstractContextManager[Journal]:
-        """That of these runs, also after a later call has run the sweep again in the folder."""
+        """Open the database of these runs, even if a later call has moved it to `earlier-N`."""
         has_moved = (self._set_aside_in / DATABASE).exists()
         return opened(self._set_aside_in if has_moved else self.folder)
 
@@ -115,7 +115,6 @@ class Findings:
     @cached_property
     def best(self) -> dict[str, int]:
         """Each agent's arm with the fewest failures, and then the highest mean final return."""
-
         figures = self.by_arm() * self.sweep.metric.sign
 
         def merit(arm: int) -> tuple[int, int, float]:
@@ -139,13 +138,13 @@ class Findings:
             keys = dict(zip(sweep.key_columns, sweep.key_cells(index * sweep.seeds), strict=True))
             del keys["seed"]
             means = band(rows, self.level)._asdict()
-            parts.append(pd.DataFrame(keys | {curves.along(arm): x} | means))
+            parts.append(pd.DataFrame(keys | {curves.x_column(arm): x} | means))
         return pd.concat(parts, ignore_index=True)
 
     def curve_of(
         self, arm: int, column: str | None, training: bool, seeds: range
     ) -> tuple[np.ndarray, np.ndarray]:
-        """One arm's places along the run, and a row for each run. Empty without such figures."""
+        """One arm's steps or episodes, and a row of values for each run. Empty if it has none."""
         if not (results := self.results_of(arm, seeds)):
             return np.zeros(0), np.zeros((1, 0))
         if training or (column is None and self.sweep.metric == TRAINING_RETURN):
@@ -155,7 +154,7 @@ class Findings:
         )
 
     def optima(self) -> np.ndarray:
-        """By scoring seed, since each may have an env of its own. NaN where none is known."""
+        """The optimum for each scoring seed, which may have an env of its own. NaN if unknown."""
         if (column := f"optimal_{self.column}") not in self.finals:
             return np.full(len(self.scoring), np.nan)
         return np.fmax.reduce(self.by_arm(column))[self.scoring]
@@ -184,7 +183,7 @@ class Findings:
         return 0 < self.endless_seeds(label) == np.count_nonzero(~np.isnan(self.scores(label)))
 
     def finishing_verb(self, labels: list[str]) -> str:
-        """What to deny of agents whose return is minus infinity: some episodes may still end."""
+        """The verb in "Neither finishes", for agents whose return is minus infinity."""
         succeeds = any((self.scores(label, "success") > 0).any() for label in labels)
         return "is sure to finish" if succeeds else "finishes"
 
@@ -207,7 +206,7 @@ class Findings:
             tables.write_frame(self.folder / f"{name}.csv", getattr(self, name))
 
     def _success_bounds(self, label: str) -> dict[str, float]:
-        """Of a sampled rate: Student's t over the seeds, but never surer than their episodes."""
+        """A sampled success rate's t interval over seeds, or its binomial one where wider."""
         if "success_low" not in self.finals:
             return {}
         rates = self.scores(label, "success")
@@ -219,7 +218,9 @@ class Findings:
         low, high = np.clip([np.minimum(low, least.low), np.maximum(high, least.high)], 0, 1)
         return {"success_low": low, "success_high": high}
 
-    def _by_run(self, figures_of: Any, always: Sequence[str]) -> pd.DataFrame:
+    def _by_run(
+        self, figures_of: Callable[[Result], Mapping[str, float]], always: Sequence[str]
+    ) -> pd.DataFrame:
         numbers = range(self.sweep.n_runs)
         columns = {name: np.full(len(numbers), np.nan) for name in always}
         with self.journal() as journal:

@@ -32,7 +32,7 @@ _OPTIONAL = dict.fromkeys(("gamma", "track"))
 
 
 def default_folder(description: dict[str, Any]) -> Path:
-    """The same for the same sweep in every release, so that repeating a command resumes it."""
+    """A name made from the sweep, alike in every release, so that a repeated command resumes."""
     as_first_named = json.dumps(description | {"version": "0.1.0"}, sort_keys=True)
     digest = hashlib.sha256(as_first_named.encode()).hexdigest()
     return Path("runs", f"{file_stem(description['env'])}_compare_{digest[:8]}")
@@ -100,7 +100,7 @@ def _why_stale(finished: journal.Journal, inputs: Inputs) -> str | None:
 
 
 def _set_aside(folder: Path) -> Path:
-    """The database moves last, so that after a kill its runs are still seen to be out of date."""
+    """Move the results to `earlier-N`. The database goes last, so a kill leaves it stale here."""
     (earlier := next_earlier_folder(folder)).mkdir()
     shutil.copy(folder / DESCRIPTION, earlier)
     tables = [f"{name}.csv" for name in (*LONG_TABLES, *TABLES)]

@@ -64,7 +64,7 @@ def _fingerprints(sweep: Sweep) -> dict[str, Fingerprint]:
 
 @contextlib.contextmanager
 def files_read() -> Iterator[dict[str, str]]:
-    """Afterwards, the dict has a hash of each data file that Python read or folder it listed."""
+    """Yields a dict that gets a hash of each data file read, and each folder listed, inside."""
     _listen_for_files()
     opened: dict[str, str] = {}
     token = _opened.set(opened)

@@ -1,4 +1,4 @@
-"""The database that holds a sweep's finished runs through any kill, and what they depend on."""
+"""The SQLite database of a sweep's finished runs and their inputs, which survives a kill."""
 
 import contextlib
 import json
@@ -50,7 +50,7 @@ class Journal:
                 self._add_files(files)
 
     def numbers(self) -> set[int]:
-        """Of the finished runs. A failed one is not finished, since its cause may have passed."""
+        """The numbers of the finished runs. Failed runs are left out, so they are tried again."""
         return {number for (number,) in self.database.execute("select number from results")}
 
     def results(self, numbers: range) -> Iterator[Result]:

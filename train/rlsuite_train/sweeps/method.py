@@ -68,7 +68,7 @@ def _scoring_text(comparison: Findings) -> str:
     return f"{text} {scorer.why_sampled.rstrip('.')}."
 
 
-def _is_grid(value: Any) -> bool:
+def _is_grid(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(row, str) for row in value)
 
 
@@ -119,7 +119,7 @@ def _approximator(run: Experiment, model: Any) -> str:
 
 
 def _defaults(run: Experiment, model: Any) -> dict[str, Any]:
-    """As the model holds them or, where it has made an object of one, as its class declares it."""
+    """The settings that were left at their defaults, from the model or else its signature."""
     declared = inspect.signature(run.algorithm.maker).parameters.values()
     pairs = [(each.name, each.default) for each in declared]
     pairs += [(name, getattr(model, name, None)) for name in run.algorithm.setting_names()]

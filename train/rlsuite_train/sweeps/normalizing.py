@@ -17,7 +17,7 @@ class Anchor(NamedTuple):
 
 
 def anchors_of(found: Findings, given: tuple[float, float] | None) -> tuple[Anchor, Anchor]:
-    """What counts as 0, and what as 1."""
+    """The returns that count as scores of 0 and 1."""
     if given:
         return Anchor(given[0], "given"), Anchor(given[1], "given")
     sweep, figures = found.sweep, np.concatenate(list(map(found.scores, found.best)))
@@ -44,13 +44,13 @@ def anchors_of(found: Findings, given: tuple[float, float] | None) -> tuple[Anch
 
 
 def normalized(figures: np.ndarray, low: Anchor, high: Anchor) -> np.ndarray:
-    """Minus infinity stays so. Where 0 and 1 coincide, a run that reaches them scores 1."""
+    """The returns as scores. Where both anchors are equal, a run that reaches them scores 1."""
     span = np.subtract(high.value, low.value)
     return (figures - low.value) / np.where(span, span, 1) + (span == 0)
 
 
 class _Random:
-    """Uniform over the allowed actions."""
+    """The policy that is uniform over the allowed actions."""
 
     def __init__(self, env: gym.Env) -> None:
         self._space, self._rng = env.action_space, np.random.default_rng(0)

@@ -30,7 +30,7 @@ class Table(NamedTuple):
     note: str = ""
 
     def numeric_columns(self) -> list[int]:
-        """Those after the first that hold only figures, and so are set flush right."""
+        """The columns after the first that hold only numbers, and so are aligned right."""
         columns = list(enumerate(zip(*self.rows, strict=True)))[1:]
         return [place for place, cells in columns if all(map(_FIGURE.fullmatch, cells))]
 
@@ -71,7 +71,7 @@ def notebook_html(page: Page) -> str:
 
 
 def print_page(page: Page, to: Console = console) -> None:
-    """The sections that have tables."""
+    """Print the sections that have tables."""
     if not to.is_terminal:  # a file has no edge to fold a table at
         to.width = _FILE_WIDTH
     to.print(page.title, style="bold")

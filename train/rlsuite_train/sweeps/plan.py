@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import gymnasium as gym
+
 from gym_rlsuite import checks
 from rlsuite_train.algorithms import algorithm, algorithm_name
 from rlsuite_train.context import Context
@@ -21,15 +23,15 @@ KEPT_ROUTES = 10
 RUN_SEED = "{seed}"
 """As an env's argument: the seed of the run, so that each run gets, say, a maze of its own."""
 
-Measure = Callable[[Any, Any], Mapping[str, float]]
-"""From the bare env and the model to further columns of a table."""
+Measure = Callable[[gym.Env, Any], Mapping[str, float]]
+"""A function of the bare env and the model, which gives further columns of a table."""
 
 
 @dataclass(frozen=True)
 class Contender:
-    """An algorithm with settings and a grid of its own, which go over those given for all.
+    """An algorithm with settings and a grid of its own, which override those given for all.
 
-    Without `preset`, or over it, `wrappers` and `callbacks` are as a preset would name them.
+    `wrappers` and `callbacks` are written as in a preset file, and add to the preset's.
     """
 
     algo: Any
@@ -131,7 +133,7 @@ class Sweep:
         return len(self.arms) * self.seeds
 
     def numbers(self, arm: int) -> range:
-        """Those of an arm's runs."""
+        """The numbers of an arm's runs."""
         return range(arm * self.seeds, (arm + 1) * self.seeds)
 
     def job(self, number: int) -> Job:
@@ -172,7 +174,7 @@ def _name_of(function: Any) -> str:
 
 
 def contenders_of(algos: Any, context: Context) -> dict[str, Contender]:
-    """From algorithms or contenders, or from a mapping of labels to those. Each gets a name."""
+    """The `algos` argument of `compare`, in any of its forms, as contenders by label."""
     algos = algos if isinstance(algos, Iterable) and not isinstance(algos, str) else [algos]
     given = algos.values() if isinstance(algos, Mapping) else algos
     contenders = [each if isinstance(each, Contender) else Contender(each) for each in given]
@@ -188,7 +190,7 @@ def label_of(algo: str) -> str:
 
 
 def distinct(labels: Sequence[str]) -> list[str]:
-    """With a number after each repeat."""
+    """The labels, with a number after each repeat: "sarsa", "sarsa (2)"."""
     found: list[str] = []
     for label in labels:
         if not (isinstance(label, str) and label.strip() and label.isprintable()):
@@ -225,7 +227,7 @@ def arms_of(
 
 
 def common_scoring(arms: Sequence[Arm], points: int, given: float | None) -> tuple[Metric, float]:
-    """What all are judged by, and its discount: on an env that never ends, the highest below 1."""
+    """The metric and gamma of all scores. If the env never ends: the highest gamma below 1."""
     scorer, gamma = arms[0].experiment_for(0).scorer, 1.0
     classes = [arm.experiment.algorithm.maker for arm in arms]
     metric = scorer.metric_for(classes) if points else TRAINING_RETURN
@@ -273,7 +275,7 @@ def with_shared(
 
 
 def file_names_in(env_args: Mapping[str, Any], arm: Arm) -> dict[str, str]:
-    """Of the arguments that were paths, and that the arm holds as rows."""
+    """The file name of each env argument, such as a track, that the arm now holds as rows."""
     paths = {key: str(value) for key, value in env_args.items() if isinstance(value, str | Path)}
     return {
         key: Path(path).name
@@ -282,7 +284,7 @@ def file_names_in(env_args: Mapping[str, Any], arm: Arm) -> dict[str, str]:
     }
 
 
-def value_text(value: Any) -> str:
+def value_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -298,7 +300,7 @@ def _seeded(env_args: Mapping[str, Any], seed: int) -> dict[str, Any]:
     return {key: seed if _is_run_seed(value) else value for key, value in env_args.items()}
 
 
-def _is_run_seed(value: Any) -> bool:
+def _is_run_seed(value: object) -> bool:
     return isinstance(value, str) and value == RUN_SEED
 
 

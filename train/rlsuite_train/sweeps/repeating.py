@@ -21,7 +21,7 @@ _OPTIONS = {"env", "algos", "grid", "settings", "env_args", "wrappers", "tabulat
 
 
 def repeat_of(asked: Mapping[str, Any]) -> str:
-    """`asked` holds the arguments that `compare` was given."""
+    """The command or call for `asked`, the arguments that `compare` was given."""
     asked = {
         key: _plain(value)
         for key, value in asked.items()
@@ -81,7 +81,7 @@ def _plain(value: Any) -> Any:
 
 
 def _source(value: Any) -> str:
-    """As it would be written. A user's own object goes by its name."""
+    """The value as Python source. A user's own object goes by its name."""
     match value := _plain(value):
         case dict():
             return "{" + ", ".join(f"{key!r}: {_source(each)}" for key, each in value.items()) + "}"

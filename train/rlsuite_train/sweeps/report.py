@@ -176,7 +176,7 @@ def _answer(comparison: Findings) -> list[str]:
         return [f"Too few runs to tell the agents apart: that takes {needed}.", figures]
     if (pairs["better"].isna() & (pairs["test"] != "equal")).any():
         figures += " More seeds may yet show a difference that these cannot."
-    return [verdicts.standing(labels, pairs, comparison.level), figures]
+    return [verdicts.headline(labels, pairs, comparison.level), figures]
 
 
 def _nobody_finishes(labels: list[str], verb: str) -> list[str]:

@@ -26,7 +26,7 @@ def route_section(found: Findings) -> Section:
 
 
 def route_charts(found: Findings) -> list[Chart]:
-    """One for each agent, if the env has a board and a goal, and there may be a route to show."""
+    """A chart for each agent, if the env has a board and a goal, and any agent may finish."""
     sweep, charts = found.sweep, []
     if all(map(found.never_finishes, sweep.labels)) or found.finals["success"].isna().all():
         return []
@@ -59,7 +59,7 @@ def _chart(found: Findings, label: str, env: gym.Env, runs: list[Result]) -> Cha
 
 
 def _caption(runs: list[Result], routes: list[list[int]], is_all: bool) -> str:
-    """By the exact probability of success, since a route may exist and yet never be taken."""
+    """How often the goal is reached, by the exact probability: a route may be all but unused."""
     success = np.array([each.final["success"] or 0.0 for each in runs])
     seeds = f"{len(runs)} seeds" if is_all else f"the last {len(runs)} seeds"
     on_seeds = f"on {len(routes)} of {seeds}"

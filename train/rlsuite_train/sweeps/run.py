@@ -39,7 +39,7 @@ CURVE = np.dtype(
         ("residual", "<f8"),
     ]
 )
-_FEWEST_RERUNS = 5  # to pay for proving them
+_FEWEST_RERUNS = 5  # with fewer, checking the shared model costs more than it saves
 _MOST_CACHED_ROWS = 256  # the policies of a larger table seldom repeat
 _ACTING = ("predict", "action_probabilities", "greedy_actions", "batch_values", "action_values")
 
@@ -58,11 +58,11 @@ class Result(NamedTuple):
 class Failure(NamedTuple):
     number: int
     error: str
-    model: bytes = b""  # the file of one that trained, but could not be scored
+    model: bytes = b""  # its file, if it trained but could not be scored
 
 
 def attempt_all(jobs: Sequence[Job]) -> Iterator[Result | Failure]:
-    """Of one arm. Most are made by `Reruns`, if that gives the very result of the first."""
+    """Do some runs of one arm. They share a model, if that repeats the first run to the bit."""
     yield (first := attempt(jobs[0]))
     reruns = _proven_reruns(jobs, first) if isinstance(first, Result) else None
     by_argmax = reruns is not None and _plays_its_argmax(reruns.model, jobs[0])
@@ -84,7 +84,9 @@ def attempt(job: Job) -> Result | Failure:
             return result._replace(files=files) if isinstance(result, Result) else result
 
         if not shared.leaks and isinstance(first := run(), Result):
-            shared.judge(lambda: isinstance(again := run(), Result) and _are_alike(again, first))
+            shared.check_for_leaks(
+                lambda: isinstance(again := run(), Result) and _are_alike(again, first)
+            )
         return Failure(job.number, LEAK) if shared.leaks else first
     except Exception as error:
         return Failure(job.number, f"{type(error).__name__}: {error}")
@@ -118,11 +120,15 @@ def _run(job: Job) -> Result | Failure:
 
 
 def _proven_reruns(jobs: Sequence[Job], first: Result) -> Reruns | None:
-    """Built on another seed than the first's, so that anything which the seed sets will show."""
+    """A shared model, if it repeats `first` though it was built with another seed."""
     experiment, recording = jobs[-1].experiment, jobs[0].recording
-    is_shown = recording.measure or recording.track or experiment.training_callbacks
+    needs_model = recording.measure or recording.track or experiment.training_callbacks
     is_one_env = experiment.env_args == jobs[0].experiment.env_args
-    if len(jobs) < _FEWEST_RERUNS or is_shown or not (is_one_env and experiment.algorithm.is_ours):
+    if (
+        len(jobs) < _FEWEST_RERUNS
+        or needs_model
+        or not (is_one_env and experiment.algorithm.is_ours)
+    ):
         return None
     try:
         reruns = Reruns(experiment.make_model(), experiment.most_steps, experiment.episodes)
@@ -240,7 +246,7 @@ class _Record(CurveRecorder):
 
     def _measure(self, measure: Measure | None, columns: Iterable[str]) -> dict[str, float]:
         """Call the user's `measure` or `track`, whose values will stand beside `columns`."""
-        if measure is None:
+        if measure is None or self.env is None:
             return {}
         figures = measure(
             self.env, self.model.agent if isinstance(self.model, PlainAgent) else self.model

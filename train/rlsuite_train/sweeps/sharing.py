@@ -21,21 +21,21 @@ _STREAM = 2**16  # clear of those that our agents spawn from the same seed
 
 
 class SharedState:
-    """Of one agent and env."""
+    """The globals and class attributes that one agent and its env refer to."""
 
     def __init__(self, experiment: Experiment) -> None:
         self._code = [experiment.algorithm.maker, experiment.env_code()]
         self._before = Fingerprint(self._code)
         self.leaks: bool | None = None
 
-    def judge(self, repeats: Callable[[], bool]) -> None:
-        """After a run. A log changes too, so only a run that does not repeat proves a leak."""
+    def check_for_leaks(self, repeats: Callable[[], bool]) -> None:
+        """Call after a run. A changed global may be a mere log, so it leaks unless `repeats`."""
         if self.leaks is None:
             self.leaks = Fingerprint(self._code).digest != self._before.digest and not repeats()
 
     @contextlib.contextmanager
     def seeded(self, seed: int) -> Iterator[None]:
-        """Each worker has a copy of a generator, so without this their runs would draw alike."""
+        """Seed the shared generators for a run, or each worker's copies would draw alike."""
         with contextlib.ExitStack() as stack:
             for index, generator in enumerate(self._before.generators):
                 sequence = np.random.SeedSequence(seed, spawn_key=(_STREAM, index))
@@ -54,7 +54,7 @@ def shared_state(experiment: Experiment) -> SharedState:
 
 
 def _reseed(generator: Any, seed: int) -> Callable[[], None]:
-    """Returns what undoes it."""
+    """Seed the generator, and return a function that puts its state back."""
     if isinstance(generator, np.random.Generator):
         bits, state = generator.bit_generator, generator.bit_generator.state
         bits.state = type(bits)(seed).state

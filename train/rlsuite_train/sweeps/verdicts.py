@@ -8,7 +8,7 @@ from rlsuite_train.sweeps.page import Section, Table
 from rlsuite_train.sweeps.wording import interval_columns, listed, percent
 
 
-def standing(ranked: list[str], pairs: pd.DataFrame, level: float) -> str:
+def headline(ranked: list[str], pairs: pd.DataFrame, level: float) -> str:
     """Whom the leader beats and whom it does not, each with the margin to the nearest."""
     losers = pairs["first"].where(pairs["better"] == pairs["second"], pairs["second"])
     losers = losers[pairs["better"].notna()]
@@ -44,7 +44,7 @@ def standing(ranked: list[str], pairs: pd.DataFrame, level: float) -> str:
 
 
 def difference_section(ranked: list[str], pairs: pd.DataFrame, level: float, of: str) -> Section:
-    """In the order of `ranked`, the higher of each pair first."""
+    """The table of pairs, in the order of `ranked`, with the higher of each pair first."""
     by_pair = _both_ways(pairs)
     ordered = [(one, other) for at, one in enumerate(ranked) for other in ranked[at + 1 :]]
     if not ordered:

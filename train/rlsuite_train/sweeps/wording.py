@@ -5,26 +5,27 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlsuite_train.statistics import Interval
 
 
 def number_text(value: float, decimals: int | None = None) -> str:
-    """With four significant digits, unless `decimals` are given."""
+    """The number to four significant digits, unless `decimals` are given."""
     if not math.isfinite(value):
         return "n/a" if math.isnan(value) else f"{value}inity"
     return f"{value:z,.{decimals_for([[value] * 3]) if decimals is None else decimals}f}"
 
 
-def decimals_for(intervals: Any) -> int:
-    """For a column of means with their bounds: as many as its intervals warrant."""
+def decimals_for(intervals: ArrayLike) -> int:
+    """How many decimals a column of (mean, low, high) warrants, by the intervals' widths."""
     means, lows, highs = np.reshape(intervals, (-1, 3)).astype(float).T
     with np.errstate(invalid="ignore"):
-        reaches = (highs - lows) / 2
-        reaches = reaches[np.isfinite(reaches) & (reaches > 1e-9 * abs(means))]
-    if len(reaches):
-        typical = _decimals(np.sort(reaches)[(len(reaches) - 1) // 2], 2)
-        return min(max(typical, _decimals(reaches.min(), 1)), typical + 2)
+        half_widths = (highs - lows) / 2
+        half_widths = half_widths[np.isfinite(half_widths) & (half_widths > 1e-9 * abs(means))]
+    if len(half_widths):
+        typical = _decimals(np.sort(half_widths)[(len(half_widths) - 1) // 2], 2)
+        return min(max(typical, _decimals(half_widths.min(), 1)), typical + 2)
     means = abs(means[np.isfinite(means)])
     return 0 if np.allclose(means, means.round(), 1e-9, 0) else _decimals(means.max(), 4)
 
@@ -34,9 +35,9 @@ def interval_columns(intervals: Any) -> tuple[list[str], list[str]]:
     decimals, means, bounds = decimals_for(intervals), [], []
     for mean, low, high in intervals:
         means.append(number_text(mean, decimals))
-        if not math.isfinite(reach := (high - low) / 2):
+        if not math.isfinite(half_width := (high - low) / 2):
             bounds.append("n/a")
-        elif reach <= 1e-9 * abs(mean):
+        elif half_width <= 1e-9 * abs(mean):
             bounds.append("no spread")
         else:
             bounds.append(f"{number_text(low, decimals)} to {number_text(high, decimals)}")

@@ -101,7 +101,7 @@ def _run_on_workers(
 
 
 def _batches(sweep: Sweep, numbers: Collection[int], jobs: int) -> list[list[int]]:
-    """Short runs of an arm go together, since sending and storing each would cost more than it."""
+    """Group an arm's short runs, since sending and storing one costs more than running it."""
     batches, share = [], -(-len(numbers) // (4 * jobs))
     for index, group in itertools.groupby(numbers, lambda number: number // sweep.seeds):
         arm, runs = sweep.arms[index], list(group)
@@ -115,7 +115,7 @@ def _batches(sweep: Sweep, numbers: Collection[int], jobs: int) -> list[list[int
 
 
 def _send(sent: _SentSweep, batches: list[list[int]], keep: Keep) -> str | None:
-    """Returns what broke the workers, if anything did. A run's own errors are outcomes."""
+    """Run batches on the workers. Returns the error if a worker died; runs' errors go to `keep`."""
     calls = (joblib.delayed(_attempt_in_worker)(sent, batch) for batch in batches)
     outcomes = joblib.Parallel(batch_size=1, return_as="generator_unordered")(calls)
     with contextlib.closing(outcomes):
@@ -171,7 +171,7 @@ def _cluster(address: str) -> Iterator[None]:
 
 
 def _single_threaded() -> threadpool_limits:
-    """A sum's rounding depends on how many threads share it, and results must not."""
+    """Use one thread, since a sum's rounding depends on how many share it."""
     torch.set_num_threads(1)
     return threadpool_limits(1)
 

@@ -22,7 +22,7 @@ _LINES = 5  # of progress, where there is no place for a bar
 _MOST_FAILURES_PRINTED = 20
 
 
-def conduct(
+def run_sweep(
     sweep: Sweep,
     files: Mapping[str, str],
     out: Path | None,
