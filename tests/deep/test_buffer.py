@@ -97,7 +97,8 @@ def test_alpha_is_applied_once_and_new_items_get_the_largest_priority_seen():
     add(buffer, 2, 3)
     np.testing.assert_allclose(buffer.priorities, [1e-3, 2, 3], rtol=1e-6)
     buffer.alpha = 1
-    np.testing.assert_allclose(buffer.priorities, [1e-6, 4, 9], rtol=1e-6)
+    add(buffer, 3, 4)
+    np.testing.assert_allclose(buffer.priorities, [1e-6, 4, 9, 9], rtol=1e-6)
 
 
 def test_each_sub_environment_is_drawn_alike_and_keeps_its_own_priorities():
@@ -229,3 +230,12 @@ def test_a_file_with_an_index_out_of_range_is_refused(array, field, value, tmp_p
     archive.write(tmp_path / "buffer.pkl", "buffer", saved)
     with pytest.raises(ValueError, match="damaged"):
         load_buffer(tmp_path / "buffer")
+
+
+def test_a_file_in_which_two_episodes_go_on_from_one_transition_is_refused():
+    buffer = buffer_of(8, 2)
+    buffer.add([0, 1], [2, 3], [0, 0], [0, 0], [False] * 2, [{}] * 2)
+    buffer.newest[:] = 0
+    save_buffer(buffer, file := io.BytesIO())
+    with pytest.raises(ValueError, match="damaged"):
+        load_buffer(file)

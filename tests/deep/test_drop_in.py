@@ -6,6 +6,7 @@ import pytest
 import torch
 from deep_models import Noise, assert_same, numbers_of, small
 from gymnasium import spaces
+from sb3_contrib import QRDQN
 from stable_baselines3 import DQN, PPO, HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback, CheckpointCallback
@@ -13,7 +14,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.torch_layers import FlattenExtractor
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from rlsuite_agents import PERDoubleDQN, Rainbow
 
@@ -61,6 +62,16 @@ def test_an_overridden_method_is_called_when_sb3_calls_it(algorithm, name):
 def test_sb3s_loop_gives_the_bits_of_ours(env, settings):
     own = small(env(), passing_on(PERDoubleDQN, "_on_step"), **settings).learn(150)
     assert_same(own, small(env(), **settings).learn(150))
+
+
+def test_a_rollout_of_episodes_goes_on_across_calls_on_sb3s_loop():
+    def model(algorithm):
+        settings = {"train_freq": (3, "episode"), "learning_starts": 0}
+        return small(Noise(spaces.Discrete(2)), algorithm, **settings).learn(17)
+
+    for each in map(model, (PERDoubleDQN, passing_on(PERDoubleDQN, "_on_step"))):
+        assert each._n_updates == 0
+        assert each.learn(5, reset_num_timesteps=False)._n_updates == 1  # at step 21
 
 
 @pytest.mark.parametrize("split", [76, 77])
@@ -160,6 +171,50 @@ def test_with_sb3s_buffer_and_every_switch_off_training_is_sb3s():
     np.testing.assert_allclose(numbers_of(ours), numbers_of(theirs), atol=1e-6)
 
 
+def test_a_new_run_cuts_the_episode_in_a_buffer_that_shares_observations():
+    options = {"replay_buffer_kwargs": {"handle_timeout_termination": False}}
+    model = small(replay_buffer_class=ReplayBuffer, optimize_memory_usage=True, **options)
+    assert model.learn(3).learn(2).replay_buffer.dones[:5, 0].tolist() == [0, 0, 1, 0, 0]
+
+
+def test_a_loaded_buffer_treats_time_limits_as_the_model_asks(tmp_path):
+    options = {"replay_buffer_kwargs": {"handle_timeout_termination": False}}
+    model = small(gym.make("CartPole-v1", max_episode_steps=1), **options)
+    model.save_replay_buffer(tmp_path / "buffer")
+    model.load_replay_buffer(tmp_path / "buffer")
+    assert model.learn(1).replay_buffer.sample(1).dones.item() == 1
+
+
+def test_frames_stacked_outside_vec_normalize_are_stored_as_the_model_saw_them():
+    model = small(VecFrameStack(VecNormalize(make_vec_env("CartPole-v1")), 2)).learn(32)
+    assert model._n_updates == 1
+    np.testing.assert_array_equal(model.replay_buffer.next_observations[31], model._last_obs)
+
+
+def test_a_buffers_own_sample_sees_beta_rise_to_one():
+    model, seen = small(per_beta=0.2, train_freq=20), []
+    sample = model.replay_buffer.sample
+
+    def noting(*args, **kwargs):
+        seen.append(model.replay_buffer.beta)
+        return sample(*args, **kwargs)
+
+    model.replay_buffer.sample = noting
+    assert model.learn(80).per_beta == 0.2
+    assert seen == pytest.approx([0.6, 0.8, 1])
+
+
+def test_the_target_network_takes_over_batch_norms_statistics():
+    class Normed(FlattenExtractor):
+        def __init__(self, space):
+            super().__init__(space)
+            self.flatten = torch.nn.BatchNorm1d(self.features_dim)
+
+    model = small(policy_kwargs={"features_extractor_class": Normed}, tau=0.5).learn(50)
+    assert model.batch_norm_stats[0].any()
+    torch.testing.assert_close(model.batch_norm_stats_target, model.batch_norm_stats)
+
+
 def test_hindsight_replay_is_used_and_saved(tmp_path):
     options = {"replay_buffer_kwargs": {"copy_info_dict": True}, "learning_starts": 20}
     env = BitFlippingEnv(4, continuous=False)
@@ -220,7 +275,9 @@ def test_what_an_sb3_file_cannot_tell_is_asked_for(tmp_path, no_unpickling):
     network = {"features_extractor_class": Doubling}
     small(algorithm=DQN, policy_kwargs=network).save(tmp_path / "dqn")
     PPO("MlpPolicy", "CartPole-v1", device="cpu").save(tmp_path / "ppo")
+    QRDQN("MlpPolicy", "CartPole-v1", buffer_size=1, device="cpu").save(tmp_path / "qrdqn")
     for name, env, message in [
+        ("qrdqn", "CartPole-v1", "stock Stable-Baselines3"),
         ("dqn", None, "needs the env"),
         ("dqn", "CartPole-v1", "custom_objects={'policy_kwargs'"),
         ("ppo", "CartPole-v1", "stock Stable-Baselines3"),

@@ -1,5 +1,6 @@
 """No forbidden action is played, explored, predicted or bootstrapped from."""
 
+import dataclasses
 import io
 from pathlib import Path
 
@@ -239,6 +240,21 @@ def test_masks_can_be_switched_off(fused):
     model.q_net.q_net[-1].bias.data[4] = 99  # a pick-up, which is forbidden at the start
     taxi = make_vec_env("Taxi-v4", seed=0, env_kwargs={"max_episode_steps": 1})
     assert evaluate_policy(model, taxi, 1)[0] == -10
+
+
+def test_masks_switched_off_in_mid_episode_no_longer_bind():
+    model = small("Taxi-v4", learning_starts=99).learn(3)
+    model.action_masking = False
+    actions = model.learn(60, reset_num_timesteps=False).replay_buffer.actions[3:63]
+    assert set(actions.ravel()) == set(range(6))
+
+
+def test_states_that_look_alike_allow_what_all_of_them_allow():
+    moves = [[[(1, 1 - state, 0, False)]] * 3 for state in range(2)]
+    mdp = exact.FiniteMDP.from_transitions(moves, action_mask=[[1, 1, 0], [0, 1, 1]])
+    model = small(exact.FiniteEnv(dataclasses.replace(mdp, observations=[0, 0])), fused=False)
+    model.learn(2).exploration_rate = 1
+    assert set(model.predict(np.zeros(50, int))[0]) == {1}
 
 
 def test_a_buffers_file_keeps_its_masks():

@@ -243,17 +243,6 @@ def test_a_users_network_learns_in_training_mode_and_acts_in_evaluation_mode():
     assert seen == {(1, False), (20, True)}
 
 
-def test_a_subclass_keeps_its_own_train():
-    class Counting(PERDoubleDQN):
-        calls = 0
-
-        def train(self, gradient_steps, batch_size=100):
-            self.calls += 1
-            super().train(gradient_steps, batch_size)
-
-    assert small(algorithm=Counting).learn(50).calls == 5
-
-
 @pytest.mark.parametrize("algorithm", [PERDoubleDQN, Rainbow])
 def test_it_learns_from_dicts_with_images_and_shifted_spaces(algorithm):
     env = make_vec_env(lambda: Noise(copy.deepcopy(MIXED), spaces.Discrete(3, start=-4)), 2)

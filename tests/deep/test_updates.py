@@ -49,6 +49,20 @@ def test_each_loss_is_weighted_once_by_its_own_weight(backend, loss, rewards):
     assert model._counts["loss"] == pytest.approx(4 / 3, rel=1e-5)
 
 
+def test_beta_rises_to_one_over_the_run():
+    model, weights = small(per_beta=0.2, per_alpha=1, train_freq=40, learning_rate=0), []
+
+    def note(local, _):
+        if model.num_timesteps == 40:
+            model.replay_buffer.update_priorities([0], [0.01 - 1e-6])  # all the others have 1
+        if model.num_timesteps == 41:
+            weights.append(model._choice.backend.batch.weights.min())
+        return True
+
+    model.learn(80, note)
+    assert weights == pytest.approx([0.01**0.6])
+
+
 @BOTH
 def test_a_priority_is_the_unweighted_error(backend):
     model = constant_model([0, 0, 0], [0, 0, 0], [0, 2], backend=backend)
