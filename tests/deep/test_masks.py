@@ -74,6 +74,15 @@ def test_masks_hold_on_each_loop_and_from_one_to_the_other(algorithm, backend, w
     run(WatchesRollouts())
 
 
+@pytest.mark.parametrize("callback", [None, WatchesRollouts()])
+def test_the_methods_mask_is_stored_also_at_a_time_limit(callback):
+    envs = make_vec_env(lambda: gym.wrappers.TimeLimit(Strict("method"), 3), 2)
+    sub_envs = list(envs.envs)
+    masks = small(envs).learn(24, callback).replay_buffer.sample(24).next_action_masks
+    assert masks.sum(dim=1).tolist() == [3] * 24
+    assert envs.envs == sub_envs
+
+
 @AGENTS
 def test_a_users_predict_and_rollouts_keep_to_the_masks(algorithm):
     class Own(algorithm):

@@ -3,6 +3,7 @@
 Our versions of those methods do what the compiled routine does, to the same bits.
 """
 
+import contextlib
 import inspect
 import math
 from collections.abc import Callable
@@ -92,6 +93,8 @@ class SB3Loop(DeepAgent):
             except BaseException:  # it may have come between the env and the buffer
                 state.needs_reset |= state.pending is None
                 raise
+            finally:
+                keeper.last_masks.close()
             self._finish_step()
             if not keeper.goes_on or not (rollout.continue_training or keeper.has_interrupted):
                 return
@@ -331,22 +334,34 @@ class _StepKeeper(CallbackList):
         super().__init__([callback])
         self.model, self.agent, self.logs = model, model, logs
         self.goes_on, self.has_interrupted = True, False
+        self.last_masks = contextlib.ExitStack()  # open while the env steps, and no callback runs
         callback.update_locals({"episodes": None})
+
+    def _ask_for_last_masks(self, reader: ActionMasks | None) -> None:
+        if reader is not None and reader.has_method:
+            self.last_masks.enter_context(reader.asking_before_resets())
 
     def _on_rollout_start(self) -> None:
         super()._on_rollout_start()
         self.agent._recover_env()
+        self._ask_for_last_masks(self.agent._mask_reader())
+
+    def _on_rollout_end(self) -> None:
+        self.last_masks.close()
+        super()._on_rollout_end()
 
     def _on_step(self) -> bool:
+        self.last_masks.close()
         agent, state = self.agent, self.agent.run_state
         assert state.env_watch is not None
         state.env_watch.mark()
         if not all(name in self.locals for name in _LOCALS):  # a user's own collect_rollouts
             self.goes_on = super()._on_step()
+            self._ask_for_last_masks(agent._mask_reader())
             return self.goes_on
         results = map(self.locals.get, _LOCALS)
         step = state.pending = Step(state.observation, *results, agent._last_original_obs)  # type: ignore[arg-type,call-arg]
-        step.masks = agent._mask_reader()
+        step.masks = reader = agent._mask_reader()
         self.goes_on = super()._on_step()
         state.notice_env_use()
         is_over = agent.num_episodes >= self.logs.last_episode or (
@@ -358,4 +373,5 @@ class _StepKeeper(CallbackList):
             return False
         state.pending = None
         agent._count_round(step)
+        self._ask_for_last_masks(reader)
         return True
