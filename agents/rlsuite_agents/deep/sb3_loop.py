@@ -330,6 +330,9 @@ def _ignores_masks(train: Callable[..., None]) -> bool:
 class _StepKeeper(CallbackList):
     """Keeps each step pending while the user's callback runs, for a checkpoint or a stop there."""
 
+    reader: ActionMasks | None
+    source: object = None
+
     def __init__(self, model: SB3Loop, callback: BaseCallback, logs: LogTimer) -> None:
         super().__init__([callback])
         self.model, self.agent, self.logs = model, model, logs
@@ -337,14 +340,21 @@ class _StepKeeper(CallbackList):
         self.last_masks = contextlib.ExitStack()  # open while the env steps, and no callback runs
         callback.update_locals({"episodes": None})
 
-    def _ask_for_last_masks(self, reader: ActionMasks | None) -> None:
-        if reader is not None and reader.has_method:
+    def _mask_reader(self) -> ActionMasks | None:
+        """Kept while the env is, since it remembers what kind of masks it has met."""
+        source = self.agent.run_state.env_watch, self.agent.action_masking
+        if source != self.source:
+            self.source, self.reader = source, self.agent._mask_reader()
+        return self.reader
+
+    def _ask_for_last_masks(self) -> None:
+        if (reader := self._mask_reader()) is not None and reader.has_method:
             self.last_masks.enter_context(reader.asking_before_resets())
 
     def _on_rollout_start(self) -> None:
         super()._on_rollout_start()
         self.agent._recover_env()
-        self._ask_for_last_masks(self.agent._mask_reader())
+        self._ask_for_last_masks()
 
     def _on_rollout_end(self) -> None:
         self.last_masks.close()
@@ -357,11 +367,11 @@ class _StepKeeper(CallbackList):
         state.env_watch.mark()
         if not all(name in self.locals for name in _LOCALS):  # a user's own collect_rollouts
             self.goes_on = super()._on_step()
-            self._ask_for_last_masks(agent._mask_reader())
+            self._ask_for_last_masks()
             return self.goes_on
         results = map(self.locals.get, _LOCALS)
         step = state.pending = Step(state.observation, *results, agent._last_original_obs)  # type: ignore[arg-type,call-arg]
-        step.masks = reader = agent._mask_reader()
+        step.masks = self._mask_reader()
         self.goes_on = super()._on_step()
         state.notice_env_use()
         is_over = agent.num_episodes >= self.logs.last_episode or (
@@ -373,5 +383,5 @@ class _StepKeeper(CallbackList):
             return False
         state.pending = None
         agent._count_round(step)
-        self._ask_for_last_masks(reader)
+        self._ask_for_last_masks()
         return True
