@@ -11,6 +11,7 @@ from stable_baselines3 import DQN
 from rlsuite_agents import PrioritizedReplayBuffer
 from rlsuite_agents.deep import buffer as buffer_module
 from rlsuite_agents.deep.buffer_file import load_buffer, save_buffer
+from rlsuite_agents.deep.replay import Batch
 from rlsuite_agents.deep.sum_tree import SumTree
 from rlsuite_agents.files import archive
 
@@ -122,6 +123,15 @@ def test_n_step_returns_stop_at_an_episodes_end_wherever_the_ring_wraps(ending, 
     rewards, discount, last = by_observation(buffer)[10]
     assert rewards + discount * last == target
     assert by_observation(buffer)[8] == (100, 0.5, 21)
+
+
+def test_n_step_returns_have_the_same_bits_with_the_compiler_off():
+    buffer, batch = buffer_of(30, n_steps=4), Batch.create(30, 1, 3)
+    for step in range(30):
+        add(buffer, step, step + 1, reward=step / 7)
+    batch.slots[:] = range(30)
+    buffer.replay.gather(1.0, batch)  # called from Python, a kernel is plain Python
+    assert batch.rewards.tolist() == buffer.sample(30).rewards[:, 0].tolist()
 
 
 def test_a_time_limit_can_be_taken_for_an_ending_as_in_sb3():

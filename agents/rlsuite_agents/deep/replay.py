@@ -178,7 +178,8 @@ class Replay(NamedTuple):
                 break
             slot = last["following"]
             last = self.transitions[slot]
-            rewards, discount = rewards + discount * last["reward"], discount * self.gamma
+            rewards += discount * np.float64(last["reward"])  # NumPy would multiply in float32
+            discount *= self.gamma
         batch.actions[k], batch.rewards[k] = first["action"], rewards
         batch.discounts[k] = 0.0 if last["ending"] == TERMINATED else discount
         copy_row(self.pool.rows[first["row"]], batch.observations[k])
