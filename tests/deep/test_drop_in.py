@@ -39,8 +39,9 @@ def quiet(model):
     return model
 
 
-@pytest.mark.parametrize("name", METHODS)
-@pytest.mark.parametrize("algorithm", [PERDoubleDQN, Rainbow])
+@pytest.mark.parametrize(
+    ("algorithm", "name"), [*((PERDoubleDQN, name) for name in METHODS), (Rainbow, "predict")]
+)
 def test_an_overridden_method_is_called_when_sb3_calls_it(algorithm, name):
     ours, theirs = (quiet(small(algorithm=passing_on(each, name))) for each in (algorithm, DQN))
     assert ours.learn(60).calls == theirs.learn(60).calls

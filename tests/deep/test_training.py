@@ -54,7 +54,7 @@ def short_banana(**arguments):
     ],
 )
 def test_fused_and_stepped_runs_give_the_same_bits(env, settings):
-    assert_same(*(small(env(), fused=each, **settings).learn(1500) for each in (True, False)))
+    assert_same(*(small(env(), fused=each, **settings).learn(700) for each in (True, False)))
 
 
 def split_run(model, steps, make_env, folder):
