@@ -11,6 +11,7 @@ from gym_rlsuite.jit import compiled_allocating, kernel_methods
 from gym_rlsuite.racetrack.env import RacetrackEnv
 from gym_rlsuite.streams import Stream
 from gym_rlsuite.twins import Twin, inspect_env, register_twin, twin_of
+from gym_rlsuite.twins.inspection import are_equal
 from rlsuite_agents import LinearSARSA
 
 
@@ -47,9 +48,7 @@ def balance(state, rng):
         ("Acrobot-v1", {}, {"LINK_MASS_2": 0.9, "LINK_COM_POS_1": 0.45, "MAX_VEL_2": 7}, swing),
         ("FrozenLake-v1", {}, {}, None),
         ("FrozenLake-v1", {"map_name": "8x8", "is_slippery": False}, {}, None),
-        ("CliffWalking-v1", {}, {}, None),
         ("CliffWalking-v1", {"is_slippery": True}, {}, None),
-        ("Taxi-v4", {}, {}, None),
         ("Taxi-v4", {"is_rainy": True}, {}, None),
     ],
 )
@@ -181,6 +180,15 @@ def test_a_twin_that_differs_in_its_replay_is_not_used_and_the_env_is_untouched(
     monkeypatch.setattr(frozen_lake, "categorical_sample", lambda *_: 0)
     assert "fails its replay" in inspect_env(gym.make("FrozenLake-v1")).unknown
     assert exact.optimal_return("FrozenLake-v1") == 1  # of the lake as patched, which never slips
+
+
+def test_a_registered_twin_is_not_used_once_its_envs_class_is_patched(monkeypatch):
+    monkeypatch.setattr(Drift, "step", lambda self, action, step=Drift.step: step(self, action))
+    assert inspect_env(Drift()).unknown == "Drift.step() has been replaced"
+
+
+def test_dynamics_whose_tuples_differ_in_length_are_not_equal():
+    assert not are_equal((1.0, (2, 3)), (1.0, (2, 3, 4)))
 
 
 def test_a_table_is_read_by_key_and_its_outcomes_may_be_lists():

@@ -89,6 +89,11 @@ def test_float32_probabilities_are_made_to_sum_to_1():
     assert exact.optimal_return(mdp, 0.99) == pytest.approx(100, abs=1e-9)
 
 
+def test_a_masked_action_with_no_outcomes_stays_put_and_pays_the_lowest_reward():
+    mdp = FiniteMDP.from_transitions([[[(1, 0, -2, True)], []]], action_mask=[[1, 0]])
+    assert exact.policy_return(mdp, [1], time_limit=3) == -6
+
+
 def test_a_masked_action_needs_no_outcomes():
     mdp = FiniteMDP.from_transitions([[[(1, 0, 1, False)], []]], action_mask=[[1, 0]])
     assert exact.optimal_return(mdp, 0.9) == pytest.approx(10)
@@ -117,7 +122,7 @@ def test_broken_arrays_are_refused():
         FiniteMDP.from_arrays(P, R[:2])
     with refuses("does not fit state-action"):
         FiniteMDP.from_arrays(P, R, "state-action")
-    for value in (0.5, 2**32):
+    for value in (0.5, 1, 2**32):
         with refuses(f"leads to no state: {value}"):
             dataclasses.replace(FiniteMDP.from_arrays([[[1]]], [1]), next_state=[value])
 

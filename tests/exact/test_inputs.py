@@ -23,6 +23,10 @@ def lake():
     return gym.make("FrozenLake-v1")
 
 
+def dry_lake():
+    return gym.make("FrozenLake-v1", is_slippery=False)
+
+
 def test_wrappers_that_only_watch_are_seen_through(lake):
     watched = wrappers.TimeLimit(wrappers.RecordEpisodeStatistics(lake), 30)
     assert exact.model_of(watched).time_limit == 30
@@ -37,6 +41,8 @@ def test_wrappers_that_only_watch_are_seen_through(lake):
         (ShrinkingTimeLimit, "ShrinkingTimeLimit"),
         (lambda env: VecNormalize(DummyVecEnv([lambda: env]), norm_obs=False), "VecNormalize"),
         (lambda env: DummyVecEnv([lambda: env, lambda: gym.make("FrozenLake-v1", 5)]), "differ"),
+        (lambda env: DummyVecEnv([lambda: env, dry_lake]), "differ"),
+        (lambda env: DummyVecEnv([lambda: gym.Wrapper(env), dry_lake]), "differ"),
         (lambda _: gym.make("CartPole-v1"), "CartPoleEnv"),
     ],
 )
@@ -115,6 +121,18 @@ def test_a_function_gets_tuples_from_a_tuple_space(lake):
 def test_a_broken_policy_is_refused_with_the_cause(lake, policy, message):
     with pytest.raises(ValueError, match=message):
         exact.policy_return(lake, policy)
+
+
+def test_probabilities_that_nearly_sum_to_1_are_scaled():
+    mdp = exact.FiniteMDP.from_transitions([[[(1, 0, 1, False)]] * 2])
+    assert exact.policy_return(mdp, [[0.5, 0.50005]], time_limit=1000) == pytest.approx(1000)
+
+
+def test_states_that_share_an_observation_are_weighted_by_the_policys_visits():
+    fork, low, high = [[(1, 1, 0, False)], [(1, 2, 0, False)]], [(1, 1, 1, True)], [(1, 2, 5, True)]
+    mdp = exact.FiniteMDP.from_transitions([fork, [low, low], [high, high]])
+    mdp = dataclasses.replace(mdp, observations=[0, 1, 1], observation_space=spaces.Discrete(2))
+    assert exact.state_values(mdp, [[0.75, 0.25], [1, 0]]) == pytest.approx([2, 2])
 
 
 def test_a_function_that_draws_its_action_is_refused(lake):

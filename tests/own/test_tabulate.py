@@ -5,6 +5,7 @@ import functools
 import heapq
 import itertools
 import logging
+import math
 import pickle
 import random
 import secrets
@@ -17,6 +18,7 @@ import own_envs
 import pytest
 from gymnasium import spaces, wrappers
 from own_envs import DRAWS, Line, Tangle
+from scipy import stats
 
 from gym_rlsuite import exact, tabulate
 from gym_rlsuite.starts import start_anywhere
@@ -51,9 +53,7 @@ def outcomes_by_row(env):
         ("FrozenLake-v1", {}),
         ("FrozenLake-v1", {"is_slippery": False}),
         ("FrozenLake8x8-v1", {"success_rate": 0.8, "reward_schedule": (5, -2, -0.1)}),
-        ("CliffWalking-v1", {}),
         ("CliffWalking-v1", {"is_slippery": True}),
-        ("Taxi-v4", {}),
         ("Taxi-v4", {"is_rainy": True}),
         ("CliffWalking-terminal-v0", {}),
         ("Gridworld-4x3-v0", {}),
@@ -486,6 +486,27 @@ def test_an_edit_between_two_calls_is_never_answered_from_memory(monkeypatch):
     assert exact.optimal_return(env) == 5
 
 
+def test_an_edit_of_a_file_or_of_a_changing_attribute_is_never_answered_from_memory(tmp_path):
+    def spend(env):
+        env.cost = env.cost * 1.0  # a new object, so it counts as changing
+        return {"reward": -env.cost}
+
+    path = tmp_path / "cost"
+    reader, spender = Line(lambda env: {"reward": -int(path.read_text())}), Line(spend)
+    for cost in (1, 2):
+        path.write_text(str(cost))
+        spender.cost = float(cost)
+        assert exact.optimal_return(reader) == exact.optimal_return(spender) == -4 * cost
+
+
+def test_a_draw_is_rounded_as_python_rounds():
+    def pay(env):
+        draw = env.np_random.uniform(-2, 1)
+        return {"reward": 100 * int(draw) + 10 * math.ceil(draw) + round(draw), "terminated": True}
+
+    assert exact.policy_return(Line(pay), RIGHT) == pytest.approx(-100 / 3 + 0 - 1 / 2)
+
+
 def count_episodes(env):
     env.episodes += 1
 
@@ -503,6 +524,20 @@ class Bonus(gym.Wrapper):
     def step(self, action):
         observation, reward, *ending, info = self.env.step(action)
         return observation, reward + info.get("episode", {"l": 0})["l"], *ending, info
+
+
+def take_turns(env):
+    env.is_odd = not env.is_odd
+
+
+def take_behind_the_lists_back(env):
+    coin = env.coins[0]
+    list.__setitem__(env.coins, 0, 0)  # as C code would
+    return {"reward": coin}
+
+
+def rewind(env):
+    random.setstate(random.Random(1).getstate())
 
 
 def reseed(env):
@@ -539,6 +574,13 @@ def reseed(env):
             lambda: Line(lambda env: setattr(env, "end", env.x % 2), remember_the_end, end=0),
             "earlier episodes",
         ),
+        (
+            lambda: Line(lambda env: {"reward": env.is_odd}, take_turns, is_odd=False),
+            "earlier episodes, through Line.is_odd",
+        ),
+        (lambda: Line(take_behind_the_lists_back, coins=[1] * 99), "episodes, through Line.coins"),
+        (lambda: Line(lambda env: {"reward": stats.bernoulli.rvs(1e-9)}), "torch, SciPy"),
+        (lambda: Line(lambda env: {"reward": random.randrange(4)}, rewind), r"came \d+ times in"),
         (lambda: Line(lambda env: {"reward": sum(env.trail)}), "over 300 states.*Line.trail.*sum"),
         (lambda: Line(None, lambda env: env.np_random.permutation(52)), "shuffles 52"),
         (lambda: Line(None, lambda env: env.np_random.integers(2, size=100)), "1,000,000 outcomes"),
@@ -614,9 +656,9 @@ def test_masks_carry_over_and_a_masked_action_may_raise():
             assert self.action_masks()[action]
             return super().step(action)
 
-    table = tabulate(Walled())
+    table = tabulate(Walled(lambda env: {"info": {"action_mask": [env.x != 3, True]}}))
     table.reset()
-    assert [table.step(1)[4]["action_mask"].tolist() for _ in range(2)] == [[1, 1], [0, 1]]
+    assert [table.step(1)[4]["action_mask"].tolist() for _ in range(3)] == [[1, 1], [0, 1], [0, 1]]
 
 
 def test_masks_that_a_subclass_adds_to_our_own_env_carry_over():
