@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-WALL, FREE, START, FINISH, CLIFF = b"#.SFC"
+WALL, FREE, START, FINISH = b"#.SF"
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
@@ -17,6 +18,7 @@ from gym_rlsuite.plot.route_search import likeliest_route, likeliest_steps
 from gym_rlsuite.plot.sources import EnvLike, Source, placement_of
 from gym_rlsuite.plot.style import COLOURS, styled
 from gym_rlsuite.plot.value_maps import value_scale
+from gym_rlsuite.rollout import rollout
 from gym_rlsuite.rows import RowIndex
 
 _LONGEST = 2000  # steps of an episode that is played
@@ -91,13 +93,16 @@ def _points(placement: Placement, states: Sequence[int]) -> np.ndarray:
 
 
 def _played(read: Source, seed: int) -> np.ndarray:
-    env, choose = copy_of(read.env), read.chooser(seed)
-    observation, info = env.reset(seed=seed)
-    seen = [np.copy(observation)]
-    for _ in range(_LONGEST):
-        observation, _, terminated, truncated, info = env.step(choose(observation, info))
+    """The points of one episode."""
+    seen = []
+
+    def record(observation: Any) -> Any:
         seen.append(np.copy(observation))
-        if terminated or truncated:
+        return observation
+
+    env: gym.Env = gym.wrappers.TransformObservation(copy_of(read.env), record, None)
+    for now in rollout(env, read.chooser(seed), seed):
+        if now.steps == _LONGEST:
             break
     if read.placement.observations.dtype.kind == "f":
         return np.transpose(seen)
