@@ -54,7 +54,7 @@ def regret(
                 f"This diagnosis has {len(found.blame):,} rows, so it is another env's"
             )
     else:
-        read = Source(env, source, shape, kind, gamma)
+        read = Source(env, source, shape, kind, gamma, deterministic)
         read.model_for("Regret")
         placement = read.placement
         gamma = read.gamma if isinstance(source, exact.Solution) else gamma

@@ -47,9 +47,21 @@ def has_board(env: EnvLike) -> bool:
 
 
 def normalizer_of(env: EnvLike, model: Any) -> Callable[[Any], Any] | None:
-    """What a `VecNormalize`, given as the env or the model's own, does to observations."""
+    """What a `VecNormalize`, given as the env or the model's own, does to observations.
+
+    A model that was trained under one and has lost it, by being saved and loaded, is refused.
+    """
     own = model.get_vec_normalize_env() if hasattr(model, "get_vec_normalize_env") else None
-    return getattr(env, "normalize_obs", None) or getattr(own, "normalize_obs", None)
+    normalizer: Any = env if hasattr(env, "normalize_obs") else own
+    if normalizer is not None:
+        return normalizer.normalize_obs if normalizer.norm_obs else None
+    is_continuous = not is_numbered(getattr(model, "observation_space", None))
+    if is_continuous and (adapter := adapter_of(model)) and adapter.saw_normalized():
+        raise ValueError(
+            f"{type(model).__name__} was trained under VecNormalize, so it would misread raw "
+            "observations. Pass VecNormalize.load(path, vec_env) as the env"
+        )
+    return None
 
 
 class Source:
@@ -160,6 +172,8 @@ class Source:
     @property
     def policy(self) -> Any:
         """What is played, in a form that `exact` takes. Of tied actions, that is the first."""
+        if self._asks_normalized:
+            return self.by_row(self.played)
         if self.kind in ("model", "function"):
             return self.given
         if isinstance(self.given, exact.Solution):
@@ -179,7 +193,7 @@ class Source:
     @cached_property
     def played(self) -> np.ndarray:
         """By state, the probability of each action; or the action, if that is continuous."""
-        if self.mdp is not None:
+        if self.mdp is not None and not self._asks_normalized:
             actions, weights = choices_of(self.policy, self.mdp, self.deterministic)
             played = np.zeros(self.allowed.shape)
             np.put_along_axis(played, actions, weights, axis=1)
@@ -254,6 +268,11 @@ class Source:
         except ValueError as error:
             raise ValueError(f"{what} must be worked out from the env's table. {error}") from None
 
+    @property
+    def _asks_normalized(self) -> bool:
+        """Whether the model is asked here, since `exact` would show it raw observations."""
+        return self.kind == "model" and self.normalize is not None and bool(self.allowed.all())
+
     def _backed_up(self, values: np.ndarray, gamma: float) -> np.ndarray:
         """The action values after one step of the exact model."""
         table = table_of(self.model_for("A policy from state values"))
@@ -271,7 +290,7 @@ class Source:
 
     def _check_model(self) -> None:
         theirs, ours = getattr(self.given, "observation_space", None), self.env.observation_space
-        if self.mdp is not None:
+        if self.mdp is not None and not self._asks_normalized:
             _ = self.played  # for which `exact` refuses a model that does not fit
         elif theirs is not None and ours.shape is not None and theirs.shape != ours.shape:
             raise ValueError(f"The model was built for the observations {theirs}, not for {ours}")

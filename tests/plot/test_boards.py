@@ -330,6 +330,23 @@ def test_a_model_is_shown_what_its_normalizer_would_show_it(monkeypatch):
     assert max(shown) == pytest.approx(0.591 - 5)
 
 
+@pytest.mark.parametrize("env_id", ["MountainCar-v0", "Maze-v0"])
+def test_a_loaded_model_is_drawn_as_before_with_its_normalizer_and_refused_without(
+    env_id, tmp_path
+):
+    env = VecNormalize(make_vec_env(env_id, seed=0))
+    model = DQN("MlpPolicy", env, buffer_size=50, seed=0, policy_kwargs={"net_arch": []}).learn(50)
+    model.save(tmp_path / "model")
+    loaded, read = DQN.load(tmp_path / "model"), Source(env, model)
+    expected = model.predict(env.normalize_obs(read.placement.observations), deterministic=True)[0]
+    assert len(set(expected)) > 1
+    for each in (Source(env_id, model), Source(env, loaded)):
+        assert np.array_equal(each.weights.argmax(axis=1), expected)
+    for draw in (plot.values, plot.policy, plot.route, plot.animation):
+        with pytest.raises(ValueError, match="trained under VecNormalize"):
+            draw(env_id, loaded)
+
+
 def test_a_data_frame_is_read_by_its_labels():
     frame = pd.DataFrame(exact.solve(CLIFF).q_values, columns=["up", "right", "down", "left"])
     found = arrows(plot.policy(CLIFF, frame.iloc[::-1, ::-1]))
