@@ -4,7 +4,7 @@ KERNEL_TESTS := tests/deep/test_buffer.py tests/deep/test_mlp.py tests/deep/test
 	tests/envs/test_banana.py tests/envs/test_maze.py tests/envs/test_vector.py \
 	tests/exact/test_hard_models.py tests/grids/test_racetrack.py
 
-.PHONY: demo test test-bounds bench
+.PHONY: demo test test-all bench
 
 demo: .venv/.installed
 	$(BIN)/rlsuite train Racetrack-L-harsh-v0 --algo q-learning --seed 0
@@ -12,12 +12,12 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/pytest -q -n auto --dist worksteal $(KERNEL_TESTS:%=--ignore=%)
+	$(BIN)/mypy --num-workers 2
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow" $(KERNEL_TESTS:%=--ignore=%)
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto $(KERNEL_TESTS)
 
-test-bounds: .venv/.installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto
+test-all: .venv/.installed-dev
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 bench: .venv/.installed-bench
 	$(BIN)/python benchmarks/run.py

@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.ir import SetAttr
@@ -86,6 +87,17 @@ class _InferAsIfCounted(NopythonTypeInference):
         return True
 
 
+class _KernelLibrary(JITCodeLibrary):
+    """A kernel runs only as a part of its caller, so making its own machine code is wasted time."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # Numba keeps this copy for the callers
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_final_module()
+
+
 class KernelCompiler(Compiler):
     """Without reference counts Numba lets no view be returned, lest it outlive its array.
 
@@ -99,6 +111,7 @@ class KernelCompiler(Compiler):
         flags = self.state.flags
         flags.no_cfunc_wrapper = True  # which would be a second copy of all that is inlined
         flags.boundscheck = bool(config.BOUNDSCHECK)  # Numba keeps kernels by their callers' flags
+        self.state.library = _KernelLibrary(self.state.targetctx.codegen(), function.__qualname__)
         try:
             return super().compile_extra(function)
         except Exception as error:

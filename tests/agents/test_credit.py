@@ -115,9 +115,14 @@ def test_traces_and_n_steps_together_are_refused():
 
 
 TRACED = ["QLearning", "SARSA", "ExpectedSARSA", "LinearQLearning", "LinearSARSA"]
+ALIKE = ["ExpectedSARSA", "LinearSARSA"]  # made of parts that the others test
 SPREADS = [{}, {"trace_decay": 0.9}, {"n_steps": 4}]
 EVERY_LEARNER = [
-    *((name, spread) for name in TRACED for spread in SPREADS),
+    *(
+        pytest.param(name, spread, marks=[pytest.mark.slow] * (name in ALIKE))
+        for name in TRACED
+        for spread in SPREADS
+    ),
     *((name, {}) for name in ("DoubleQLearning", "DynaQ", "MonteCarlo", "LinearActorCritic")),
     ("LinearActorCritic", {"trace_decay": 0.9, "critic_trace_decay": 0.9}),
 ]

@@ -119,6 +119,7 @@ def test_the_loops_agree_under_random_settings_and_callbacks(seed, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["DoubleQLearning", "MonteCarlo", "LinearQLearning"])
 def test_the_loops_agree_under_softmax_for_the_other_rules(name):
     first, second = (

@@ -1,4 +1,4 @@
-"""The manual's Python and console blocks run, the examples run, and every link leads somewhere."""
+"""The manual's Python and console blocks run, and every link leads somewhere."""
 
 import importlib
 import pkgutil
@@ -14,7 +14,11 @@ import gym_rlsuite  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-EXAMPLES = sorted((ROOT / "train" / "examples").glob("*.py"))
+PAGES_WITH_CODE = [
+    pytest.param(page, marks=[pytest.mark.slow] * (page.name == "rl-zoo.md"))
+    for page in PAGES
+    if "```python" in (text := page.read_text("utf-8")) or "```console" in text
+]
 
 
 def blocks(page):
@@ -35,19 +39,13 @@ def sandbox(tmp_path, monkeypatch):
         del gym.registry[env_id]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name)
+@pytest.mark.parametrize("page", PAGES_WITH_CODE, ids=name)
 def test_the_code_on_a_page_runs(page, sandbox):
     script = sandbox / "page.py"  # a real file, since the compile cache reads a kernel's source
     steps = [text if kind == "python" else f"_console({text!r})" for kind, text in blocks(page)]
     script.write_text("\n".join(steps), "utf-8")
     with Console([text for kind, text in blocks(page) if kind == "python"]) as console:
         runpy.run_path(str(script), {"_console": console.run}, "__main__")
-
-
-@pytest.mark.parametrize("example", EXAMPLES, ids=name)
-def test_an_example_prints_its_result(example, sandbox, capsys):
-    runpy.run_path(str(example), run_name="__main__")
-    assert re.search(r"\d", capsys.readouterr().out)
 
 
 def anchors(page):

@@ -68,6 +68,7 @@ def test_frozenlake_reports_discounted_returns(reproduce):
     assert 0 < ours < optimum == pytest.approx(0.1804, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_cartpole_gives_both_agents_both_kinds_of_features(reproduce):
     printed = reproduce("cartpole")
     finals = pd.read_csv("runs/cartpole_quick/grid/finals.csv").set_index("algo")
@@ -84,12 +85,14 @@ def test_cartpole_gives_both_agents_both_kinds_of_features(reproduce):
         assert figures_in(printed, label)[0][:2] == pytest.approx(list(runs.mean()), abs=0.51)
 
 
+@pytest.mark.slow
 def test_banana_claims_nothing_of_runs_too_short_to_solve_it(reproduce):
     printed = reproduce("banana")
     assert printed.count("0 of 2") == 5
     assert re.search(r"Double Q +0 \(no spread\) +cannot be told apart", printed)
 
 
+@pytest.mark.slow
 def test_maze_counts_escapes_with_an_exact_binomial_interval(reproduce):
     assert re.search(r"settings +0 of 2 +0% \(0% to 84%\)", reproduce("maze"))
 

@@ -115,6 +115,7 @@ def test_forks_give_the_tables_of_one_job_though_one_is_killed(forks, tmp_path):
     assert tables("two") == tables("one")
 
 
+@pytest.mark.slow
 def test_new_processes_run_the_code_that_one_job_would(
     expected, paying, monkeypatch, capsys, request
 ):
@@ -143,6 +144,7 @@ def test_what_cannot_be_pickled_is_named(monkeypatch):
         compare("FrozenLake-v1", "sarsa", jobs=2, measure=lambda *_: lock and {})
 
 
+@pytest.mark.slow
 def test_a_cluster_runs_the_code_that_one_job_would_though_a_worker_is_killed(
     expected, paying, tmp_path
 ):

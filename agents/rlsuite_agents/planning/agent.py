@@ -174,8 +174,9 @@ class PlanningAgent(Agent, BaseAlgorithm):
                 )
             self._problem, self._written, last = "", self._table_checksum(), None
             self._values = None
+        assert self.env is not None
         if last is None:
-            self._attach_env(self.env)  # type: ignore[arg-type]
+            self._attach_env(self.env)
         mdp = model_of(self.env, time_limit=False).mdp
         is_same = last is not None and last[0] is mdp and last[1].gamma == self.gamma
         return last if last and is_same else (mdp, self._planner_for(mdp))
