@@ -1,5 +1,6 @@
 """Compiled agents for Stable-Baselines3's `learn()`."""
 
+from rlsuite_agents.callbacks.count_bonus import CountBonusCallback
 from rlsuite_agents.callbacks.greedy_test import GreedyTestCallback
 from rlsuite_agents.callbacks.regret import RegretCallback
 from rlsuite_agents.core.learner import NotFiniteError
@@ -36,6 +37,7 @@ from rlsuite_agents.tabular.sarsa import SARSA
 __all__ = [
     "SARSA",
     "Bins",
+    "CountBonusCallback",
     "DifferentialSARSA",
     "DoubleQLearning",
     "DynaQ",

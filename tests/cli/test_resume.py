@@ -118,6 +118,12 @@ def test_the_entropy_coefficient_of_sac_is_restored(monkeypatch):
     assert torch.all(open_run("run").model.log_ent_coef < 0)
 
 
+def test_the_visits_behind_a_count_bonus_are_restored(monkeypatch):
+    stop(monkeypatch, "Maze-continuous-v0 --algo sac --steps 100 --out run", 20)
+    resumed = training.Training(open_run("run").experiment, Path("run"), print)
+    assert resumed.preset_callbacks[0].visits.sum() == resumed.model.num_timesteps >= 20
+
+
 def test_a_run_is_resumed_only_as_it_was_begun_and_by_one_process(monkeypatch):
     stop(monkeypatch, f"{TABULAR} --out run", 1)
     assert "--resume" in rlsuite(f"train {TABULAR} --out run", exit_code=1)

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import hashlib
+import inspect
 import json
 import pkgutil
 import secrets
@@ -208,10 +209,12 @@ class Experiment:
 
     def callbacks(self) -> list[BaseCallback]:
         """New instances of the preset's callbacks, to pass to `learn`."""
-        return [
-            pkgutil.resolve_name(CALLBACKS[name])(self.make_env(), **keywords)
-            for name, keywords in self.training_callbacks.items()
-        ]
+        made = []
+        for name, keywords in self.training_callbacks.items():
+            cls = pkgutil.resolve_name(CALLBACKS[name])
+            env = [self.make_env()] if "eval_env" in inspect.signature(cls).parameters else []
+            made.append(cls(*env, **keywords))
+        return made
 
     def learn(self, model: Any, callback: CallbackList, recorder: EpisodeRecorder) -> None:
         """Train for what is left of the budget. `recorder` is among the callbacks."""

@@ -20,8 +20,10 @@ from typing import Any, NamedTuple
 from gym_rlsuite import checks
 
 WRAPPERS = {"ShrinkingTimeLimit": "gym_rlsuite.wrappers:ShrinkingTimeLimit"}
-CALLBACKS = {"GreedyTestCallback": "rlsuite_agents:GreedyTestCallback"}
-"""Each takes a fresh, bare env as its first argument."""
+CALLBACKS = {
+    name: f"rlsuite_agents:{name}" for name in ("CountBonusCallback", "GreedyTestCallback")
+}
+"""One that takes an `eval_env` is given a fresh, bare env."""
 
 _DEFAULT_STEPS, _MOST_STEPS = 100_000, 1_000_000_000
 

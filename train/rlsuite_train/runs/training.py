@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
@@ -170,4 +171,5 @@ def _digest(code: object) -> str | None:
 
 
 def _counters(callback: BaseCallback) -> dict[str, Any]:
-    return {name: each for name, each in vars(callback).items() if isinstance(each, int | float)}
+    kinds = int | float | np.ndarray
+    return {name: each for name, each in vars(callback).items() if isinstance(each, kinds)}
