@@ -53,6 +53,7 @@ class FiniteMDP:
     first_action: int = 0  # what the env calls the action that is 0 here
     horizon: int | None = None  # if it holds only the states that are reached in so many steps
     hidden: str = ""  # what states with one observation differ in, for messages
+    knows_success: bool = True  # or else `success` is a guess, good enough to draw a route by
 
     def __post_init__(self) -> None:
         next_state = np.asarray(self.next_state)  # as given: casting it would hide a fault

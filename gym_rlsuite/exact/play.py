@@ -1,5 +1,6 @@
 """What one policy earns and where it goes, with or without a time limit."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -52,6 +53,9 @@ class Play:
         return float(self._timed_visits @ self._timed.reward)
 
     def success_probability(self) -> float:
+        """NaN if the env does not say what a success is."""
+        if not self.mdp.knows_success:
+            return math.nan
         if self.time_limit is None:
             successes = mean_rewards(self.mdp, 1.0 * (self.mdp.terminated & self.mdp.success))
             chain = self._endless(self.table._replace(reward=successes), 1.0)

@@ -16,7 +16,7 @@ class EndlessGain(ValueError):
     def __init__(self, *_: object) -> None:
         super().__init__(
             "The best return is infinite, because a loop that never ends keeps paying. "
-            "Use a gamma below 1, or a time limit"
+            "Use a gamma below 1 or, for a return from the start, a time limit"
         )
 
 

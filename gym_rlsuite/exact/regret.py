@@ -94,7 +94,13 @@ def diagnose(
     play = _play(env, policy, gamma, time_limit, deterministic)
     mdp, choices, evaluation, visits = play.mdp, play.choices, _evaluation(play), play.visits()
 
-    planner, losses = _losses(play)
+    try:
+        planner, losses = _losses(play)
+    except EndlessGain:
+        raise ValueError(
+            "Blame judges each action without the time limit, and then the best return is "
+            "infinite. Use a gamma below 1"
+        ) from None
     shares = _product(choices.weights, np.take_along_axis(losses, choices.actions, axis=1))
     is_blamed = shares.max(axis=1) > 0
     column = np.where(is_blamed, shares.argmax(axis=1), choices.weights.argmax(axis=1))

@@ -11,6 +11,7 @@ import numpy as np
 from numba import types
 from numba.core import ir, ir_utils
 from numba.core.errors import TypingError
+from numba.core.utils import INPLACE_BINOPS_TO_OPERATORS
 
 from gym_rlsuite.jit import kernel_with
 from gym_rlsuite.jit.errors import CompileError
@@ -66,6 +67,8 @@ def check_types(function: Any, kinds: Mapping[str, Any]) -> None:
                 cause = f"self.{each.attr} may change its shape"
             elif isinstance(each, ir.Assign) and _may_not_fit(each.value, kinds):
                 cause = "a power of integers may fit no 64-bit integer; make its base a float"
+            elif isinstance(each, ir.Assign) and _is_given_output(each.value, kinds):
+                cause = "a NumPy function is given an array to write to; assign its result instead"
             elif isinstance(each, ir.Assign) and not each.target.is_temp:
                 name = _rebound_behind(function, each.value, kinds)
                 if name and isinstance(kinds[each.target.name], types.Array):
@@ -73,6 +76,25 @@ def check_types(function: Any, kinds: Mapping[str, Any]) -> None:
             if cause:
                 raise TypingError(cause, each.loc)
     raise_on_zero_division(function, kinds)
+    copy_before_overwriting(function, kinds)
+
+
+def copy_before_overwriting(function: Any, kinds: Mapping[str, Any]) -> None:
+    """In `q += q[::-1]`, NumPy reads all before it writes, and Numba does not."""
+    for block in function.blocks.values():
+        for value in block.find_exprs("inplace_binop"):
+            operands = kinds[value.lhs.name], kinds[value.rhs.name]
+            source = value.rhs.is_temp and _definition(function, value.rhs)
+            is_fresh = getattr(source, "op", None) in ("binop", "unary")
+            if all(isinstance(each, types.Array) for each in operands) and not is_fresh:
+                value.fn = _FROM_A_COPY[value.fn]
+
+
+def _from_a_copy(operation: Any) -> Any:
+    return kernel_with(_nrt=True)(lambda target, source: operation(target, source.copy()))
+
+
+_FROM_A_COPY = {each: _from_a_copy(each) for each in INPLACE_BINOPS_TO_OPERATORS.values()}
 
 
 def raise_on_zero_division(function: Any, kinds: Mapping[str, Any]) -> None:
@@ -124,6 +146,13 @@ def _may_not_fit(value: Any, kinds: Mapping[str, Any]) -> bool:
     base, exponent = kinds[value.lhs.name], kinds[value.rhs.name]
     are_integers = isinstance(base, types.Integer) and isinstance(exponent, types.Integer)
     return are_integers and getattr(exponent, "literal_value", None) not in (0, 1, 2)
+
+
+def _is_given_output(value: Any, kinds: Mapping[str, Any]) -> bool:
+    """An output might overlap the inputs, as in `copy_before_overwriting`."""
+    is_call = getattr(value, "op", None) == "call"
+    callee = is_call and getattr(kinds[value.func.name], "typing_key", None)
+    return isinstance(callee, np.ufunc) and len(value.args) > callee.nin
 
 
 def _definition(function: Any, value: Any) -> Any:

@@ -170,10 +170,15 @@ def _draw_chain(read: Source, ax: AxesLike, title: str, digits: int | None) -> A
                 text, point, (0, 7), textcoords="offset points", ha="center", path_effects=HALO
             )
         ax.margins(0.07, 0.14)
-    if (is_endless := np.isneginf(y)).any():
-        floor: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": COLOURS[1]}
-        marks = ax.plot(x[is_endless], np.full(is_endless.sum(), 0.03), "v", **floor)
-        legend_below(ax, {f"{labels.MINUS}∞": marks[0]})
+    edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": COLOURS[1]}
+    ends = (f"{labels.MINUS}∞", y == -np.inf, 0.03, "v"), ("∞", y == np.inf, 0.97, "^")
+    marks = {
+        name: ax.plot(x[at], np.full(at.sum(), height), marker, **edge)[0]
+        for name, at, height, marker in ends
+        if at.any()
+    }
+    if marks:
+        legend_below(ax, marks)
     return ax
 
 

@@ -21,7 +21,7 @@ class TabulatedEnv(FiniteEnv):
         modes = filter(None, dict.fromkeys([*self._own_modes, *self.metadata["render_modes"]]))
         self.metadata = self.metadata | base.metadata | {"render_modes": list(modes)}
         super().__init__(table.mdp, base.render_mode if self._own_modes else None)
-        self.name, self.has_goal = type(base).__name__, table.reports_success
+        self.name, self.has_goal = type(base).__name__, table.mdp.knows_success
         try:
             self.geometry = geometry_of(source) and place(source, table.mdp).restated()
         except ValueError as error:  # which must not stand in the way of exact answers

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from gym_rlsuite.tabulation.branches import Branches, Script
+from gym_rlsuite.tabulation.branches import TAIL, Branch, Branches, Script
 from gym_rlsuite.tabulation.calls import Caller, Result, Seen, Snapshot, StepLimit
 from gym_rlsuite.tabulation.errors import Failure, OverBudget, Refusal, Restart
 from gym_rlsuite.tabulation.views import View
@@ -133,6 +133,11 @@ class Search:
                     cause = f"{call} at {self._shown(observation)} raises {failure}"
                     raise Refusal(cause) from failure.__cause__
                 branches = []
+            if len(branches) > 2 and _tail_matters(branches):
+                raise Refusal(
+                    f"at {self._shown(observation)} ever rarer rewards grow so fast that the list "
+                    "of outcomes cannot be cut. Cap the reward"
+                )
             listed: dict[Hashable, int] = {}
             for branch in branches:
                 seen, after = branch.result
@@ -219,6 +224,15 @@ class Search:
 
     def _shown(self, key: Hashable) -> str:
         return f"the observation {self.caller.player.coder.observation(key)}"
+
+
+def _tail_matters(branches: list[Branch[Result]]) -> bool:
+    """Whether several of the rarest outcomes pay enough that those beyond `TAIL` would count."""
+    if not (rare := [each for each in branches if each.probability < 1000 * TAIL]):
+        return False
+    usual = max(sum(each.probability * abs(each.result[0].reward) for each in branches), 1)
+    sizes = {(abs(each.result[0].reward) / usual, each.probability) for each in rare}
+    return len({size for size, share in sizes if size > 1e4 and size * share > 1e-8}) > 1
 
 
 @contextlib.contextmanager

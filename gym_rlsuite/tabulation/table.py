@@ -21,7 +21,6 @@ class Table(NamedTuple):
     """Whether the env reports its own limit as `terminated`."""
     truncations: np.ndarray | None
     """By outcome, those endings that the env reports as `truncated`."""
-    reports_success: bool
     state_of_node: np.ndarray
     next_state_in_graph: np.ndarray
     """By outcome of the graph, its next state in `mdp`."""
@@ -65,6 +64,7 @@ def table_from(search: Search, space: spaces.Space) -> Table:
     fields |= {
         "observations": stacked(space, [observations[each] for each in shown[order]]),
         "observation_space": space,
+        "knows_success": reports_success,
         "first_action": caller.player.first_action,
         "horizon": caller.time_limit if caller.findings.stops_at_limit else None,
         "hidden": _hidden(search, first_nodes, shown[: len(first_nodes)]),
@@ -83,9 +83,7 @@ def table_from(search: Search, space: spaces.Space) -> Table:
     own = graph.own_limit
     time_limit = min(filter(None, [limit, own and own.steps]), default=None)
     terminates = limit is None and own is not None and own.terminates
-    return Table(
-        mdp, time_limit, terminates, truncations, reports_success, state_of_node, next_state
-    )
+    return Table(mdp, time_limit, terminates, truncations, state_of_node, next_state)
 
 
 def _states(

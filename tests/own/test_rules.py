@@ -70,6 +70,8 @@ class Busy(TabularAgent):
         if self.was_end:
             self.average += 0.01 * error
             self.traces = np.zeros_like(self.traces)
+        if self.count == 1000:  # long after the trial steps
+            self.seen += self.seen[::-1]
         return action
 
 
@@ -203,6 +205,11 @@ class Growing(TabularAgent):
             self.sums = np.append(self.sums, self.q_table.sum())
 
 
+class Writing(TabularAgent):
+    def update(self, step):
+        np.add(self.q_table, self.q_table[::-1], self.q_table)
+
+
 def counting(count=0):
     class Counting(TabularAgent):
         def update(self, step):
@@ -227,6 +234,7 @@ def counting(count=0):
         (Remembering, r"a variable shares self.last, .*before = "),
         (Twinned, "self.first shares its memory with self.second"),
         (Growing, "self.sums may change its shape"),
+        (Writing, "given an array to write to"),
         (counting(), "assigns to the nonlocal count"),
     ],
 )

@@ -589,6 +589,7 @@ def reseed(env):
         (lambda: Line(lambda env: {"reward": prize(env.x)}), "cached function"),
         (lambda: Bonus(wrappers.RecordEpisodeStatistics(Line())), "Put the monitor outermost"),
         (lambda: wrappers.NormalizeReward(Line()), "NormalizeReward.return_rms"),
+        (lambda: Line(lambda env: {"reward": 2.0 ** env.np_random.geometric(0.5)}), "Cap the"),
         (lambda: gym.make("Pendulum-v1"), "Discrete actions"),
         (lambda: gym.make("Banana-v0"), "compiled code"),
     ],
@@ -668,6 +669,24 @@ def test_masks_that_a_subclass_adds_to_our_own_env_carry_over():
 
     mdp = exact.FiniteMDP.from_transitions([[[(1, 0, 5, True)], [(1, 0, 2, True)]]])
     assert exact.optimal_return(OneWay(mdp)) == 2
+
+
+def test_rewards_that_grow_slowly_or_are_one_rare_prize_keep_their_table():
+    squares = Line(lambda env: {"reward": env.np_random.geometric(0.5) ** 2})
+    assert exact.policy_return(squares, RIGHT) == pytest.approx(4 * 6)
+    lottery = Line(lambda env: {"reward": env.np_random.choice([0, 1, 1e10], p=[0.5, 0.5, 1e-10])})
+    assert exact.policy_return(lottery, RIGHT) == pytest.approx(4 * 1.5)
+
+
+def test_success_is_unknown_where_the_env_does_not_report_it():
+    assert math.isnan(exact.evaluate(Line(), RIGHT).success_probability)
+
+
+def test_blame_on_a_task_that_only_its_time_limit_keeps_finite_asks_for_a_discount():
+    shop = wrappers.TimeLimit(Line(lambda env: {"reward": env.x, "terminated": False}), 6)
+    with pytest.raises(ValueError, match=r"without the time limit.*gamma below 1"):
+        exact.diagnose(shop, RIGHT)
+    assert exact.diagnose(shop, RIGHT, gamma=0.9).regret == 0
 
 
 def test_a_success_that_is_given_as_a_number_is_read():

@@ -162,7 +162,8 @@ class Scorer:
 
     def _exact_return(self, task: exact.Task, choices: Choices, gamma: float) -> Score:
         best, played = self.optimum(gamma), play.Play(*task, choices, gamma)
-        success = None if self.never_ends else played.success_probability()
+        has_goal = task.mdp.knows_success and not self.never_ends
+        success = played.success_probability() if has_goal else None
         return _with_regret(
             played.expected_return(), best, success_probability=success, gamma=gamma
         )

@@ -29,9 +29,7 @@ class CountBonusCallback(BaseCallback):
         if not (isinstance(space, spaces.Box) and space.is_bounded()):
             raise ValueError(f"CountBonusCallback needs a bounded Box of observations, not {space}")
         if self.model.get_vec_normalize_env() is not None:
-            raise ValueError(
-                "CountBonusCallback cannot count under VecNormalize"
-            )
+            raise ValueError("CountBonusCallback cannot count under VecNormalize")
         if self.bins**space.low.size > _MOST_CELLS:
             raise ValueError(f"{self.bins} bins on {space.low.size} axes are too many cells")
         self._low = space.low.astype(float).ravel()

@@ -24,10 +24,11 @@ def print_grade(grade: dict[str, Any]) -> None:
 
 
 def print_blame(blame: Blame) -> None:
-    names = [
-        str(action) if name == str(action) else f"{action} {name}"
-        for action, name in enumerate(blame.placement.geometry.action_names)
-    ]
+    first = blame.placement.mdp.first_action if blame.placement.mdp else 0
+    names = {
+        action: str(action) if name == str(action) else f"{action} {name}"
+        for action, name in enumerate(blame.placement.geometry.action_names, first)
+    }
 
     def cells(rank: int, mistake: Mistake) -> list[str]:
         state = [blame.placement.name(mistake.state), str(mistake.row)]

@@ -24,6 +24,8 @@ class Layout(NamedTuple):
     is_used: np.ndarray  # by row: whether the agent ever has to act there
     is_possible: np.ndarray  # by row: whether the env's model has that state
     is_start: np.ndarray
+    first_action: int
+    listed: dict[tuple[float, ...], int]  # the rows of a `Box`, by observation
 
     @property
     def n_rows(self) -> int:
@@ -32,6 +34,11 @@ class Layout(NamedTuple):
     @property
     def n_actions(self) -> int:
         return len(self.action_names)
+
+    @property
+    def n_parts(self) -> int:
+        """How many numbers name a state, where its row does not."""
+        return len(next(iter(self.listed), self.natural))
 
     @property
     def shapes(self) -> list[tuple[int, ...]]:
@@ -73,4 +80,9 @@ def layout_of(env: gym.Env, name: str = "This env") -> Layout:
         is_used[mdp.rows[reached]] = is_used[is_start] = True
     is_named = geometry and not geometry.has_numeric_actions
     actions = geometry.action_names if geometry and is_named else [""] * env.action_space.n
-    return Layout(env, name, natural, index.starts, parts, actions, is_used, is_possible, is_start)
+    listed = {}
+    if mdp is not None and isinstance(space, spaces.Box):
+        observations = map(tuple, mdp.observations.reshape(mdp.n_states, -1).tolist())
+        listed = dict(zip(observations, mdp.rows.tolist(), strict=True))
+    by_row, first = (is_used, is_possible, is_start), int(env.action_space.start)
+    return Layout(env, name, natural, index.starts, parts, actions, *by_row, first, listed)

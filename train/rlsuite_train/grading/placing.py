@@ -8,6 +8,8 @@ import pandas as pd
 from rlsuite_train.grading.labels import actions_named, integer_in, is_count, role_of
 from rlsuite_train.grading.layout import Layout
 
+_COORDINATES = ("x", "y", "vx", "vy")
+
 
 def place(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> np.ndarray:
     """By row and action, the flat position of its cell in `frame`, or -1 if there is none.
@@ -42,14 +44,18 @@ def _keys_and_values(
         is_numbered = not roles[at] and integer_in(heading) is not None
         if is_numbered or (heading in named and len(named) > layout.n_actions / 2):
             roles[at] = "wide"
+        elif heading.lower() == "key" and {"x", "y"} <= set(roles):  # that of a door
+            roles[at] = ""
 
     def having(*wanted: str) -> list[int]:
         return [at for at, role in enumerate(roles) if role in wanted]
 
     actions = having("action") if len(having("wide")) < 2 else []
     values = having("wide") or having("value") or actions or having("", "index")[-1:]
-    others = [at for at in having("index", "", *layout.parts) if at not in values]
+    others = [at for at in having("index", "", *_COORDINATES) if at not in values]
     keys = having("state") or _state_keys(frame, others, min(values + actions, default=0), layout)
+    if len(keys) > 1 and not having("state") and not layout.parts:
+        notes += _notes_on_parts([header[at] for at in keys], layout)
     if actions and keys and frame.iloc[:, keys].duplicated().any():  # a row for each action
         keys = keys + actions[:1]
         values = [at for at in having("wide", "value") or having("")[-1:] if at not in keys]
@@ -62,6 +68,9 @@ def _keys_and_values(
     is_extra = len(values) >= layout.n_actions or (len(values) == 1 and roles[values[0]])
     if not values or (unknown and not is_extra) or len(values) <= len(unknown) - 2:
         raise _unplaced("The header", [header[at] for at in having("")] or header, layout)
+    labels = [at for at in having("") if at not in values and _are_labels(frame, at, layout)]
+    if labels and not keys and not frame.iloc[:, labels].duplicated().any():
+        raise ValueError(f"If {[header[at] for at in labels]} name the states, put them first")
     skipped = [each for at, each in enumerate(header) if at not in keys + values + having("index")]
     if skipped:
         notes.append(f"Skipped the column {', '.join(f'{each!r:.30}' for each in skipped[:9])}.")
@@ -70,10 +79,15 @@ def _keys_and_values(
 
 def _state_keys(frame: pd.DataFrame, others: list[int], first: int, layout: Layout) -> list[int]:
     """The states' columns: x, y and the like; or those before `first`; or one that counts rows."""
-    roles = {at: role_of(frame.columns[at]) for at in others}
+    roles = {at: role_of(frame.columns[at]).replace("state", "") for at in others}
     if layout.parts and layout.parts.keys() <= set(roles.values()):
         return [at for part in layout.parts for at in others if roles[at] == part]
-    keys = [at for at in others if at < first and (roles[at] or _are_labels(frame, at, layout))]
+    keys = [
+        at
+        for at in others
+        if roles[at] in _COORDINATES
+        or (at < first and (roles[at] or _are_labels(frame, at, layout)))
+    ]
     while len(keys) > 1 and roles[keys[0]] == "index" and frame.iloc[:, keys[0]].is_unique:
         del keys[0]  # pandas' own index
     if any(
@@ -81,6 +95,18 @@ def _state_keys(frame: pd.DataFrame, others: list[int], first: int, layout: Layo
     ):
         raise _unplaced("The header", list(frame.columns[keys]), layout)
     return keys or [at for at in others if is_count(frame.iloc[:, at])][:1]
+
+
+def _notes_on_parts(headings: list[str], layout: Layout) -> list[str]:
+    """The env does not name its observation's parts, so only the columns' order can tell."""
+    if layout.n_parts == 1 and sum(role_of(each) in _COORDINATES for each in headings) > 1:
+        raise ValueError(
+            f"{layout.name} has no geometry that says which state {headings} name. Give the "
+            "observation in a column named state"
+        )
+    named = ", ".join(f"{each!r:.30}" for each in headings[:9])
+    is_named = layout.n_parts == len(headings) and all(role_of(h) != "index" for h in headings)
+    return [f"Took {named} as the observation's parts, in that order."] * is_named
 
 
 def _are_labels(frame: pd.DataFrame, at: int, layout: Layout) -> bool:
@@ -150,16 +176,35 @@ def _readings(
     ends = [at for at in (len(axes) - 1, 0) if axes[at].name != "state"]
     for at in named or (None, *ends):
         states = [axis for other, axis in enumerate(axes) if other != at]
-        actions = None if at is None else _from_zero(axes[at], layout.n_actions)
+        actions = None if at is None else _actions(axes[at], layout)
         is_action = True if actions is None else (actions >= 0) & (actions < layout.n_actions)
-        sizes = (layout.n_rows,) if len(states) == 1 else layout.natural
-        # As observed, with signed velocities, or by position.
-        for shift in (np.negative(layout.starts), list(layout.parts.values()), [0] * len(sizes)):
-            if len(shift) == len(sizes) == len(states):
-                digits = np.column_stack(list(map(_from_zero, states, sizes))) + shift
-                is_inside = ((digits >= 0) & (digits < sizes)).all(axis=1) & is_action
-                rows = np.ravel_multi_index(tuple(digits.T), sizes, mode="clip")
-                yield np.where(is_inside, rows, -1), actions
+        for rows in _rows(states, layout):
+            yield np.where(is_action, rows, -1), actions
+
+
+def _actions(labels: pd.Series, layout: Layout) -> np.ndarray:
+    own = labels.to_numpy() - layout.first_action
+    are_own = ((own >= 0) & (own < layout.n_actions)).all()
+    return own if are_own else _from_zero(labels, layout.n_actions)
+
+
+def _rows(states: list[pd.Series], layout: Layout) -> Iterator[np.ndarray]:
+    """The states' rows, or -1: taken as observed, then with signed velocities, then by position."""
+    if not states:
+        return
+    labels = np.column_stack(states)
+    if layout.listed and len(states) == layout.n_parts:
+        yield np.array([layout.listed.get(tuple(each), -1) for each in labels.tolist()])
+    sizes = (layout.n_rows,) if len(states) == 1 else layout.natural
+    if len(sizes) != len(states):
+        return
+    positions = np.column_stack(list(map(_from_zero, states, sizes)))
+    readings = [labels - layout.starts] if len(layout.starts) == len(sizes) else []
+    if len(layout.parts) == len(sizes):
+        readings.append(positions + np.array(list(layout.parts.values())))
+    for digits in (*readings, positions):
+        is_inside = ((digits >= 0) & (digits < sizes)).all(axis=1)
+        yield np.where(is_inside, np.ravel_multi_index(tuple(digits.T), sizes, mode="clip"), -1)
 
 
 def _from_zero(numbers: pd.Series, size: int) -> np.ndarray:

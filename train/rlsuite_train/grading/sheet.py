@@ -94,7 +94,7 @@ def _assumed_header(frame: pd.DataFrame, layout: Layout) -> list[str]:
     # Among a few rows, a column of actions may count upwards by chance.
     keys = [at for at in range(width) if height >= 8 and width > 1 and labels.is_count(frame[at])]
     if not keys and frame.shape not in layout.shapes:
-        is_wide = width - layout.n_actions in (1, len(layout.natural))
+        is_wide = width - layout.n_actions in (1, layout.n_parts)
         n_keys = width - (layout.n_actions if is_wide else 1)
         keys = [0] if (height, width - 1) in layout.shapes else list(range(n_keys))
         if not keys or labels.number_in(frame.iat[0, 0]) not in (None, *range(layout.n_rows)):

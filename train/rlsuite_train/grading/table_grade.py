@@ -29,8 +29,8 @@ class TablePlayer:
         batch = np.column_stack(observations) if isinstance(observations, tuple) else observations
         answers = self.policy[self.index.rows(batch)]
         if answers.ndim == 2:
-            answers = self.generator.multinomial(1, answers).argmax(axis=1)
-        return answers + self.first_action, None
+            answers = self.generator.multinomial(1, answers).argmax(axis=1) + self.first_action
+        return answers, None
 
 
 def allowed_actions(env: gym.Env) -> np.ndarray | None:
@@ -89,12 +89,12 @@ def value_grade(table: Table, optima: dict[float, np.ndarray], layout: Layout) -
 
 def _swapped(by_row: np.ndarray, layout: Layout) -> Iterator[np.ndarray]:
     """The array as its owner meant it, if they ordered the rows with x and y the other way."""
-    if not layout.parts:
+    if len(layout.natural) < 2:
         return
     first, second, *rest = layout.natural
     turned = by_row.reshape(second, first, *rest, *by_row.shape[1:]).swapaxes(0, 1)
     yield turned.reshape(by_row.shape)
-    if rest:  # a Racetrack, whose velocities and accelerations may be swapped too
+    if "vx" in layout.parts:  # a Racetrack, whose velocities and accelerations may be swapped too
         turned = turned.swapaxes(2, 3).reshape(by_row.shape)
         yield turned
         if by_row.dtype.kind == "i":

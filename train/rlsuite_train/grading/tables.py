@@ -22,17 +22,21 @@ _ROUNDING = 0.005  # of a probability that was saved with two decimals
 class Table(NamedTuple):
     kind: Kind
     numbers: np.ndarray  # by row: one column, or one for each action
+    first_action: int  # what the env calls the action that is 0 in `numbers`
     note: str = ""
 
     def policy(self, allowed: np.ndarray | None = None) -> np.ndarray:
-        """By row, an action or probabilities. `allowed` masks Q-values by row and action."""
+        """By row, the env's action or probabilities. `allowed` masks the Q-values."""
         numbers = np.nan_to_num(self.numbers)
         if self.kind == "actions":
-            return np.where(numbers[:, 0] > 0, numbers[:, 0], 0).astype(np.int64)
+            return (
+                np.where(numbers[:, 0] > 0, numbers[:, 0], 0).astype(np.int64) + self.first_action
+            )
         if self.kind == "probabilities":
             numbers[~_are_probabilities(numbers)] = 1
             return numbers / numbers.sum(axis=1, keepdims=True)
-        return (numbers if allowed is None else np.where(allowed, numbers, -np.inf)).argmax(axis=1)
+        numbers = numbers if allowed is None else np.where(allowed, numbers, -np.inf)
+        return numbers.argmax(axis=1) + self.first_action
 
 
 def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
@@ -83,20 +87,27 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
     if kind == "probabilities":
         require(_are_probabilities(numbers), "is not probabilities that sum to 1")
     if kind == "actions":
-        if (numbers[is_used].min(), numbers[is_used].max()) == (1, layout.n_actions):
-            numbers -= 1
-            notes.append("Its actions count from 1.")
+        if not named and (first := _first_action(numbers[is_used], layout)):
+            numbers -= first
+            notes.append(f"Its actions count from {first}.")
         is_action = np.isin(numbers, range(layout.n_actions))
         require(is_action, f"is not an action from 0 to {layout.n_actions - 1}")
         numbers[~is_action] = 0
     if kind == "q-values" and (places[is_used] < 0).any():
         notes.append(_note_on_gaps(numbers, places >= 0, layout))
-    return Table(kind, numbers, " ".join(notes))
+    return Table(kind, numbers, layout.first_action, " ".join(notes))
+
+
+def _first_action(actions: np.ndarray, layout: Layout) -> int:
+    """The env's own if they fit that. Else 0, or 1 if they run from 1 to the number of actions."""
+    if np.isin(actions - layout.first_action, range(layout.n_actions)).all():
+        return layout.first_action
+    return int((actions.min(), actions.max()) == (1, layout.n_actions))
 
 
 def _note_on_gaps(q_values: np.ndarray, is_listed: np.ndarray, layout: Layout) -> str:
     """A note on missing Q-values. We count them as 0, but their owner may have skipped them."""
-    table = Table("q-values", q_values)
+    table = Table("q-values", q_values, layout.first_action)
     policies = table.policy(), table.policy(is_listed)
     n_gaps = (~is_listed[layout.is_used & is_listed.any(axis=1)]).sum()
     note = f"It lacks {n_gaps:,} values of the states that it lists, taken as 0."
@@ -122,7 +133,9 @@ def _places_in(array: np.ndarray, layout: Layout) -> np.ndarray:
 
 def _kind_of(used: np.ndarray, rows: np.ndarray, layout: Layout) -> Kind:
     if used.shape[1] == 1:
-        is_whole, is_action = (used == used.round()).all(), (used >= 0) & (used <= layout.n_actions)
+        low, high = sorted((0, layout.first_action))
+        is_whole = (used == used.round()).all()
+        is_action = (used >= low) & (used <= high + layout.n_actions)
         return "actions" if is_whole and is_action.mean() > 0.5 else "values"
     fits = _are_probabilities(used)
     if fits.all():

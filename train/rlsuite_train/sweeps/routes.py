@@ -28,7 +28,7 @@ def route_section(found: Findings) -> Section:
 def route_charts(found: Findings) -> list[Chart]:
     """A chart for each agent, if the env has a board and a goal, and any agent may finish."""
     sweep, charts = found.sweep, []
-    if all(map(found.never_finishes, sweep.labels)) or found.finals["success"].isna().all():
+    if all(map(found.never_finishes, sweep.labels)):
         return []
     for label in sweep.labels[:_MOST_CHARTS]:
         kept = found.results_of(found.best[label], found.scoring[-KEPT_ROUTES:])
@@ -44,9 +44,7 @@ def route_charts(found: Findings) -> list[Chart]:
 
 def _chart(found: Findings, label: str, env: gym.Env, runs: list[Result]) -> Chart:
     index = found.sweep.labels.index(label)
-    routes = [
-        each.route for each in runs if each.route and (each.final["success"] or 0) >= _NEGLIGIBLE
-    ]
+    routes = [each.route for each in runs if each.route and not _is_negligible(each)]
 
     def draw(ax: Axes) -> None:
         plot.routes(env, routes, ax, color=line_style(index)["color"]).set_title(shortened(label))
@@ -58,6 +56,10 @@ def _chart(found: Findings, label: str, env: gym.Env, runs: list[Result]) -> Cha
     return Chart(f"route-{index + 1}", caption, f"The routes of {label}. {caption}", draw)
 
 
+def _is_negligible(run: Result) -> bool:
+    return run.final["success"] is not None and run.final["success"] < _NEGLIGIBLE
+
+
 def _caption(runs: list[Result], routes: list[list[int]], is_all: bool) -> str:
     """How often the goal is reached, by the exact probability: a route may be all but unused."""
     success = np.array([each.final["success"] or 0.0 for each in runs])
@@ -65,6 +67,8 @@ def _caption(runs: list[Result], routes: list[list[int]], is_all: bool) -> str:
     on_seeds = f"on {len(routes)} of {seeds}"
     if len(runs) == 1:
         on_seeds = "on the one seed" if is_all else "on the last seed"
+    if runs[0].final["success"] is None:  # the env does not say what its goal is
+        return f"An ending that pays well can be reached {on_seeds}." if routes else "No route."
     if not routes:
         how = "almost never" if success.any() else "never"
         return f"The goal is {how} reached {f'on any of {seeds}' if len(runs) > 1 else on_seeds}."
