@@ -32,7 +32,7 @@ def load(path: PathOrFile, env: GymEnv | str | None = None, **replacements: Any)
     return agent_class.from_saved(saved, env, replacements, force_reset=False)
 
 
-def _our_subclasses(cls: type[Agent]) -> Iterator[type[Agent]]:
+def _our_subclasses(cls: Any) -> Iterator[type[Agent]]:
     for each in cls.__subclasses__():
         if model_file.family_of(each) is each:
             yield each

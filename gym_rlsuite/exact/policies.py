@@ -159,6 +159,12 @@ def _check_model(model: Any, mdp: FiniteMDP) -> None:
             f"{name} was built for the observations {theirs}, but this env's are {ours}. "
             f"If that is because it stacks frames, it {HISTORY}"
         )
+    are_boxes = isinstance(theirs, spaces.Box) and isinstance(ours, spaces.Box)
+    if are_boxes and not np.allclose([theirs.low, theirs.high], [ours.low, ours.high]):  # type: ignore[union-attr,attr-defined]
+        raise ValueError(
+            f"{name} was built for the observations {theirs}, but this env's are {ours}. Wrap the "
+            "env as in training, or pass lambda obs: model.predict(obs, deterministic=True)"
+        )
     actions = getattr(model, "action_space", None)
     found = getattr(actions, "n", None), getattr(actions, "start", 0)
     if actions is not None and found != (mdp.n_actions, mdp.first_action):
@@ -178,16 +184,21 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     rows_suffice = mdp.action_mask is None and is_numbered(mdp.observation_space)
     if deterministic and rows_suffice and _has_shortcut(model, "greedy_actions"):
         return np.asarray(model.greedy_actions(mdp.rows)) + mdp.first_action
-    if _has_shortcut(model, "action_probabilities"):
-        return _probabilities(model.action_probabilities, mdp, deterministic)
-    if deterministic:
+    if deterministic and not _has_shortcut(model, "action_probabilities"):
         return _predictions(model.predict, mdp)
-    if adapter := adapter_of(model):
-        return _probabilities(adapter.action_probabilities, mdp, False)
+    if method := probabilities_method(model):
+        return _probabilities(method, mdp, deterministic)
     raise ValueError(
         f"{type(model).__name__} does not tell the probabilities of its actions. Use "
         "deterministic=True, or give it action_probabilities(observations, deterministic)"
     )
+
+
+def probabilities_method(model: Any) -> Callable[..., Any] | None:
+    """The model's own `action_probabilities` if that holds, or else its adapter's."""
+    if _has_shortcut(model, "action_probabilities"):
+        return model.action_probabilities
+    return adapter.action_probabilities if (adapter := adapter_of(model)) else None
 
 
 def _has_shortcut(model: Any, name: str) -> bool:

@@ -297,9 +297,27 @@ class CutShort(Script):
         return np.array([True, not self.actions])
 
 
-@pytest.mark.parametrize("make_env", [CutShort, lambda: make_vec_env(CutShort, 2)])
-def test_a_time_limit_bootstraps_under_the_mask_of_the_last_state(make_env):
-    model = make("QLearning", make_env(), learning_rate=1.0, gamma=0.5, epsilon=1.0)
+class Refilling(Script):
+    """As `CutShort`, through one array in `info`."""
+
+    def __init__(self):
+        super().__init__([(1, 0.0, False, True)], n_states=2, n_actions=2)
+        self.mask = np.ones(2, bool)
+
+    def reset(self, **options):
+        self.mask[1] = True
+        return super().reset(**options)[0], {"action_mask": self.mask}
+
+    def step(self, action):
+        self.mask[1] = False
+        return *super().step(action)[:4], {"action_mask": self.mask}
+
+
+@pytest.mark.parametrize("kind", [CutShort, Refilling])
+@pytest.mark.parametrize("n_envs", [None, 2])
+def test_a_time_limit_bootstraps_under_the_mask_of_the_last_state(kind, n_envs):
+    env = make_vec_env(kind, n_envs) if n_envs else kind()
+    model = make("QLearning", env, learning_rate=1.0, gamma=0.5, epsilon=1.0)
     envs, model.q_table[1] = list(model.env.envs), (2, 100)
     assert model.learn(20).q_table[0].tolist() == [1, 1]
     assert model.predict(1, deterministic=True)[0] == 0

@@ -83,6 +83,16 @@ def test_the_methods_mask_is_stored_also_at_a_time_limit(callback):
     assert envs.envs == sub_envs
 
 
+def test_evaluation_takes_an_env_that_gives_no_mask_at_a_reset():
+    class Late(Strict):
+        def reset(self, **arguments):
+            observation, self.mask = super().reset(**arguments)[0], np.ones(11, bool)
+            return observation, {}
+
+    model, env = small(Late()).learn(30), Monitor(gym.wrappers.TimeLimit(Late(), 3))
+    assert len(evaluate_policy(model, env, 4, return_episode_rewards=True)[0]) == 4
+
+
 @AGENTS
 def test_a_users_predict_and_rollouts_keep_to_the_masks(algorithm):
     class Own(algorithm):

@@ -364,3 +364,15 @@ def test_only_a_wide_network_gets_torchs_threads_and_blas_gets_its_own_back(monk
             model = small(policy_kwargs={"net_arch": [width, width]})
             model.learn(1, lambda *_: seen.append(blas_threads()) is None)
         assert [*seen, blas_threads()] == [{1}, {3}, {2}]
+
+
+def test_a_buffers_own_setting_holds_also_where_it_is_the_buffers_default():
+    model = small("CartPole-v1", n_steps=3, replay_buffer_kwargs={"n_steps": 1})
+    assert model.replay_buffer.n_steps == model.n_steps == 1
+
+
+def test_a_loaded_model_warns_of_a_run_too_short_to_learn_without_its_buffer(tmp_path):
+    model = small("CartPole-v1", learning_starts=50).learn(100)
+    model.save(tmp_path / "model")
+    with pytest.warns(UserWarning, match="make no update"):
+        type(model).load(tmp_path / "model", "CartPole-v1").learn(50, reset_num_timesteps=False)

@@ -122,6 +122,36 @@ def test_a_model_under_vec_normalize_is_shown_normalized_observations():
     assert callback.best.expected_return != exact.policy_return(env, model.policy)
 
 
+class Shielded(PERDoubleDQN):
+    def predict(self, *arguments, **options):
+        return 0 * super().predict(*arguments, **options)[0], None
+
+
+def keyed_maze():
+    env = gym.make("Maze-v0", max_episode_steps=20)
+    space = gym.spaces.Dict(place=env.observation_space)
+    return gym.wrappers.TransformObservation(env, lambda place: {"place": place}, space)
+
+
+def test_under_vec_normalize_a_users_predict_counts_and_the_statistics_are_saved(tmp_path):
+    callback = RegretCallback(keyed_maze(), 5, best_model_save_path=tmp_path)
+    normalized = VecNormalize(make_vec_env(keyed_maze))
+    Shielded("MultiInputPolicy", normalized, buffer_size=50, seed=0).learn(5, callback)
+    assert callback.best.expected_return == exact.policy_return(keyed_maze(), lambda _: 0)
+    saved = VecNormalize.load(tmp_path / "best_vecnormalize.pkl", make_vec_env(keyed_maze))
+    assert np.array_equal(saved.obs_rms["place"].mean, normalized.obs_rms["place"].mean)
+
+
+def test_a_model_is_not_scored_on_observations_of_another_scale():
+    env = gym.make("Maze-v0")
+    normalized = MODELS["per-ddqn"](VecNormalize(make_vec_env("Maze-v0"))).learn(1)
+    with pytest.raises(ValueError, match="VecNormalize"):
+        exact.policy_return(env, normalized.policy)
+    rescaled = gym.wrappers.RescaleObservation(gym.make("Maze-v0"), np.float32(-3), np.float32(3))
+    with pytest.raises(ValueError, match="Wrap the env as in training"):
+        MODELS["per-ddqn"](rescaled).learn(1, RegretCallback(env))
+
+
 def test_a_policy_that_depends_on_history_is_refused_before_it_trains():
     stacked = PPO("MlpPolicy", VecFrameStack(make_vec_env("Maze-v0"), 2), device="cpu")
     for model in (stacked, RecurrentPPO("MlpLstmPolicy", "Maze-v0", device="cpu")):

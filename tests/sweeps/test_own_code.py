@@ -335,6 +335,7 @@ def test_an_instance_that_cannot_be_copied_truly_is_refused():
         ("mine:Corridor --algo sarsa --env-arg size=2", "unexpected keyword argument 'size'"),
         ("mine:Corridor --algo mine:Plain --set rat=1", "Did you mean 'rate'"),
         ("mine:Corridor --algo mine:Corridor", "cannot train on"),
+        ("CartPole-v1 --algo ppo --wrapper gymnasium.wrappers:NormalizeObservation", "a fixed one"),
         ("os:getcwd --algo sarsa", "must give a gym.Env"),
         ("CartPole-v1 --algo linear-q --tabulate", "CartPole"),
         ("FrozenLake-v1 --algo sarsa --steps 1 --episodes 1", "not both"),

@@ -16,6 +16,7 @@ from gym_rlsuite import checks, exact
 from gym_rlsuite.grids.grid import Grid
 from gym_rlsuite.grids.reader import read_lake
 from gym_rlsuite.racetrack.layout import BUILT_IN
+from gym_rlsuite.twins.inspection import wrappers_of
 from rlsuite_train.own_code import Objects, copy_of, module_of, name_for, resolve, short_name
 
 COMPILED_GYMNASIUM_IDS = (
@@ -68,6 +69,17 @@ def make_env(
         name = short_name(env_id)
         raise ValueError(f"Cannot make {name}{given}: {type(error).__name__}: {error}") from error
     return env
+
+
+def refuse_running_statistics(env: gym.Env) -> None:
+    """Scores and playback use new envs, whose statistics would not be those of training."""
+    for layer in wrappers_of(env):
+        has_any = any(type(each).__name__ == "RunningMeanStd" for each in vars(layer).values())
+        if has_any and getattr(layer, "update_running_mean", True):
+            raise ValueError(
+                f"{type(layer).__name__} learns a scale as it runs, which neither the scores nor "
+                "the saved model would have. Use a fixed one, as RescaleObservation does"
+            )
 
 
 def source_of(env_id: str, objects: Objects | None = None) -> Any:

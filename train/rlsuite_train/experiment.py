@@ -26,6 +26,7 @@ from rlsuite_train.environments import (
     chosen_env,
     env_name,
     make_env,
+    refuse_running_statistics,
     source_of,
     with_files_embedded,
     wrappers_in,
@@ -102,6 +103,7 @@ class Experiment:
             raise ValueError(f"{min(misplaced)} is an argument of the env: give it with --env-arg")
         with contextlib.closing(make_env(env, env_args, None, context.objects)) as bare:
             env_args = as_plain_data(with_files_embedded(bare, env_args))
+            refuse_running_statistics(bare)
         scorer = context.scorer(env, env_args, tabulate)
         limit = scorer.task.time_limit if scorer.task else scorer.time_limit
         base = preset_for(agent.nearest_named() or "", env, scorer.n_states, limit)

@@ -1,17 +1,29 @@
 """SB3's `EvalCallback` without the sampling."""
 
-import dataclasses
 import math
 import warnings
 from pathlib import Path
 from typing import Any
 
-from gymnasium import spaces
+import numpy as np
+from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_rlsuite import checks, exact
 from gym_rlsuite.exact.play import Play
-from gym_rlsuite.exact.policies import choices_of
+from gym_rlsuite.exact.policies import choices_of, probabilities_method
 from rlsuite_agents.callbacks.curve import CurveRecorder
+
+
+class _Normalized:
+    def __init__(self, model: Any, normalizer: VecNormalize) -> None:
+        self.ask: Any = probabilities_method(model)
+        self.normalizer = normalizer
+
+    def action_probabilities(
+        self, observations: Any, deterministic: bool, action_masks: np.ndarray | None = None
+    ) -> np.ndarray:
+        masks = {} if action_masks is None else {"action_masks": action_masks}
+        return self.ask(self.normalizer.normalize_obs(observations), deterministic, **masks)
 
 
 class RegretCallback(CurveRecorder):
@@ -25,7 +37,7 @@ class RegretCallback(CurveRecorder):
         an env that never ends and has no time limit is scored at the model's own. A discount is
         logged as `exact/gamma`.
     :param deterministic: False evaluates the policy as it explores, from its probabilities.
-    :param best_model_save_path: a folder for `best_model.zip`.
+    :param best_model_save_path: a folder for `best_model.zip`, and any `best_vecnormalize.pkl`.
     :param target_regret: stop training once the regret is no more than this.
     """
 
@@ -78,6 +90,8 @@ class RegretCallback(CurveRecorder):
             self.best = evaluation
             if self.best_model_save_path is not None:
                 self.model.save(Path(self.best_model_save_path, "best_model.zip"))
+                if normalizer := self.model.get_vec_normalize_env():
+                    normalizer.save(str(Path(self.best_model_save_path, "best_vecnormalize.pkl")))
         goes_on = self.target_regret is None or evaluation.regret > self.target_regret
         return goes_on or self.stop_with_this_policy()
 
@@ -110,14 +124,11 @@ class RegretCallback(CurveRecorder):
         return exact.scoring_gamma(mdp, self.model, self.gamma, limit or False)
 
     def _policy(self) -> Any:
-        """The model, or under `VecNormalize` its probabilities for what it would be shown."""
-        mdp, normalizer = self.task.mdp, self.model.get_vec_normalize_env()
-        is_rescaled = normalizer is not None and isinstance(mdp.observation_space, spaces.Box)
-        if not is_rescaled or self.model.observation_space.shape != mdp.observation_space.shape:
-            return self.model
-        shown = dataclasses.replace(mdp, observations=normalizer.normalize_obs(mdp.observations))  # type: ignore[union-attr,arg-type]
-        actions, weights = choices_of(self.model.policy, shown, self.deterministic)
-        return actions if self.deterministic else weights
+        """The model, or under `VecNormalize` the model as it acts on raw observations."""
+        model, normalizer = self.model, self.model.get_vec_normalize_env()
+        ours, theirs = self.task.mdp.observation_space, model.observation_space
+        fits = theirs == ours and not hasattr(model.policy, "lstm_actor")
+        return _Normalized(model, normalizer) if normalizer and fits else model
 
     def _log(self, evaluation: exact.Evaluation) -> None:
         self.timesteps.append(self.num_timesteps)

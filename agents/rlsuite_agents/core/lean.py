@@ -68,6 +68,8 @@ class LeanVecEnv(DummyVecEnv):
         # An env may hand out one dictionary or array again and again.
         last = observation if type(observation) is int else copy.deepcopy(observation)
         info = {**info, "TimeLimit.truncated": not terminated, "terminal_observation": last}
+        if info.get("action_mask") is not None:
+            info["action_mask"] = copy.copy(info["action_mask"])
         observation, self.reset_infos[0] = env.reset()
         return observation, reward, True, info
 

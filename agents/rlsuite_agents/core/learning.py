@@ -43,7 +43,6 @@ class LearningAgent(ScheduledAgent):
     fused: bool | Literal["auto"]
     gamma: float
     action_space: spaces.Discrete
-    saw_normalized_observations: bool
 
     history = _HistoryFrame()
     """A data frame of the training episodes: `step`, `return`, `length` and `success`."""
@@ -97,7 +96,6 @@ class LearningAgent(ScheduledAgent):
             )
         self._memory, self.run_state.saved_envs = Memory(), None
         self.run_state.pending, self._last_obs = None, None
-        self.saw_normalized_observations = False
 
     @property
     def num_episodes(self) -> int:
@@ -208,6 +206,15 @@ class LearningAgent(ScheduledAgent):
         if (normalizer := self._vec_normalize_env) is not None:
             self._last_original_obs = normalizer.get_original_obs()
             self.saw_normalized_observations = normalizer.norm_obs
+
+    @property
+    def saw_normalized_observations(self) -> bool:
+        """The policy holds this, so that `exact` also knows it of a bare policy."""
+        return getattr(self.policy, "saw_normalized_observations", False)
+
+    @saw_normalized_observations.setter
+    def saw_normalized_observations(self, value: bool) -> None:
+        vars(self.policy)["saw_normalized_observations"] = value
 
     @property
     def _last_obs(self) -> Any:

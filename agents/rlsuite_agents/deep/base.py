@@ -148,10 +148,6 @@ class DeepAgent(LearningAgent, DQN):
 
     def _load_parameters(self, saved: dict[str, Any], replacements: dict[str, Any]) -> None:
         parameters, description = saved["parameters"], saved["state"].get("optimizer")
-        if description and (
-            "policy_kwargs" not in replacements or "optimizer_class" in replacements
-        ):
-            optimizers.rebuild(self.policy, description, replacements.get("optimizer_class"))
         layers = saved["state"].get("layers")
         if layers and not replacements.keys() & {"policy_kwargs", "policy_class", "policy"}:
             for before, now in itertools.zip_longest(layers, _layers_of(self.policy)):
@@ -160,6 +156,10 @@ class DeepAgent(LearningAgent, DQN):
                         f"The saved network had a {before} where its settings give a {now}. Make "
                         "the model, change it again, and call set_parameters(path)"
                     )
+        if description and (
+            "policy_kwargs" not in replacements or "optimizer_class" in replacements
+        ):
+            optimizers.rebuild(self.policy, description, replacements.get("optimizer_class"))
         options = [dict(group) for group in self.policy.optimizer.param_groups]
         super().set_parameters(parameters, device=self.device)
         if "optimizer_kwargs" in (replacements.get("policy_kwargs") or {}):
@@ -225,7 +225,8 @@ class DeepAgent(LearningAgent, DQN):
             self._check_other_buffer(buffer)
             return
         for name, setting in _SHARED.items():
-            if getattr(buffer, name) != (buffer.agreed or _UNSET)[name]:
+            is_given = not buffer.agreed and name in self.replay_buffer_kwargs
+            if is_given or getattr(buffer, name) != (buffer.agreed or _UNSET)[name]:
                 setattr(self, setting, getattr(buffer, name))
                 if name == "alpha" and buffer.agreed:
                     self.prioritized_replay = self.prioritized_replay or True

@@ -348,7 +348,7 @@ class _StepKeeper(CallbackList):
         return self.reader
 
     def _ask_for_last_masks(self) -> None:
-        if (reader := self._mask_reader()) is not None and reader.has_method:
+        if (reader := self._mask_reader()) is not None and reader.is_lost_in_reset:
             self.last_masks.enter_context(reader.asking_before_resets())
 
     def _on_rollout_start(self) -> None:

@@ -2,11 +2,16 @@
 
 import inspect
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecEnv
 
 from rlsuite_agents.loops.masks import ActionMasks
+
+_MASKED: WeakSet[VecEnv] = WeakSet()
+"""The envs that have given a mask. Some give none at a reset, or where all actions are allowed."""
 
 
 def masks_in_evaluation(
@@ -32,6 +37,8 @@ def masks_in_evaluation(
         is_start = "dones" not in variables or variables["dones"][env]
         info = reader.vec_env.reset_infos[env] if is_start else variables["infos"][env]
         masks.append(reader.after_step(env, info, False))
-    if not reader.are_used and "dones" in variables:  # some envs give none until their first step
+    if reader.are_used or any("action_mask" in info for info in variables.get("infos", ())):
+        _MASKED.add(reader.vec_env)
+    elif "dones" in variables and reader.vec_env not in _MASKED:
         return None
     return np.array([np.ones(n_actions, bool) if each is None else each for each in masks])

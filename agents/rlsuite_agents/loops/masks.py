@@ -21,18 +21,24 @@ class ActionMasks:
         self.has_method = _has_method(self.vec_env)
         self.are_used = self.has_method or "action_mask" in self.vec_env.reset_infos[0]
         self._may_miss_masks = False  # those of last states, in other processes
+        self._copies_infos = hasattr(self.vec_env, "step_alone")  # as a `LeanVecEnv` does
+
+    @property
+    def is_lost_in_reset(self) -> bool:
+        """Whether a step needs `asking_before_resets`. An env may refill one array for `info`."""
+        return self.has_method or (self.are_used and not self._copies_infos)
 
     @contextlib.contextmanager
     def asking_before_resets(self) -> Iterator[None]:
-        """Around a step, which then puts the method's mask in the `info` of a truncated episode.
+        """Around a step, which then puts a copy of the mask in the `info` of a truncated episode.
 
         That episode's last state is bootstrapped from, and the VecEnv resets before it returns.
         """
-        if not (self.has_method and hasattr(self.vec_env, "envs")):
+        if not (self.is_lost_in_reset and hasattr(self.vec_env, "envs")):
             yield
             return
         envs = self.vec_env.envs
-        self.vec_env.envs = list(map(_LastMask, envs))
+        self.vec_env.envs = [_LastMask(env, self.has_method) for env in envs]
         try:
             yield
         finally:
@@ -73,13 +79,16 @@ class ActionMasks:
 
 
 class _LastMask(gym.Wrapper):
+    def __init__(self, env: gym.Env, has_method: bool) -> None:
+        super().__init__(env)
+        self.has_method = has_method
+
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         if truncated and not terminated:
-            mask = np.array(self.env.get_wrapper_attr("action_masks")(), bool)
-            if info.get("action_mask") is not None:
-                mask = np.logical_and(mask, info["action_mask"])
-            info = {**info, "action_mask": mask}
+            asked = self.env.get_wrapper_attr("action_masks")() if self.has_method else None
+            if masks := [each for each in (asked, info.get("action_mask")) if each is not None]:
+                info = {**info, "action_mask": np.all(masks, axis=0)}
         return observation, reward, terminated, truncated, info
 
 

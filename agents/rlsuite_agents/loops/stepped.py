@@ -1,5 +1,6 @@
 """The stepped loop: any env, wrapper and callback, with the learner called once per step."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,10 @@ class SteppedLoop:
         # Nobody would read a step's arrays, which are slow to make.
         self.needs_no_arrays = is_lean and not is_watched and feeder.setup.record_infos is None
         self.leaves_pending = is_watched or runs_user_code
-        masks = feeder.masks
-        self.asking = masks.asking_before_resets() if masks and masks.has_method else None
+
+    def _keeping_last_masks(self, step: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        masks = self.feeder.masks
+        return masks.asking_before_resets()(step) if masks and masks.is_lost_in_reset else step
 
     def advance(self, step: float, episode: float) -> None:
         """Step until that step or episode, or until a step is left pending."""
@@ -38,8 +41,7 @@ class SteppedLoop:
             actions = feeder.actions + first if first else feeder.actions.copy()
             original = self.normalizer and self.normalizer.old_obs
             state.is_mid_step = True
-            step_env = self.asking(self.env.step) if self.asking else self.env.step
-            new_obs, rewards, dones, infos = step_env(actions)
+            new_obs, rewards, dones, infos = self._keeping_last_masks(self.env.step)(actions)
             state.steps += len(infos)
             made = Step(
                 state.observation, actions, new_obs, rewards, dones, infos, original, feeder.masks
@@ -58,7 +60,7 @@ class SteppedLoop:
         numbers = range(first, first + feeder.n_actions)
         names = list(np.array(numbers)) if self.runs_user_code else numbers
         next_action = feeder.actions.item
-        step_env = self.asking(env.step_alone) if self.asking else env.step_alone
+        step_env = self._keeping_last_masks(env.step_alone)
         state.is_mid_step, previous = True, None
         while state.steps < step and state.episodes < episode:
             observation, reward, done, info = step_env(names[next_action()])
