@@ -154,8 +154,7 @@ def outcome_fields(
     reward, state = outcomes.reward, pair // n_actions
     is_arrival = is_terminal[next_state] & (next_state != RESTART)
     terminated = (outcomes.terminated != 0) | (is_arrival & ends_on_arrival)
-    # In a table that was written down, an ending that stays put is a terminal state's own loop.
-    arrives = terminated & ((next_state != state) | (not ends_on_arrival))
+    arrives = terminated & (next_state != state)  # not a terminal state's own loop
     pays_well = (reward > 0) | (reward >= reward.max(initial=-np.inf, where=arrives))
     success = np.where(np.isnan(outcomes.success), terminated & pays_well, outcomes.success)
 

@@ -112,6 +112,7 @@ class SB3Policy:
         raws, seens = list(unbatch(raw)), list(unbatch(seen))
         numbers = () if mdp is None else mdp.numbers.astype(float)
         states = {each.tobytes() for each in numbers}
-        if as_numbers(space, raws[0]).tobytes() in states:
-            return as_numbers(space, seens[0]).tobytes() not in states
-        return not all(map(space.contains, seens))  # it knows another layout
+        if not all(map(space.contains, seens)):
+            return True
+        is_state = [as_numbers(space, each[0]).tobytes() in states for each in (raws, seens)]
+        return is_state[0] and not is_state[1]  # or else it may know another layout

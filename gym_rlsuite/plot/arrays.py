@@ -1,6 +1,8 @@
 """Reading a user's array: which entry belongs to which state, and what the entries are."""
 
 import warnings
+from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,7 @@ def by_state(given: Any, placement: Placement, space: spaces.Space) -> np.ndarra
     """An entry, or one for each action, by state: from an array by row or a data frame."""
     names = placement.geometry.action_names
     if hasattr(given, "sort_index"):  # a data frame, whose labels may be in any order
-        given = given.sort_index() if given.index.dtype.kind in "iu" else given
-        given = given[names] if set(getattr(given, "columns", [None])) == set(names) else given
+        given = _in_order(given, names)
     table, n_rows = np.asarray(given), placement.n_rows
     for shape in _shapes_of_rows(placement, space) if table.dtype.kind in "biuf" else ():
         if table.shape in (shape, (*shape, len(names))):
@@ -27,6 +28,16 @@ def by_state(given: Any, placement: Placement, space: spaces.Space) -> np.ndarra
         f"The source must be a model, a Q-table of shape ({n_rows}, {len(names)}), or "
         f"{n_rows} values or actions; not {found}"
     )
+
+
+def _in_order(frame: Any, action_names: Sequence[str]) -> Any:
+    """Rows that numbers or observations label, sorted; and columns in the order of the actions."""
+    if all(isinstance(label, Integral | tuple) for label in frame.index):
+        frame = frame.sort_index()
+    columns = list(getattr(frame, "columns", [None]))
+    if set(columns) == set(action_names):
+        return frame[action_names]
+    return frame[sorted(columns)] if all(isinstance(each, Integral) for each in columns) else frame
 
 
 def _shapes_of_rows(placement: Placement, space: spaces.Space) -> list[tuple[int, ...]]:

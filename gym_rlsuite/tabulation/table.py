@@ -9,7 +9,14 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.mdp_forms import Outcomes, outcome_fields
 from gym_rlsuite.rows import as_numbers, stacked
 from gym_rlsuite.tabulation.errors import Refusal
-from gym_rlsuite.tabulation.graph import GOES_ON, TRUNCATED, Graph, Search, refuse_history
+from gym_rlsuite.tabulation.graph import (
+    GOES_ON,
+    TERMINATED,
+    TRUNCATED,
+    Graph,
+    Search,
+    refuse_history,
+)
 from gym_rlsuite.tabulation.merging import classes_of
 
 
@@ -56,7 +63,7 @@ def table_from(search: Search, space: spaces.Space) -> Table:
     kept = kept[np.argsort(pair[kept], kind="stable")]
     success = np.asarray(graph.success, float)
     reports_success = bool((success >= 0).any())
-    success = np.maximum(success, 0) if reports_success else np.full_like(success, np.nan)
+    success = np.maximum(success, 0) if reports_success else _likely_goals(graph)
     terminated = (kind != GOES_ON) & ~is_out_of_time
     columns = pair, graph.probability, next_state, graph.reward, terminated, success
     outcomes = Outcomes._make(np.asarray(column)[kept] for column in columns)
@@ -111,6 +118,15 @@ def _states(
     following[~ends], following[ends] = classes[target[~ends]], last
     observations = list(map(search.caller.player.coder.observation, keys))
     return observations, np.append(shown_by_class, terminal), following
+
+
+def _likely_goals(graph: Graph) -> np.ndarray:
+    """By outcome, whether it is an ending that pays well, beside the other endings and a step."""
+    reward, kind = np.asarray(graph.reward), np.asarray(graph.kind)
+    ends, steps = kind == TERMINATED, reward[kind == GOES_ON]
+    usual = np.median(steps) if len(steps) else 0
+    is_best = (reward > 0) | (reward == reward.max(initial=-np.inf, where=ends))
+    return ends & is_best & (reward > usual if usual > 0 else reward >= usual)
 
 
 def _counted_limit(graph: Graph, steps: np.ndarray, kind: np.ndarray) -> int | None:

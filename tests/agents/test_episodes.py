@@ -30,6 +30,14 @@ def test_one_value_of_epsilon_is_kept(name, settings):
     assert set(rates(make(name, **settings), total_timesteps=20)) == {0.02}
 
 
+@pytest.mark.parametrize("level", [0, 0.5, 1])
+@pytest.mark.parametrize("name", ["QLearning", "PERDoubleDQN"])
+def test_a_constant_epsilon_is_constant_at_any_level(name, level):
+    ends = {"exploration_initial_eps": level, "exploration_final_eps": level}
+    model = make(name, exploration_fraction=1, **ends)
+    assert set(rates(model, total_timesteps=20)) == {level}
+
+
 def test_epsilon_may_be_told_to_rise_or_to_decay():
     ends = {"exploration_initial_eps": 0, "exploration_final_eps": 0.1}
     assert make("QLearning", **ends).learn(10).exploration_rate == 0.1

@@ -6,7 +6,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from gym_rlsuite import exact
 from rlsuite_train.grading.layout import layout_of
@@ -63,6 +63,7 @@ def test_a_perfect_table_is_perfect_in_every_form(space, first):
         {(pair, first + at): q for pair in shuffled for at, q in enumerate(env.row(pair))},
         csv("x,y,a0,a1,a2", [(*pair, *env.row(pair)) for pair in shuffled]),
         csv("a0,a1,a2,row,col", [(*env.row(pair), *pair) for pair in shuffled]),
+        csv(f"x,y,{first},{first + 1},{first + 2}", [(*each, *env.row(each)) for each in shuffled]),
         csv("x,y,action", [(*pair, env.answer(pair)) for pair in shuffled]),
     ]
     assert [graded(env, form)[0] for form in forms] == pytest.approx([1] * len(forms))
@@ -71,6 +72,17 @@ def test_a_perfect_table_is_perfect_in_every_form(space, first):
 def test_a_boxs_number_is_its_observation_and_not_its_row():
     env = Quiz(Box(0, 9, (1,), np.int64), np.array, questions=[(1,), (2,), (3,)])
     assert graded(env, {n: env.row((n,)) for n in (3, 1, 2)}) == (pytest.approx(1), "")
+
+
+def test_a_dicts_parts_go_by_their_names_or_are_refused():
+    space = Dict(row=Discrete(4), col=Discrete(4))
+    env = Quiz(space, lambda pair: {"row": pair[0], "col": pair[1]})
+    as_given = [(*pair, *env.row(pair)) for pair in PAIRS]
+    assert graded(env, csv("row,col,a0,a1,a2", as_given)) == (pytest.approx(1), "")
+    turned = [(*pair[::-1], *env.row(pair)) for pair in PAIRS]
+    assert graded(env, csv("col,row,a0,a1,a2", turned)) == (pytest.approx(1), "")
+    with pytest.raises(ValueError, match="columns named"):
+        graded(env, {pair: env.row(pair) for pair in PAIRS})
 
 
 def test_a_key_beside_x_and_y_is_a_part_of_the_state():

@@ -19,6 +19,7 @@ import pytest
 from gymnasium import spaces, wrappers
 from own_envs import DRAWS, Line, Tangle
 from scipy import stats
+from stable_baselines3 import A2C
 
 from gym_rlsuite import exact, tabulate
 from gym_rlsuite.starts import start_anywhere
@@ -26,6 +27,7 @@ from gym_rlsuite.tabulation import api
 from gym_rlsuite.tabulation.branches import Chooser
 from gym_rlsuite.tabulation.patches import Sandbox
 from gym_rlsuite.tabulation.unread import Call
+from rlsuite_agents import PolicyIteration
 
 RIGHT, COIN = np.ones(5, int), np.full((5, 2), 0.5)
 
@@ -680,6 +682,31 @@ def test_rewards_that_grow_slowly_or_are_one_rare_prize_keep_their_table():
 
 def test_success_is_unknown_where_the_env_does_not_report_it():
     assert math.isnan(exact.evaluate(Line(), RIGHT).success_probability)
+
+
+@pytest.mark.parametrize(
+    ("step", "last", "is_goal"), [(-1, -1, 1), (0, 1, 1), (1, 1, 0), (-1, -9, 0)]
+)
+def test_an_ending_is_drawn_as_a_goal_only_if_it_beats_going_on(step, last, is_goal):
+    env = Line(lambda env: {"reward": last if env.x == 4 else step})
+    assert exact.model_of(env).mdp.success.any() == is_goal
+
+
+def test_a_loaded_model_that_saw_whole_numbers_normalized_is_refused():
+    env = Line(observe=lambda x: np.array([x]), observation_space=spaces.Box(0, 4, (1,), np.int64))
+    model = A2C("MlpPolicy", env, device="cpu")
+    model._last_original_obs, model._last_obs = np.array([[2]]), np.float32([[1.75]])
+    with pytest.raises(ValueError, match="VecNormalize"):
+        exact.policy_return(env, model)
+
+
+def test_policy_iteration_starts_from_and_lists_the_envs_own_actions():
+    env = Line(action_space=spaces.Discrete(2, start=-1))
+    model = PolicyIteration("TabularPolicy", env, initial_policy=lambda _: -1).learn(10)
+    assert [each[:4].tolist() for each in (model.policies[0], model.policies[-1])] == [
+        [-1] * 4,
+        [0] * 4,
+    ]
 
 
 def test_blame_on_a_task_that_only_its_time_limit_keeps_finite_asks_for_a_discount():

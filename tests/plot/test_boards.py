@@ -349,8 +349,10 @@ def test_a_loaded_model_is_drawn_as_before_with_its_normalizer_and_refused_witho
 
 def test_a_data_frame_is_read_by_its_labels():
     frame = pd.DataFrame(exact.solve(CLIFF).q_values, columns=["up", "right", "down", "left"])
-    found = arrows(plot.policy(CLIFF, frame.iloc[::-1, ::-1]))
-    assert (found[0, 3], found[11, 2]) == ({"up"}, {"down"})
+    by_cell = frame.set_axis([divmod(row, 12) for row in range(48)]).set_axis(range(4), axis=1)
+    for each in (frame, by_cell):
+        found = arrows(plot.policy(CLIFF, each.iloc[::-1, ::-1]))
+        assert (found[0, 3], found[11, 2]) == ({"up"}, {"down"})
 
 
 def test_titles_say_whose_discount_it_is_and_what_the_time_limit_costs():

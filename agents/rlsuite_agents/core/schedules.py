@@ -279,10 +279,10 @@ class Schedules:
         if not math.isnan(held := now["held_exploration"]):
             initial, final, decay, has_own = held, held, 1.0, False
         aims = (initial, final, fraction, decay, has_own)
+        now["slope"] = (final - initial) / fraction if fraction else 0.0
         if aims != self.aims():
             for name, aim in zip(_AIMS, aims, strict=True):
                 now[name] = aim
-            now["slope"] = (final - initial) / fraction if fraction else 0.0
             self.clock.settle()
 
     def why_live(self) -> str | None:

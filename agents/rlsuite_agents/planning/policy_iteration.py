@@ -63,15 +63,17 @@ class PolicyIteration(PlanningAgent):
     @property
     def policies(self) -> list[np.ndarray]:
         """Each policy on the way, from the first to the present one, as an action by row."""
-        return [each.astype(np.int64) for each in self._policies]
+        return [each.astype(np.int64) + self._policy.action_space.start for each in self._policies]
 
     def _setup_model(self) -> None:
         if self.initial_policy is not None and self.env is not None:
-            self.initial_policy = self._actions_by_row(model_of(self.env, time_limit=False).mdp)
+            mdp = model_of(self.env, time_limit=False).mdp
+            self.initial_policy = self._actions_by_row(mdp) + mdp.first_action
         super()._setup_model()
         self._policies = []
 
     def _actions_by_row(self, mdp: FiniteMDP) -> np.ndarray:
+        """Those of `initial_policy`, counted from 0."""
         try:
             actions, weights = choices_of(self.initial_policy, mdp, deterministic=True)
         except ValueError as error:

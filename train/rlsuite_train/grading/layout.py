@@ -25,7 +25,7 @@ class Layout(NamedTuple):
     is_possible: np.ndarray  # by row: whether the env's model has that state
     is_start: np.ndarray
     first_action: int
-    listed: dict[tuple[float, ...], int]  # the rows of a `Box`, by observation
+    listed: dict[tuple[float, ...], int]  # the rows of a `Box` or a `Dict`, by observation
 
     @property
     def n_rows(self) -> int:
@@ -34,6 +34,12 @@ class Layout(NamedTuple):
     @property
     def n_actions(self) -> int:
         return len(self.action_names)
+
+    @property
+    def keys(self) -> list[str]:
+        """Those of a `Dict` observation."""
+        space = self.env.observation_space
+        return list(map(str, space)) if isinstance(space, spaces.Dict) else []
 
     @property
     def n_parts(self) -> int:
@@ -81,8 +87,8 @@ def layout_of(env: gym.Env, name: str = "This env") -> Layout:
     is_named = geometry and not geometry.has_numeric_actions
     actions = geometry.action_names if geometry and is_named else [""] * env.action_space.n
     listed = {}
-    if mdp is not None and isinstance(space, spaces.Box):
-        observations = map(tuple, mdp.observations.reshape(mdp.n_states, -1).tolist())
+    if mdp is not None and not is_discrete:
+        observations = map(tuple, mdp.numbers.reshape(mdp.n_states, -1).tolist())
         listed = dict(zip(observations, mdp.rows.tolist(), strict=True))
     by_row, first = (is_used, is_possible, is_start), int(env.action_space.start)
     return Layout(env, name, natural, index.starts, parts, actions, *by_row, first, listed)

@@ -18,6 +18,9 @@ def place(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> np.ndarray:
     transposed tables are all alike. A policy or a value function has one column.
     """
     keys, values = _keys_and_values(frame, layout, notes)
+    is_named = set(layout.keys) <= set(frame.columns)
+    if not is_named and len([at for at in keys if role_of(frame.columns[at]) != "action"]) > 1:
+        raise ValueError(f"A Dict's parts have no order: give them in columns named {layout.keys}")
     cells = np.arange(frame.size).reshape(frame.shape)[:, values]
     if not keys and cells.shape not in layout.shapes:
         raise layout.shape_error(cells.shape)
@@ -42,7 +45,9 @@ def _keys_and_values(
     named = actions_named(header, layout)
     for at, heading in enumerate(header):
         is_numbered = not roles[at] and integer_in(heading) is not None
-        if is_numbered or (heading in named and len(named) > layout.n_actions / 2):
+        if heading in layout.keys:
+            roles[at] = "state"
+        elif is_numbered or (heading in named and len(named) > layout.n_actions / 2):
             roles[at] = "wide"
         elif heading.lower() == "key" and {"x", "y"} <= set(roles):  # that of a door
             roles[at] = ""
@@ -54,7 +59,9 @@ def _keys_and_values(
     values = having("wide") or having("value") or actions or having("", "index")[-1:]
     others = [at for at in having("index", "", *_COORDINATES) if at not in values]
     keys = having("state") or _state_keys(frame, others, min(values + actions, default=0), layout)
-    if len(keys) > 1 and not having("state") and not layout.parts:
+    if layout.keys and set(layout.keys) <= set(header):
+        keys = list(map(header.index, layout.keys))
+    if len(keys) > 1 and not (having("state") or layout.parts or layout.keys):
         notes += _notes_on_parts([header[at] for at in keys], layout)
     if actions and keys and frame.iloc[:, keys].duplicated().any():  # a row for each action
         keys = keys + actions[:1]
@@ -128,7 +135,8 @@ def _numbered(labels: pd.Series, layout: Layout) -> pd.Series:
 
 def _unplaced(line: str, labels: list[str], layout: Layout) -> ValueError:
     shown = ", ".join(f"{label!r:.30}" for label in labels[:9])
-    actions = ", ".join(f"{at} {name}".strip() for at, name in enumerate(layout.action_names[:12]))
+    names = enumerate(layout.action_names[:12], layout.first_action)
+    actions = ", ".join(f"{at} {name}".strip() for at, name in names)
     return ValueError(f"{line}: {shown} names no state and no action. The actions are {actions}")
 
 

@@ -120,7 +120,9 @@ def _is_text(row: list[str], usual: list[int], layout: Layout) -> bool:
     """Whether a row has words where the table has none. One bad cell does not make it so."""
     numbers = [cell for cell in row if labels.number_in(cell) is not None]
     is_numeric = row[0] in numbers or 2 * len(numbers) > sum(map(bool, row))
-    counts = len(numbers) > 1 and labels.is_count(numbers)  # as in state,0,1,2,3
+    actions = [*range(layout.first_action, layout.first_action + layout.n_actions)]
+    is_actions = list(map(labels.integer_in, numbers)) == actions
+    counts = len(numbers) > 1 and (is_actions or labels.is_count(numbers))  # as in state,0,1,2,3
     if len(row) == len(usual) and is_numeric and not counts:
         return False
     limits = usual + [1] * len(row)
