@@ -48,3 +48,8 @@ def _is_stock(cls: type, name: str, method: Any) -> bool:
             )
         method = method.__wrapped__
     return False
+
+
+def module_name(owner: object) -> str:
+    """A class that is written in C, as SWIG's are, may have none."""
+    return getattr(owner, "__module__", None) or "builtins"

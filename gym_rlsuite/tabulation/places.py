@@ -17,6 +17,7 @@ import gymnasium as gym
 
 from gym_rlsuite.env import FiniteEnv
 from gym_rlsuite.jit.sources import instructions_of
+from gym_rlsuite.stock import module_name
 from gym_rlsuite.tabulation.snapshots import MISSING, Freezer, contents_of, with_generator
 from gym_rlsuite.tabulation.source import is_envs_own
 
@@ -88,7 +89,7 @@ class Survey:
     def _visit(self, code: Any) -> None:
         if isinstance(code, type):
             for cls in code.__mro__:
-                if cls not in self.classes and is_envs_own(cls.__module__):
+                if cls not in self.classes and is_envs_own(module_name(cls)):
                     self._visit_class(cls)
         elif isinstance(code, FunctionType) and code not in self.functions:
             self.functions.add(code)

@@ -21,6 +21,7 @@ import numpy as np
 
 from gym_rlsuite.dynamics import TableDynamics
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.stock import module_name
 from gym_rlsuite.tabulation.patches import PATCH_OF, Patch
 from gym_rlsuite.tabulation.source import is_envs_own
 from gym_rlsuite.tabulation.unread import Unread
@@ -308,7 +309,7 @@ class Freezer:
         return Node(("_method", self.freeze(owner), value.__name__))
 
     def _reduced(self, value: Any, kind: type) -> Any:
-        library = kind.__module__.partition(".")[0]
+        library = module_name(kind).partition(".")[0]
         try:
             if library == "matplotlib":  # which could be copied, at great length
                 raise TypeError
@@ -357,5 +358,5 @@ def keeps_all_in_dict(kind: type) -> bool:
 
 def is_plain_class(kind: type) -> bool:
     """Whether to copy an instance by its attributes. Pickling an env often drops its episode."""
-    is_known = is_envs_own(kind.__module__) or kind.__module__.startswith(("gym", "stable_"))
+    is_known = is_envs_own(module := module_name(kind)) or module.startswith(("gym", "stable_"))
     return is_known and keeps_all_in_dict(kind)

@@ -193,3 +193,12 @@ def test_a_run_split_at_a_random_step_and_finished_in_a_new_process_equals_the_u
     )
     for name in AGENTS:
         assert outcome(class_of(name).load(tmp_path / name)) == outcome(make(name).learn(400)), name
+
+
+def test_a_seed_also_decides_the_episodes_of_an_env_that_is_set_later():
+    def run():
+        model = make("QLearning")
+        model.set_env(small_track())
+        return outcome(model.learn(STEPS))
+
+    assert run() == run()

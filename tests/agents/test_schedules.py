@@ -10,6 +10,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule, LinearSchedule
 
 from rlsuite_agents import QLearning
+from rlsuite_agents.core import schedules
 
 FALLING = {
     "exploration_initial_eps": 1.0,
@@ -129,3 +130,9 @@ def test_steps_set_below_zero_hold_the_schedules_at_their_start():
     model = make("QLearning", **FALLING).learn(100)
     model.num_timesteps = -500
     assert rates(model, 1000, reset_num_timesteps=False)[0] == 1
+
+
+@pytest.mark.parametrize("knots", [[0.1, 0.5, 1], [0, 0.6, 0.5], [0, 0.5, 2]])
+def test_a_stored_schedule_whose_knots_do_not_rise_from_0_to_1_is_refused(knots):
+    with pytest.raises(ValueError, match="must rise from 0 to 1"):
+        schedules.SampledSchedule(np.ones(3), np.array(knots, float))

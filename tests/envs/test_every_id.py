@@ -185,3 +185,14 @@ def test_step_samples_the_model(env_id, kwargs):
         for key, share in expected.items():
             error = np.sqrt(abs(share * (1 - share)) / samples)
             assert counts[key] / samples == pytest.approx(share, abs=4.5 * error + slack)
+
+
+def test_every_registered_id_of_ours_is_among_the_cases():
+    ours = {name for name, spec in gym.registry.items() if "gym_rlsuite." in str(spec.entry_point)}
+    assert ours == set(ENV_IDS)
+
+
+def test_a_changing_map_reports_success_if_only_its_second_map_has_a_goal():
+    env = gym.make("Gridworld-blocking-v0", map=["S.."], second_map=["SG."], change_step=0)
+    env.reset(seed=0)
+    assert env.step(1)[4]["is_success"]

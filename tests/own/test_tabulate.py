@@ -792,3 +792,10 @@ def test_tabular_agents_take_any_finite_observations_and_any_discrete_actions(fo
     ):
         assert exact.evaluate(env, policy).regret == 0
     assert fused.predict(env.reset()[0], deterministic=True)[0] == 0
+
+
+def test_an_object_whose_class_names_no_module_is_no_obstacle():
+    class Nameless(type):
+        __module__ = property(lambda cls: cls.missing)  # as for a class that SWIG makes
+
+    assert exact.optimal_return(Line(engine=Nameless("Engine", (), {})())) == -4

@@ -7,6 +7,8 @@ import pytest
 
 from gym_rlsuite.cliff.env import CliffEnv
 from gym_rlsuite.env import KernelEnv
+from gym_rlsuite.exact import FiniteEnv, FiniteMDP
+from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.racetrack.env import RacetrackEnv
 from gym_rlsuite.rendering import paint
 
@@ -190,3 +192,23 @@ def test_a_rising_axis_rises_up_the_window():
     row, column = np.argwhere((env.viewer.frame() == paint.AGENT).all(axis=-1)).mean(axis=0)
     corner = np.add(env.viewer.board.topleft, env.viewer.cell_size / 2)
     assert (column, row) == pytest.approx(corner, abs=3)
+
+
+def test_the_board_follows_the_agent_into_another_panel():
+    def frame_after(steps, is_watched):
+        board = np.full((1, 2), ".")
+        mdp = FiniteMDP.from_transitions([[[(1.0, 1 - state, 0.0, False)]] for state in (0, 1)])
+        env = FiniteEnv(mdp, render_mode="rgb_array")
+        env.geometry = Geometry.board(
+            board, cells=[[0, 0], [0, 0]], panels=["a", "b"], panel=[0, 1]
+        )
+        env.reset(seed=0)
+        env.viewer.set_overlays(values=np.array([0.0, 1.0]))
+        env.viewer.overlay = "values"
+        for _ in range(steps):
+            if is_watched:
+                env.render()
+            env.step(0)
+        return env.render()
+
+    assert np.array_equal(frame_after(1, True), frame_after(1, False))

@@ -18,6 +18,7 @@ from gym_rlsuite import exact
 from rlsuite_agents import SARSA
 from rlsuite_train import Contender, compare
 from rlsuite_train.experiment import Experiment
+from rlsuite_train.own_code import copy_of
 from rlsuite_train.runs.folder import open_run
 from rlsuite_train.sweeps.method import method_section
 
@@ -372,3 +373,25 @@ def test_a_folder_cannot_make_the_command_import_its_agent(mine):
     for line in ("train --resume run", "play run --gif a.gif", "evaluate run"):
         assert "could run other code" in rlsuite(line, exit_code=1)
     assert "mine" not in sys.modules
+
+
+def test_an_instance_that_pickles_by_its_arguments_may_hold_arrays_but_no_lost_change():
+    class Remade(run_cell()["Corridor"], gym.utils.EzPickle):
+        def __init__(self):
+            super().__init__()
+            gym.utils.EzPickle.__init__(self)
+            self.walls, self.prize = np.zeros(3), 1
+
+    env = Remade()
+    assert copy_of(env).prize == 1
+    env.prize = 2
+    with pytest.raises(ValueError, match="lose the change to prize"):
+        copy_of(env)
+
+
+def test_a_policy_is_chosen_by_the_features_and_a_misspelt_one_gets_a_suggestion():
+    features = {"features": "one-hot"}
+    model = Experiment.create("FrozenLake-v1", "reinforce", settings=features).make_model()
+    assert type(model.policy).__name__ == "LinearPolicy"
+    with pytest.raises(ValueError, match="Did you mean 'MlpPolicy'"):
+        Experiment.create("CartPole-v1", "a2c", settings={"policy": "MlpPolcy"})

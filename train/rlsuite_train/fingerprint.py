@@ -31,6 +31,7 @@ import torch
 from gymnasium.envs.registration import load_env_creator
 from numba.core.dispatcher import Dispatcher
 
+from gym_rlsuite.stock import module_name
 from gym_rlsuite.twins.inspection import wrappers_of
 
 OUR_PACKAGES = ("gym_rlsuite", "rlsuite_agents", "rlsuite_train")
@@ -83,7 +84,7 @@ class Fingerprint:
             if isinstance(value, ModuleType) and not is_installed(value.__name__):
                 imported[value.__name__] = value
             elif isinstance(value, FunctionType | type):
-                module, name = str(value.__module__), value.__name__
+                module, name = module_name(value), value.__name__
                 is_importable = getattr(sys.modules.get(module), name, None) is value
                 if is_importable and module != "__main__" and not is_installed(module):
                     imported[f"{module}:{name}"] = value
@@ -121,7 +122,7 @@ class Fingerprint:
 
     def _class_parts(self, cls: type) -> list[Any]:
         members = _members(cls)
-        if package := self._installed(cls.__module__):  # then only a user's patches count
+        if package := self._installed(module_name(cls)):  # then only a user's patches count
             members = [
                 (name, each)
                 for name, each in members

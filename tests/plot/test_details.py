@@ -1,0 +1,44 @@
+"""Parts of a picture that no figure or arrow depends on."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from gym_rlsuite import exact, plot
+from gym_rlsuite.geometry import place
+from gym_rlsuite.geometry.inference import infer
+from gym_rlsuite.maze.geometry import outline_of
+from rlsuite_train.metrics import RETURN
+from rlsuite_train.runs import curve, progress
+
+
+def test_the_marks_of_minus_infinity_get_room_below_the_data():
+    ax = plot.lines([plot.Line("a", [1, 2, 3], [-np.inf, 5.0, 6.0])], xlabel="x", ylabel="y")
+    [strip], (bottom, top) = ax.patches, ax.get_ylim()
+    assert (5 - bottom) / (top - bottom) > strip.get_height()
+
+
+def test_a_mazes_states_lie_at_their_positions_inside_its_walls():
+    env = gym.make("Maze-v0")
+    mdp = exact.model_of(env).mdp
+    points = place(env, mdp).points(np.arange(mdp.n_states))
+    assert np.column_stack(points) == pytest.approx(mdp.observations, abs=1e-6)
+    drawn = [line.get_xydata() for line in plot.values(env, exact.solve(env)).lines]
+    assert any(np.array_equal(each, outline_of(env.unwrapped.maze)) for each in drawn)
+
+
+def test_a_gap_between_whole_numbers_stays_however_far_from_0():
+    geometry = infer(gym.spaces.Box(0, 999, (1,)), np.array([[100], [101], [103]]), None)
+    assert list(geometry.x.ticks) == [100, 101, 102, 103]
+
+
+@pytest.mark.parametrize(("gamma", "count"), [(1, 2), (0.9, 1)])
+def test_a_runs_curve_shows_training_returns_only_beside_undiscounted_ones(
+    gamma, count, tmp_path, monkeypatch
+):
+    drawn = []
+    monkeypatch.setattr(plot, "lines", lambda lines, *_, **__: drawn.extend(lines))
+    row = {progress.STEP: 1, progress.GAMMA: gamma, progress.TRAINING: 3, "greedy/return": 2}
+    summary = dict.fromkeys(["optimal_return", "planned_episodes", "exact", "algo", "env", "seed"])
+    curve.draw_curve([row], summary | {"scoring_gamma": gamma}, RETURN, None, tmp_path / "a.png")
+    assert [line.y.item() for line in drawn] == [2, 3][:count]
