@@ -294,4 +294,6 @@ class Caller:
         self._notice_changes()
         if re.search(r"\bDraw\b", str(error)):
             raise Refusal(f"a continuous random number is used as a value{line}")
+        if isinstance(error, TypeError) and call.has_continuous_draw:  # C takes no stand-in
+            line += ". If the env runs by itself, it uses a continuous random number as a value"
         raise Failure(f"{type(error).__name__}: {error}{line}") from error

@@ -25,6 +25,7 @@ class Variable(Origin):
         self.call, self.cause, self.chooser = chooser.call, _CONTINUOUS, chooser
         self.cdf, self.span, self.low, self.high = cdf, span, 0.0, 1.0
         chooser.on_draw()
+        self.call.has_continuous_draw = True
         self._drawn_at = next(calling_lines(), None)
 
     def on_read(self, line: str, is_test: bool = False) -> NoReturn:

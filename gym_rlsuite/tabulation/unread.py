@@ -44,6 +44,7 @@ class Call:
         self.asked: list[tuple[Origin, list[Line]]] = []
         self.next_change = math.inf  # the first time at which a step count would test otherwise
         self._for_reports: bool | None = None
+        self.has_continuous_draw = False
 
     def interrupt(self, interruption: Interruption) -> NoReturn:
         self.interruption = self.interruption or interruption

@@ -172,3 +172,8 @@ def test_the_uniform_policy_keeps_to_the_masks():
 def test_what_cannot_be_learned_is_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         table(TDPrediction, chain(), fused=False, **settings).learn(10)
+
+
+def test_a_target_policy_whose_rows_do_not_sum_to_1_is_refused():
+    with pytest.raises(ValueError, match="sum to 1"):
+        TDPrediction("TabularPolicy", "FrozenLake-v1", target_policy=np.ones((16, 4))).learn(1)

@@ -100,3 +100,9 @@ def test_columns_that_may_name_the_states_are_never_skipped(header, cause):
     env = Quiz(Discrete(9), lambda pair: 3 * pair[1] + pair[0] - 4)
     with pytest.raises(ValueError, match=cause):
         graded(env, csv(f"a0,a1,a2,{header}", [(*env.row(pair), *pair) for pair in PAIRS]))
+
+
+def test_a_comment_that_is_longer_than_a_row_is_no_header():
+    env = Quiz(Discrete(3), lambda question: question[0] - 1, questions=[(1,), (2,), (3,)])
+    rows = [env.row((n,)) for n in (1, 2, 3)]
+    assert graded(env, csv("#note,p,q,r", rows))[0] == pytest.approx(1)

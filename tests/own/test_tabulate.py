@@ -799,3 +799,35 @@ def test_an_object_whose_class_names_no_module_is_no_obstacle():
         __module__ = property(lambda cls: cls.missing)  # as for a class that SWIG makes
 
     assert exact.optimal_return(Line(engine=Nameless("Engine", (), {})())) == -4
+
+
+def test_a_count_in_info_is_state_if_a_wrapper_looks_it_up():
+    class Paying(gym.Wrapper):
+        def step(self, action):
+            observation, _, terminated, truncated, info = self.env.step(action)
+            return observation, float(info["cells"] == 7), terminated, truncated, info
+
+    class Summing(Line):
+        def step(self, action):
+            *results, _ = super().step(action)
+            self.total = self.x + (self.total if self.steps > 1 else 0)
+            return *results, {"cells": int(self.total)}
+
+    policy = lambda _: [0.5, 0.5]  # noqa: E731
+    paths = itertools.product((0, 1), repeat=5)
+    played, returns = wrappers.TimeLimit(Paying(Summing(total=0)), 5), []
+    for path in paths:
+        played.reset()
+        steps = (played.step(action) for action in path)
+        returns.append(0.0)
+        for _, reward, terminated, *_ in steps:
+            returns[-1] += reward
+            if terminated:
+                break
+    assert exact.policy_return(played, policy) == pytest.approx(np.mean(returns))
+    assert np.mean(returns) > 0
+
+
+def test_a_draw_of_several_pythons_integers_is_an_array():
+    env = Line(lambda env: {"reward": np.random.randint(2, size=(1, 2))[0, 1]})
+    assert exact.policy_return(env, RIGHT) == pytest.approx(4 * 0.5)

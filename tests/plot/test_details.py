@@ -3,11 +3,14 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_hex
 
 from gym_rlsuite import exact, plot
-from gym_rlsuite.geometry import place
+from gym_rlsuite.geometry import Geometry, place
 from gym_rlsuite.geometry.inference import infer
 from gym_rlsuite.maze.geometry import outline_of
+from gym_rlsuite.plot import canvas, policies
 from rlsuite_train.metrics import RETURN
 from rlsuite_train.runs import curve, progress
 
@@ -42,3 +45,40 @@ def test_a_runs_curve_shows_training_returns_only_beside_undiscounted_ones(
     summary = dict.fromkeys(["optimal_return", "planned_episodes", "exact", "algo", "env", "seed"])
     curve.draw_curve([row], summary | {"scoring_gamma": gamma}, RETURN, None, tmp_path / "a.png")
     assert [line.y.item() for line in drawn] == [2, 3][:count]
+
+
+def test_a_route_passes_over_a_likelier_ending_that_fails():
+    mdp = exact.FiniteMDP.from_transitions(
+        {0: {0: [(0.9, 1, -1, True), (0.1, 2, 1, True)]}, 1: {}, 2: {}}
+    )
+    assert [stop.state for stop in plot.likeliest_route(mdp, np.zeros(3, int))] == [0, 2]
+
+
+def test_a_fall_does_not_stretch_the_colours_of_the_action_values():
+    env = gym.make("CliffWalking-classic-v0")
+    ax = plot.values(env, exact.solve(env), actions=True)
+    assert ax.figure.axes[-1].get_ylim() == pytest.approx((-27, -1))  # the values span -14 to -1
+
+
+def two_panels():
+    """A board of two cells. Panel a has a state in the left one, and panel b in the right one."""
+    moves = [
+        [[(1.0, 1 - state, float(state == action), False)] for action in (0, 1)] for state in (0, 1)
+    ]
+    env = exact.FiniteEnv(exact.FiniteMDP.from_transitions(moves))
+    places = {"cells": [[0, 0], [1, 0]], "panels": ["a", "b"], "panel": [0, 1]}
+    env.geometry = Geometry.board(np.full((1, 2), "."), actions=["buy", "sell"], **places)
+    return env
+
+
+def test_each_panel_has_its_own_ground_and_each_action_its_own_colour():
+    def colours(ax):
+        (picture := FigureCanvasAgg(ax.figure)).draw()
+        pixels = np.asarray(picture.buffer_rgba())[::-1]
+        points = ax.transData.transform([(0.3, 0.3), (1.3, 0.3)]).astype(int)
+        return [to_hex(pixels[y, x] / 255) for x, y in points]
+
+    first, second = plot.policy(two_panels(), np.array([0, 1])).figure.axes[:2]
+    unused = to_hex(canvas._UNUSED)
+    assert colours(first) == [to_hex(policies._TINTS[0]), unused]
+    assert colours(second) == [unused, to_hex(policies._TINTS[1])]

@@ -1,6 +1,7 @@
 """Real processes, and a real Dask scheduler and workers on loopback."""
 
 import contextlib
+import functools
 import importlib
 import os
 import signal
@@ -12,10 +13,12 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
+import torch
 from distributed import LocalCluster
 from joblib.externals.loky import get_reusable_executor
 
 from rlsuite_train import compare
+from rlsuite_train.sweeps import workers
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -113,6 +116,7 @@ def test_forks_give_the_tables_of_one_job_though_one_is_killed(forks, tmp_path):
     compare(**sweep, jobs=2, out="two", measure=killer(fuse, 1))
     assert not fuse.exists()
     assert tables("two") == tables("one")
+    assert not workers._sweeps  # which would keep each sweep's tables and objects alive
 
 
 @pytest.mark.slow
@@ -186,3 +190,14 @@ def test_a_killed_command_resumes_without_repeating_a_run():
     assert {number: seconds[number] for number in before} == before
     compare(**sweep, jobs=1, out="unbroken")
     assert tables("killed") == tables("unbroken")
+
+
+def test_runs_in_this_process_use_one_thread_and_give_the_others_back(request):
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+
+    def threads(env, model):
+        return {"threads": torch.get_num_threads()}
+
+    found = compare("FrozenLake-v1", "sarsa", steps=10, seeds=1, jobs=1, measure=threads)
+    assert (found.finals["threads"].item(), torch.get_num_threads()) == (1, 2)
