@@ -197,8 +197,9 @@ def test_a_run_split_at_a_random_step_and_finished_in_a_new_process_equals_the_u
 
 def test_a_seed_also_decides_the_episodes_of_an_env_that_is_set_later():
     def run():
-        model = make("QLearning")
-        model.set_env(small_track())
+        model, env = make("QLearning"), small_track()
+        env.reset()  # which seeds it from the system
+        model.set_env(env)
         return outcome(model.learn(STEPS))
 
     assert run() == run()

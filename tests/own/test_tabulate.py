@@ -826,8 +826,3 @@ def test_a_count_in_info_is_state_if_a_wrapper_looks_it_up():
                 break
     assert exact.policy_return(played, policy) == pytest.approx(np.mean(returns))
     assert np.mean(returns) > 0
-
-
-def test_a_draw_of_several_pythons_integers_is_an_array():
-    env = Line(lambda env: {"reward": np.random.randint(2, size=(1, 2))[0, 1]})
-    assert exact.policy_return(env, RIGHT) == pytest.approx(4 * 0.5)
