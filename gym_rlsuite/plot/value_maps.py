@@ -179,6 +179,8 @@ def _draw_chain(read: Source, ax: AxesLike, title: str, digits: int | None) -> A
     }
     if marks:
         legend_below(ax, marks)
+    if not np.isfinite(y).any():
+        ax.set_yticks([])
     return ax
 
 

@@ -82,3 +82,8 @@ def test_each_panel_has_its_own_ground_and_each_action_its_own_colour():
     unused = to_hex(canvas._UNUSED)
     assert colours(first) == [to_hex(policies._TINTS[0]), unused]
     assert colours(second) == [unused, to_hex(policies._TINTS[1])]
+
+
+def test_values_that_are_all_infinite_are_marked_beside_no_scale():
+    ax = plot.values("RiverSwim-v0", lambda _: 1)
+    assert (len(ax.lines[-1].get_xdata()), len(ax.get_yticks())) == (6, 0)
