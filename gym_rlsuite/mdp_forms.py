@@ -155,8 +155,8 @@ def outcome_fields(
     is_arrival = is_terminal[next_state] & (next_state != RESTART)
     terminated = (outcomes.terminated != 0) | (is_arrival & ends_on_arrival)
     arrives = terminated & (next_state != state)  # not a terminal state's own loop
-    pays_well = (reward > 0) | (reward >= reward.max(initial=-np.inf, where=arrives))
-    success = np.where(np.isnan(outcomes.success), terminated & pays_well, outcomes.success)
+    guess = terminated & pays_well(reward, arrives)
+    success = np.where(np.isnan(outcomes.success), guess, outcomes.success)
 
     filled = np.flatnonzero(is_empty & (is_terminal[:, None] | ~mask))
     ends = is_terminal[filled // n_actions]
@@ -176,6 +176,11 @@ def outcome_fields(
         "observation_space": spaces.Discrete(n_states),
         "action_mask": mask if keeps_mask or not mask.all() else None,
     }
+
+
+def pays_well(reward: np.ndarray, is_ending: np.ndarray) -> np.ndarray:
+    """By outcome, whether its reward is positive, or as high as any ending's."""
+    return (reward > 0) | (reward >= reward.max(initial=-np.inf, where=is_ending))
 
 
 def _keyed(entries: Any) -> Mapping[Hashable, Any]:

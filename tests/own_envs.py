@@ -163,6 +163,10 @@ class Tangle(gym.Env):
         return values[:2, 0, 0].mean()
 
 
+RIGHT, COIN = np.ones(5, int), np.full((5, 2), 0.5)
+"""Two policies for `Line`."""
+
+
 class Line(gym.Env):
     """Five cells, at -1 a step, to the right end. A test says what else happens, and when."""
 

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.mdp_forms import Outcomes, outcome_fields
+from gym_rlsuite.mdp_forms import Outcomes, outcome_fields, pays_well
 from gym_rlsuite.rows import as_numbers, stacked
 from gym_rlsuite.tabulation.errors import Refusal
 from gym_rlsuite.tabulation.graph import (
@@ -125,8 +125,7 @@ def _likely_goals(graph: Graph) -> np.ndarray:
     reward, kind = np.asarray(graph.reward), np.asarray(graph.kind)
     ends, steps = kind == TERMINATED, reward[kind == GOES_ON]
     usual = np.median(steps) if len(steps) else 0
-    is_best = (reward > 0) | (reward == reward.max(initial=-np.inf, where=ends))
-    return ends & is_best & (reward > usual if usual > 0 else reward >= usual)
+    return ends & pays_well(reward, ends) & (reward > usual if usual > 0 else reward >= usual)
 
 
 def _counted_limit(graph: Graph, steps: np.ndarray, kind: np.ndarray) -> int | None:

@@ -14,11 +14,6 @@ import gym_rlsuite  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-PAGES_WITH_CODE = [
-    pytest.param(page, marks=[pytest.mark.slow] * (page.name == "rl-zoo.md"))
-    for page in PAGES
-    if "```python" in (text := page.read_text("utf-8")) or "```console" in text
-]
 
 
 def blocks(page):
@@ -37,6 +32,13 @@ def sandbox(tmp_path, monkeypatch):
     yield tmp_path
     for env_id in set(gym.registry) - registered:
         del gym.registry[env_id]
+
+
+PAGES_WITH_CODE = [
+    pytest.param(page, marks=[pytest.mark.slow] * (page.name == "rl-zoo.md"))
+    for page in PAGES
+    if blocks(page)
+]
 
 
 @pytest.mark.parametrize("page", PAGES_WITH_CODE, ids=name)

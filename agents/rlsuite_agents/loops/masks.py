@@ -26,7 +26,8 @@ class ActionMasks:
     @property
     def is_lost_in_reset(self) -> bool:
         """Whether a step needs `asking_before_resets`. An env may refill one array for `info`."""
-        return self.has_method or (self.are_used and not self._copies_infos)
+        is_lost = self.has_method or (self.are_used and not self._copies_infos)
+        return is_lost and hasattr(self.vec_env, "envs")  # we cannot wrap a subprocess's env
 
     @contextlib.contextmanager
     def asking_before_resets(self) -> Iterator[None]:
@@ -34,9 +35,6 @@ class ActionMasks:
 
         That episode's last state is bootstrapped from, and the VecEnv resets before it returns.
         """
-        if not (self.is_lost_in_reset and hasattr(self.vec_env, "envs")):
-            yield
-            return
         envs = self.vec_env.envs
         self.vec_env.envs = [_LastMask(env, self.has_method) for env in envs]
         try:

@@ -57,7 +57,7 @@ def _keys_and_values(
 
     actions = having("action") if len(having("wide")) < 2 else []
     values = having("wide") or having("value") or actions or having("", "index")[-1:]
-    others = [at for at in having("index", "", *_COORDINATES) if at not in values]
+    others = {at: roles[at] for at in having("index", "", *_COORDINATES) if at not in values}
     keys = having("state") or _state_keys(frame, others, min(values + actions, default=0), layout)
     if layout.keys and set(layout.keys) <= set(header):
         keys = list(map(header.index, layout.keys))
@@ -84,14 +84,15 @@ def _keys_and_values(
     return keys, values
 
 
-def _state_keys(frame: pd.DataFrame, others: list[int], first: int, layout: Layout) -> list[int]:
+def _state_keys(
+    frame: pd.DataFrame, roles: dict[int, str], first: int, layout: Layout
+) -> list[int]:
     """The states' columns: x, y and the like; or those before `first`; or one that counts rows."""
-    roles = {at: role_of(frame.columns[at]).replace("state", "") for at in others}
     if layout.parts and layout.parts.keys() <= set(roles.values()):
-        return [at for part in layout.parts for at in others if roles[at] == part]
+        return [at for part in layout.parts for at in roles if roles[at] == part]
     keys = [
         at
-        for at in others
+        for at in roles
         if roles[at] in _COORDINATES
         or (at < first and (roles[at] or _are_labels(frame, at, layout)))
     ]
@@ -101,7 +102,7 @@ def _state_keys(frame: pd.DataFrame, others: list[int], first: int, layout: Layo
         roles[at] not in ("", "index", part) for at, part in zip(keys, layout.parts, strict=False)
     ):
         raise _unplaced("The header", list(frame.columns[keys]), layout)
-    return keys or [at for at in others if is_count(frame.iloc[:, at])][:1]
+    return keys or [at for at in roles if is_count(frame.iloc[:, at])][:1]
 
 
 def _notes_on_parts(headings: list[str], layout: Layout) -> list[str]:
