@@ -7,6 +7,7 @@ import re
 import pytest
 from every_agent import AGENTS, class_of, make
 
+import rlsuite_agents
 from rlsuite_agents import TabularAgent
 from rlsuite_agents.files import model_file
 
@@ -37,3 +38,32 @@ def test_a_file_holds_a_users_attributes_private_ones_too_and_none_of_ours(name,
     model.save(tmp_path / "model")
     assert model_file.read(tmp_path / "model")["attributes"] == {"notes": "mine", "_tally": [1, 2]}
     assert class_of(name).load(tmp_path / "model")._tally == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"temperature": 0.1}, "temperature=0.1 has no effect without exploration='softmax'"),
+        ({"ucb_c": 1, "exploration": "softmax"}, "ucb_c=1 has no effect"),
+        ({"epsilon": 1, "exploration_final_eps": 0.05}, "final_eps=0.05 has no effect together"),
+        ({"epsilon": 0.2, "exploration_initial_eps": 1}, "initial_eps=1 has no effect"),
+        ({"epsilon": 0.2, "exploration_fraction": 0.5}, "fraction=0.5 has no effect"),
+        ({"learning_rate": 0.1, "visit_scale": 1}, "visit_scale=1 has no effect"),
+    ],
+)
+def test_a_setting_that_others_leave_without_effect_is_named(settings, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        rlsuite_agents.QLearning("TabularPolicy", "FrozenLake-v1", **settings)
+    assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.filterwarnings("error")
+def test_settings_that_have_their_effect_raise_no_warning():
+    for agent, settings in [
+        ("QLearning", {"temperature": 0.1, "exploration": "softmax", "visit_scale": 1}),
+        ("QLearning", {"epsilon": 1, "exploration_decay": 0.9, "exploration_final_eps": 0.05}),
+        ("DoubleQLearning", {"epsilon": 0.01, "learning_rate": 0.1}),
+        ("Reinforce", {"visit_scale": 1}),
+    ]:
+        model = getattr(rlsuite_agents, agent)("TabularPolicy", "FrozenLake-v1", **settings)
+        assert type(model)("TabularPolicy", "FrozenLake-v1", **model.settings).settings

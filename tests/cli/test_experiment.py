@@ -188,3 +188,9 @@ def test_a_large_lake_starts_optimistic_and_discounts_by_its_time_limit():
     assert settings(64, 1000) == {}
     assert (settings(400, 100)["initial_q"], settings(400, 100)["learning_rate"]) == (1, "lin_0.1")
     assert [settings(400, each)["gamma"] for each in (100, 200, None)] == [0.95, 0.99, 0.999]
+
+
+def test_a_given_exploration_fraction_replaces_the_presets_decay():
+    assert Experiment.create("Banana-v0", "per-ddqn").settings["exploration_decay"] < 1
+    given = Experiment.create("Banana-v0", "per-ddqn", settings={"exploration_fraction": 0.5})
+    assert given.make_model().exploration_decay is None

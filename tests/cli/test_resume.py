@@ -104,6 +104,7 @@ def test_a_stock_algorithm_keeps_its_weights_buffer_and_schedule(monkeypatch):
     model, _ = load_checkpoint(Path("run"), read_experiment(Path("run")))
     assert (model.num_timesteps, model.replay_buffer.size()) == (200, 199)
     assert model.replay_buffer.observations[:199].any()
+    assert (model._n_updates, model._n_calls) == (len(range(52, 200, 4)), 199)
     assert model.policy.optimizer.state_dict()["state"]
     rlsuite("train --resume run")
     with Path("run/progress.csv").open() as file:

@@ -186,3 +186,12 @@ def test_a_compiled_policy_is_saved_as_the_plain_one(tmp_path):
     before, model.policy = numbers_of(model), torch.compile(model.policy, backend="eager")
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(numbers_of(PERDoubleDQN.load(tmp_path / "model")), before)
+
+
+def test_a_frozen_layer_is_still_frozen_after_loading(tmp_path):
+    model = small()
+    first = model.q_net.q_net[0].requires_grad_(False).weight.clone()
+    model.learn(60).save(tmp_path / "model")
+    loaded = PERDoubleDQN.load(tmp_path / "model", "CartPole-v1").learn(100)
+    assert torch.equal(loaded.q_net.q_net[0].weight, first)
+    assert not torch.equal(loaded.q_net.q_net[2].weight, model.q_net.q_net[2].weight)

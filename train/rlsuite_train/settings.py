@@ -18,6 +18,8 @@ from rlsuite_train.options import parse_value
 _EPSILON_KEYS = tuple(
     f"exploration_{each}" for each in ("initial_eps", "final_eps", "fraction", "decay")
 )
+_RIVALS = {"epsilon": _EPSILON_KEYS, "exploration_fraction": ["exploration_decay"]}
+"""By setting, the others that would leave it without effect."""
 _CLASS_KEYS = ("activation_fn", "features_extractor_class", "optimizer_class")
 _SCHEDULE_KEYS = ("learning_rate", "clip_range", "clip_range_vf")
 _COUNTS_FROM_ONE = ("batch_size", "buffer_size", "n_epochs", "n_steps", "target_update_interval")
@@ -65,14 +67,14 @@ def keywords_for(
 def over_preset(
     algorithm: Algorithm, preset: Mapping[str, Any], given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A given `epsilon` replaces the preset's schedule. SB3's own agents take it as a flat one."""
+    """What is given replaces the preset's rivals. SB3's own agents take `epsilon` as a schedule."""
     names = algorithm.setting_names()
-    preset = {key: value for key, value in preset.items() if key in names}
-    if given.get("epsilon") is not None:
-        preset = {key: value for key, value in preset.items() if key not in _EPSILON_KEYS}
-        if "epsilon" not in names and _EPSILON_KEYS[0] in names:
-            flat = dict.fromkeys(_EPSILON_KEYS[:2], given["epsilon"])
-            given = flat | {key: value for key, value in given.items() if key != "epsilon"}
+    chosen = [key for key, value in given.items() if value is not None]
+    rivals = {rival for key in chosen for rival in _RIVALS.get(key, ())}
+    preset = {key: value for key, value in preset.items() if key in names and key not in rivals}
+    if "epsilon" in chosen and "epsilon" not in names and _EPSILON_KEYS[0] in names:
+        flat = dict.fromkeys(_EPSILON_KEYS[:2], given["epsilon"])
+        given = flat | {key: value for key, value in given.items() if key != "epsilon"}
     return merged(preset, given)
 
 

@@ -1,1 +1,1 @@
-"""Callbacks for any SB3 algorithm, which keep ours on the fused loop."""
+"""Callbacks for any SB3 algorithm."""

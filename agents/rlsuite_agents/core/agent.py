@@ -37,6 +37,7 @@ from rlsuite_agents.core.settings import (
     inherited_setting_names,
     refuse_unknown,
     setting_names,
+    warn_of_unused,
 )
 from rlsuite_agents.files import model_file
 from rlsuite_agents.files.archive import PathOrFile
@@ -100,6 +101,7 @@ class Agent(_Algorithm):
             setattr(self, name, value)
         if sets_up:
             self._setup_model()
+            warn_of_unused(type(self), settings)
 
     def _init_sb3(self, policy: Any, env: Any, device: Any) -> None:
         BaseAlgorithm.__init__(self, policy, env, 0.0, device="cpu", support_multi_env=True)

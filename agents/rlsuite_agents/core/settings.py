@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -154,7 +155,7 @@ def setting_names(agent_class: type) -> tuple[str, ...]:
 @functools.cache
 def inherited_setting_names(agent_class: type) -> tuple[str, ...]:
     """Also the settings that a subclass's constructor does not offer."""
-    ours = next(base for base in agent_class.__mro__ if is_library(base.__module__))
+    ours = _nearest_of_ours(agent_class)
     return tuple(dict.fromkeys(setting_names(agent_class) + setting_names(ours)))
 
 
@@ -172,6 +173,34 @@ def explains_mistakes(constructor: Callable[..., None]) -> Callable[..., None]:
         constructor(self, *args, **kwargs)
 
     return checked_constructor
+
+
+def warn_of_unused(agent_class: type, given: Mapping[str, Any]) -> None:
+    """Say which of a constructor's arguments the others leave without effect."""
+    strategy = given.get("exploration")
+    with_epsilon = given.get("epsilon") is not None and "together with epsilon"
+    has_rate = given.get("learning_rate") is not None and "baseline" not in given
+    reasons = {
+        "temperature": strategy != "softmax" and "without exploration='softmax'",
+        "ucb_c": strategy != "ucb" and "without exploration='ucb'",
+        "exploration_initial_eps": with_epsilon,
+        "exploration_final_eps": given.get("exploration_decay") is None and with_epsilon,
+        "exploration_fraction": with_epsilon,
+        "visit_scale": has_rate and "unless learning_rate is None",
+    }
+    for name, reason in reasons.items():
+        if reason and name in given and given[name] != _defaults(agent_class)[name]:
+            warnings.warn(f"{name}={given[name]} has no effect {reason}", stacklevel=5)
+
+
+@functools.cache
+def _defaults(agent_class: type) -> dict[str, Any]:
+    parameters = inspect.signature(_nearest_of_ours(agent_class)).parameters
+    return {name: each.default for name, each in parameters.items()}
+
+
+def _nearest_of_ours(agent_class: type) -> type:
+    return next(base for base in agent_class.__mro__ if is_library(base.__module__))
 
 
 def refuse_unknown(agent_class: type, names: Iterable[str]) -> None:

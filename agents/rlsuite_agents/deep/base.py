@@ -165,6 +165,9 @@ class DeepAgent(LearningAgent, DQN):
         if "optimizer_kwargs" in (replacements.get("policy_kwargs") or {}):
             self.policy.optimizer.param_groups = options
         optimizers.prepare(self.policy.optimizer)
+        for name, weights in self.policy.named_parameters():
+            if name in saved["state"].get("frozen", ()):
+                weights.requires_grad_(False)
 
     # The replay buffer.
 
@@ -294,6 +297,11 @@ class DeepAgent(LearningAgent, DQN):
             "counts": self._counts,
             "optimizer": optimizers.describe(self.policy),
             "layers": _layers_of(self.policy),
+            "frozen": [
+                name.removeprefix("_orig_mod.")
+                for name, weights in self.policy.named_parameters()
+                if not weights.requires_grad
+            ],
         }
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:

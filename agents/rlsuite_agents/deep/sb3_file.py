@@ -21,7 +21,7 @@ from rlsuite_agents.files.allowed import CLASSES
 from rlsuite_agents.files.archive import LARGEST_MODEL, PathOrFile
 
 _PICKLED, _LARGEST_DATA = ":serialized:", 2**28
-_COUNTERS = (
+COUNTERS = (
     "num_timesteps",
     "_total_timesteps",
     "_episode_num",
@@ -91,7 +91,7 @@ def load(
         model.set_parameters(read_parameters(path))
     except RuntimeError as error:
         raise ValueError(f"The weights in {path} do not fit this env or agent: {error}") from error
-    for name in _COUNTERS:
+    for name in COUNTERS:
         setattr(model, name, data.get(name, 0))
     return model
 

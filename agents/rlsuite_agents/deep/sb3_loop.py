@@ -23,11 +23,10 @@ from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.clock import EXPLORATION, LEARNING_RATE
 from rlsuite_agents.deep.base import DeepAgent
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
-from rlsuite_agents.deep.known_masks import known_masks, learn_masks
+from rlsuite_agents.deep.known_masks import learn_masks
 from rlsuite_agents.deep.masking import allowed_instead
-from rlsuite_agents.deep.packing import Observations, Packing
+from rlsuite_agents.deep.packing import Observations
 from rlsuite_agents.deep.trainer import SAMPLING_METHODS, Trainer
-from rlsuite_agents.loops.evaluating import masks_in_evaluation
 from rlsuite_agents.loops.log_timer import LogTimer
 from rlsuite_agents.loops.masks import ActionMasks
 from rlsuite_agents.loops.state import Step
@@ -205,22 +204,6 @@ class SB3Loop(DeepAgent):
         if not reader.are_used:
             return None
         return np.array([np.ones(self.n_actions, bool) if each is None else each for each in masks])
-
-    def _masks_for(self, observation: Observations) -> np.ndarray | None:
-        """For a `predict` that was given none. None if the model has never met a mask."""
-        if observation is self._last_obs:
-            masks = self._masks_now()
-        else:
-            masks = masks_in_evaluation(observation, self.n_actions)
-        if masks is None and self._saw_masks.item():
-            masks = known_masks(self._memory, Packing(self.observation_space), observation)
-            if masks is None:
-                raise ValueError(
-                    "This model was trained under action masks, so it has not learned the values "
-                    "of forbidden actions. Pass predict(..., action_masks=...), or train with "
-                    "action_masking=False"
-                )
-        return masks
 
     def _reset_env(self) -> None:
         super()._reset_env()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.save_util import load_from_zip_file
 
-from rlsuite_agents.deep.sb3_file import read_data
+from rlsuite_agents.deep.sb3_file import COUNTERS, read_data
 from rlsuite_agents.files import archive
 from rlsuite_train.episodes import SET_PROGRESS
 
@@ -38,6 +38,8 @@ def load_weights(model: Any, path: Path) -> None:
         with zipfile.ZipFile(path) as members:
             if sum(each.file_size for each in members.infolist()) > archive.LARGEST_MODEL:
                 raise ValueError(f"it unpacks to more than {archive.LARGEST_MODEL:,} bytes")
+            data = read_data(members)
+        vars(model).update({name: data[name] for name in COUNTERS if name in data})
         _, parameters, variables = load_from_zip_file(path, load_data=False, device=model.device)
         model.set_parameters(parameters, device=model.device)
         for name in model._get_torch_save_params()[1]:  # such as SAC's entropy coefficient
