@@ -43,7 +43,7 @@ def integer(name: str, value: Any, low: int = 0, high: float = math.inf) -> int:
     raise ValueError(f"{name} must be a whole number {allowed}, not {value!r}")
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     """`value` as a bool. A string such as "False" would count as true, so it is refused."""
     if value in (True, False):
         return bool(value)
@@ -58,7 +58,7 @@ def choice(name: str, value: Choice, choices: Iterable[Any]) -> Choice:
     raise ValueError(f"Unknown {name} {value!r}. {suggestion(value, choices)}")
 
 
-def suggestion(value: Any, choices: Iterable[Any]) -> str:
+def suggestion(value: object, choices: Iterable[Any]) -> str:
     """The nearest valid choice, and all of them if they are few."""
     shown = {str(option).lower(): repr(option) for option in choices}
     is_long = len(shown) > 20

@@ -80,7 +80,7 @@ class _FixedArgument:
             raise AttributeError(f"{type(env).__name__} does not keep its {self.name}")
         return self if env is None else getattr(env, f"_{self.name}_argument")
 
-    def __set__(self, env: "KernelEnv", value: Any) -> None:
+    def __set__(self, env: "KernelEnv", value: object) -> None:
         old = getattr(env, self.name, None)
         if hasattr(env, "_dynamics") and not (
             value is old or (np.isscalar(value) and value == old)

@@ -32,7 +32,7 @@ def replaced_method(instance: object, names: Iterable[str]) -> str | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_stock(cls: type, name: str, method: Any) -> bool:
+def _is_stock(cls: type, name: str, method: object) -> bool:
     """Whether `method` was written in the body of the library class that holds it."""
     owner = next((base for base in cls.__mro__ if name in vars(base)), None)
     if owner is None or method is None:  # a wrapper's `__getattr__` passes it on, or a placeholder

@@ -134,7 +134,7 @@ class KernelVectorEnv(VectorEnv):
         for env in self._drawn_envs:
             env.close()
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if "single_env" in vars(self) and name in self.single_env.fixed_arguments:
             raise AttributeError(self.single_env.why_fixed(name))
         super().__setattr__(name, value)

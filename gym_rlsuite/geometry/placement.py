@@ -116,7 +116,7 @@ class Placement:
         pairs.acts = is_shown.repeat(count)
         return pairs
 
-    def _by_state(self, given: Any) -> np.ndarray:
+    def _by_state(self, given: object) -> np.ndarray:
         if callable(given):
             each: Any = self.observations.tolist()
             if self.mdp is not None:

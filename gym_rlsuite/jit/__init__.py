@@ -69,7 +69,7 @@ def kernel_methods(cls: Class) -> Class:
     return cls
 
 
-def is_kernel(function: Any) -> bool:
+def is_kernel(function: object) -> bool:
     return inspect.isfunction(function) and function in SOURCES
 
 
@@ -167,7 +167,7 @@ def compiled_allocating(function: Callable[Params, Result]) -> Compiled[Params, 
 
 
 @compiled
-def _store(value: Any, memory: np.ndarray) -> int:
+def _store(value: object, memory: np.ndarray) -> int:
     return store(value, memory)
 
 

@@ -46,7 +46,7 @@ def check_bytecode(function: Any) -> None:
             raise CompileError(cause, code.co_filename, line or code.co_firstlineno)
 
 
-def _why_not_used(value: Any) -> str | None:
+def _why_not_used(value: object) -> str | None:
     if value is print:
         return "it prints"
     if value is getattr or value is hasattr:  # compiled code has only those named after a dot
@@ -155,19 +155,19 @@ def _is_given_output(value: Any, kinds: Mapping[str, Any]) -> bool:
     return isinstance(callee, np.ufunc) and len(value.args) > callee.nin
 
 
-def _definition(function: Any, value: Any) -> Any:
+def _definition(function: object, value: object) -> Any:
     is_variable = isinstance(value, ir.Var)
     return ir_utils.guard(ir_utils.get_definition, function, value) if is_variable else value
 
 
-def _callee(function: Any, value: Any, kinds: Mapping[str, Any]) -> str | None:
+def _callee(function: object, value: object, kinds: Mapping[str, Any]) -> str | None:
     call = _definition(function, value)
     if getattr(call, "op", None) != "call":
         return None
     return getattr(getattr(kinds[call.func.name], "typing_key", None), "__name__", None)
 
 
-def _rebound_behind(function: Any, value: Any, kinds: Mapping[str, Any]) -> str | None:
+def _rebound_behind(function: object, value: object, kinds: Mapping[str, Any]) -> str | None:
     """The attribute that `value` is a view of, if assigning to that one overwrites its memory."""
     source = _definition(function, value)
     match getattr(source, "op", None):

@@ -34,13 +34,13 @@ class _Methods(AttributeTemplate):
 
 
 @functools.cache
-def _look_up_methods(owner: Any) -> None:
+def _look_up_methods(owner: object) -> None:
     """One template serves all names, since Numba tries each template on each attribute."""
     infer_getattr(type("Methods", (_Methods,), {"key": owner}))
 
 
 @functools.cache
-def dispatch_by_class(name: str, owner: Any = types.BaseNamedTuple) -> None:
+def dispatch_by_class(name: str, owner: object = types.BaseNamedTuple) -> None:
     """Compile `instance.name(...)` as a call of the kernel `type(instance).name`.
 
     `overload_method` could do this only through a wrapper, which doubles the time to compile.
@@ -52,7 +52,7 @@ def dispatch_by_class(name: str, owner: Any = types.BaseNamedTuple) -> None:
         return function, function.get_call_type(context, args, {})
 
     @bound_function(key)
-    def bind(template: Any, instance: Any, args: Any, _keywords: Any) -> Any:
+    def bind(template: Any, instance: object, args: Any, _keywords: Any) -> Any:
         return callee(template.context, instance, *args)[1].as_method()
 
     _METHODS[owner, name] = bind

@@ -114,7 +114,7 @@ class Dependencies:
             for part in argument:
                 self._visit_classes(part)
 
-    def _describe(self, value: Any) -> str:
+    def _describe(self, value: object) -> str:
         """Equal for values that compile alike. It also visits the code that `value` holds."""
         if isinstance(value, np.ndarray):
             self._arrays.append((value, contents := value.tobytes()))
@@ -171,7 +171,7 @@ class Dependencies:
                 self._note(label, namespace, name)
                 self._look_into(f"{label} {name}", namespace[name], names)
 
-    def _look_into(self, label: str, value: Any, names: list[str]) -> None:
+    def _look_into(self, label: str, value: object, names: list[str]) -> None:
         if isinstance(value, ModuleType) and value.__name__.partition(".")[0] not in _FIXED:
             self._note_all(label, vars(value), names)
 

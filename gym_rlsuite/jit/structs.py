@@ -79,7 +79,7 @@ class Struct(int):
         return StructType(name, fields, self.rebound)
 
 
-def can_hold(value: Any) -> bool:
+def can_hold(value: object) -> bool:
     """Whether a `Struct` takes the value as it is."""
     if type(value) is np.ndarray:
         return value.dtype.kind in "biuf" and value.dtype != np.float16 and value.flags.c_contiguous
@@ -110,7 +110,7 @@ class StructType(types.Type):
     def instance_class(self) -> type:
         return _CODE[self.name][0]
 
-    def check_assignment(self, statement: ir.SetAttr, value: Any, function: Any) -> None:
+    def check_assignment(self, statement: ir.SetAttr, value: object, function: object) -> None:
         """Numba would cut a float to an integer, and we copy an array that Python would share."""
         field, name = self.fields[statement.attr], statement.attr
         if isinstance(field, types.Array):

@@ -14,7 +14,7 @@ from gym_rlsuite.rows import RowIndex, is_numbered
 KINDS = ("q-values", "probabilities", "actions", "values")
 
 
-def by_state(given: Any, placement: Placement, space: spaces.Space) -> np.ndarray:
+def by_state(given: object, placement: Placement, space: spaces.Space) -> np.ndarray:
     """An entry, or one for each action, by state: from an array by row or a data frame."""
     names = placement.geometry.action_names
     if hasattr(given, "sort_index"):  # a data frame, whose labels may be in any order

@@ -50,7 +50,7 @@ def mean_line(
 
 
 def curve(
-    source: Any,
+    source: object,
     ax: Axes | None = None,
     *,
     x: str = "step",
@@ -153,7 +153,7 @@ def _draw_band(
         ax.vlines(x[is_alone], low[is_alone], high[is_alone], linewidth=6, **look)
 
 
-def _by_label(source: Any) -> dict[str, Any]:
+def _by_label(source: object) -> dict[str, Any]:
     if isinstance(source, Mapping):
         return {str(label): model for label, model in source.items()}
     models = source if isinstance(source, Sequence) and not isinstance(source, str) else [source]

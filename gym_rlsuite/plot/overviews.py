@@ -14,7 +14,7 @@ from gym_rlsuite.plot.value_maps import values
 
 
 @styled()
-def overview(env: EnvLike, source: Any, *, shape: Shape | None = None) -> Figure:
+def overview(env: EnvLike, source: object, *, shape: Shape | None = None) -> Figure:
     """The values beside the policy. Of an env with many panels, the first four are drawn."""
     placement = placement_of(env := as_env(env), shape)
     geometry, panels = placement.geometry, panels_of(placement, placement.shown)[:4]

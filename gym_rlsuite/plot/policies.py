@@ -40,7 +40,7 @@ _NONE = "✕"
 @styled()
 def policy(
     env: EnvLike,
-    source: Any,
+    source: object,
     ax: AxesLike = None,
     *,
     deterministic: bool = True,

@@ -28,7 +28,7 @@ _CENTRED: dict[str, Any] = {"ha": "center", "va": "center_baseline", "zorder": 5
 @styled()
 def regret(
     env: EnvLike,
-    source: Any,
+    source: object,
     ax: AxesLike = None,
     *,
     gamma: float | None = None,

@@ -28,7 +28,7 @@ _ALL_PANELS = [-1]
 @styled()
 def route(
     env: EnvLike,
-    source: Any,
+    source: object,
     ax: Axes | None = None,
     *,
     start: Any = None,

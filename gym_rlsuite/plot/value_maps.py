@@ -30,7 +30,7 @@ _MOST_NUMBERS = 12  # on a chart
 @styled()
 def values(
     env: EnvLike,
-    source: Any,
+    source: object,
     ax: AxesLike = None,
     *,
     actions: bool = False,

@@ -113,7 +113,7 @@ class Constants(IsolatedThawer):
         numbers = [self.ids[id(each)] - len(self.kept) for each in objects]
         return {self._labels[bisect.bisect(self._ends, number)] for number in numbers}
 
-    def _frozen(self, value: Any) -> Any:
+    def _frozen(self, value: object) -> Any:
         number = self.ids.pop(id(value))
         try:
             return _Shallow(self.ids, None).freeze(value)
@@ -126,7 +126,7 @@ class _Shallow(Freezer):
         return Same(value)
 
 
-def _are_equal(one: Any, other: Any) -> bool:
+def _are_equal(one: Any, other: object) -> bool:
     try:
         return bool(one == other)
     except ValueError:  # an array has taken another's place

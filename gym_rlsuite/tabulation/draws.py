@@ -9,6 +9,7 @@ from statistics import NormalDist
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gym_rlsuite.tabulation.branches import MOST_BRANCHES, TAIL, TOO_MANY, Chooser
 from gym_rlsuite.tabulation.source import at_line, calling_lines
@@ -100,7 +101,7 @@ class Draw(Linear):
             return np.float64(_ROUNDINGS[ufunc](self))
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
-    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(self, function: object, _: object, arguments: Any, options: Any) -> Any:
         if function is np.searchsorted and arguments[1] is self and "sorter" not in options:
             return np.sum(self.compare(operator.gt, arguments[0]))
         if function in (np.round, np.around) and len(arguments) == 1 and not options:
@@ -206,7 +207,7 @@ class NumpyDraws(np.random.Generator):
         is_python = is_unread(drawn) or (dtype is int and type(drawn) is int)
         return drawn if is_python else np.asarray(drawn, dtype)[()]
 
-    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+    def randint(self, low: Any, high: Any = None, size: Any = None, dtype: DTypeLike = int) -> Any:
         return self.integers(low, high, size, dtype)
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:

@@ -92,7 +92,7 @@ class Patch:
     :param stand_in: is given the sandbox, the real one, and the arguments.
     """
 
-    def __init__(self, owner: Any, name: str, stand_in: Callable[..., Any]) -> None:
+    def __init__(self, owner: object, name: str, stand_in: Callable[..., Any]) -> None:
         self.owner, self.name, self.stand_in = owner, name, stand_in
         self.real = getattr(owner, name)
 
@@ -101,20 +101,20 @@ class Patch:
             return self.real(*arguments, **options)
         return self.stand_in(sandbox, self.real, *arguments, **options)
 
-    def __get__(self, instance: Any, _: type) -> Any:
+    def __get__(self, instance: object, _: type) -> Any:
         is_method = isinstance(self.owner, type) and instance is not None
         return (lambda *more, **options: self(instance, *more, **options)) if is_method else self
 
-    def __instancecheck__(self, instance: Any) -> bool:
+    def __instancecheck__(self, instance: object) -> bool:
         return isinstance(instance, self.real) or type(instance) is NumpyDraws
 
-    def __mro_entries__(self, _: Any) -> tuple[type]:
+    def __mro_entries__(self, _: object) -> tuple[type]:
         return (self.real,)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.real, name)
 
-    def __or__(self, other: Any) -> Any:
+    def __or__(self, other: object) -> Any:
         return self.real | other
 
     __ror__ = __or__

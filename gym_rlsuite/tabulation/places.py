@@ -37,7 +37,7 @@ class Place(NamedTuple):
             return contents_of(self.owner)
         return getattr(self.owner, self.name, MISSING)
 
-    def write(self, value: Any) -> None:
+    def write(self, value: object) -> None:
         is_dict = type(self.owner) is dict
         if value is not MISSING:
             (operator.setitem if is_dict else setattr)(self.owner, self.name, value)
@@ -153,7 +153,7 @@ class Survey:
             for name in sorted(self._attributes & vars(module).keys()):
                 self._add(f"{module.__name__}.{name}", vars(module), name)
 
-    def _add(self, label: str, owner: Any, name: str) -> None:
+    def _add(self, label: str, owner: object, name: str) -> None:
         place = Place(owner, name)
         if (id(owner), name) not in self._known:
             self._known.add((id(owner), name))

@@ -178,7 +178,7 @@ class StateFreezer(Freezer):
             return self.freeze(value, path)
         return attribute.token
 
-    def generator(self, value: Any, kind: str) -> Hashable:
+    def generator(self, value: object, kind: str) -> Hashable:
         if type(value) not in (NumpyDraws, PythonDraws):
             self.findings.call.refuse(RESEEDED)
         return super().generator(value, kind)
@@ -188,7 +188,7 @@ class StateFreezer(Freezer):
             value.read()
         return Node(("uncopyable", value.origin.cause, type(value)))
 
-    def _other(self, value: Any, kind: type, path: str | None) -> Any:
+    def _other(self, value: object, kind: type, path: str | None) -> Any:
         frozen = super()._other(value, kind, path)
         if type(frozen) is Node and frozen[0] == "uncopied":  # each call may make another
             return self.unread(IsolatedThawer([], {}, self.findings.call).thaw(frozen))

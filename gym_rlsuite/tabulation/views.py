@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import DTypeLike
 
 View = tuple[Hashable, bytes | None]
 _ARRAYS = (spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -51,7 +52,7 @@ def _integer(observation: Any) -> int:
     return int(value)
 
 
-def _array(observation: Any, dtype: Any) -> np.ndarray:
+def _array(observation: Any, dtype: DTypeLike) -> np.ndarray:
     array = np.asarray(observation, dtype)
     return array + 0.0 if array.dtype.kind == "f" else array  # which makes -0.0 into 0.0
 

@@ -195,7 +195,7 @@ class _Tolerant(Freezer):
 
     _has_met = False
 
-    def unread(self, value: Any) -> None:
+    def unread(self, value: object) -> None:
         self._has_met = True
 
     def met_stand_in(self) -> bool:

@@ -29,6 +29,9 @@ COMPILED_GYMNASIUM_IDS = (
     "Acrobot-v1",
 )
 
+EnvSource = str | gym.Env | Callable[..., gym.Env]
+"""An id or "module:Class", an env to copy, or a class or function that makes one."""
+
 WRAPPERS = "wrappers"
 """Among an env's arguments: `module:Class` for each wrapper, with commas between."""
 

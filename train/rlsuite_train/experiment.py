@@ -80,8 +80,8 @@ class Experiment:
     @classmethod
     def create(
         cls,
-        env: Any,
-        algo: Any,
+        env: object,
+        algo: object,
         *,
         env_args: Mapping[str, Any] | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -232,7 +232,7 @@ class Experiment:
             )
 
 
-def checksum(data: Any) -> str:
+def checksum(data: object) -> str:
     """A hash of plain data, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -240,7 +240,7 @@ def checksum(data: Any) -> str:
 def as_plain_data(values: dict[str, Any]) -> dict[str, Any]:
     """The values after a trip through JSON, so that a saved experiment equals the one that ran."""
 
-    def listed(value: Any) -> Any:
+    def listed(value: object) -> Any:
         if not hasattr(value, "tolist"):
             raise ValueError(f"An experiment holds only numbers, text, lists and dicts: {value!r}")
         return value.tolist()

@@ -179,7 +179,7 @@ def _members(owner: object) -> list[tuple[str, Any]]:
     return [(name, each) for name, each in vars(owner).items() if name not in _BOOKKEEPING]
 
 
-def _object_parts(value: Any) -> list[Any]:
+def _object_parts(value: object) -> list[Any]:
     """The parts of any other object: as a rule, what pickle would store."""
     match value:
         case torch.Tensor():

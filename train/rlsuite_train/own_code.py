@@ -78,7 +78,7 @@ def resolve(name: str, objects: Objects | None = None) -> Any:
     return getattr(found, attribute)
 
 
-def name_for(value: Any, objects: dict[str, Any], called: str | None = None) -> str:
+def name_for(value: object, objects: dict[str, Any], called: str | None = None) -> str:
     """A name for `value`, under which it is added to `objects`. Text is returned as it is."""
     if isinstance(value, str):
         return value

@@ -36,7 +36,9 @@ class PlainAgent:
         counted = _Counted(self._monitor, self)
         self.agent = make_plain_agent(maker, counted, self.gamma, seed, **settings)
 
-    def learn(self, total_timesteps: int, callback: BaseCallback | None = None, **_: Any) -> Self:
+    def learn(
+        self, total_timesteps: int, callback: BaseCallback | None = None, **_: object
+    ) -> Self:
         self._last_step = self.num_timesteps + total_timesteps
         self._callback = CallbackList([callback] if callback else [])
         self._callback.init_callback(self)  # type: ignore[arg-type]

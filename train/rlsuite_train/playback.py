@@ -28,7 +28,7 @@ def open_stage(
     return Stage(env, seed, has_window=has_window)
 
 
-def set_overlays(stage: Stage, model: Any) -> None:
+def set_overlays(stage: Stage, model: object) -> None:
     """Give its viewer the model's values, policy and visits, if that can draw them."""
     viewer = stage.viewer
     # The viewer draws the bare env, whose actions and observations a wrapper may rename.

@@ -28,7 +28,7 @@ class Budget(NamedTuple):
 
 
 def at_random(space: gym.Space) -> Chooser:
-    def choose(_: Any, info: Mapping[str, Any]) -> Any:
+    def choose(_: object, info: Mapping[str, Any]) -> Any:
         mask = info.get("action_mask")
         return space.sample() if mask is None else space.sample(np.asarray(mask, np.int8))
 
@@ -38,7 +38,7 @@ def at_random(space: gym.Space) -> Chooser:
 
 def sample(
     sub_envs: gym.vector.VectorEnv,
-    model: Any,
+    model: object,
     budget: Budget,
     seed: int,
     gamma: float,

@@ -142,7 +142,7 @@ class Scorer:
         return cache[key]
 
     def try_score(
-        self, model: Any, budget: Budget, seed: int, gamma: float, metric: Metric
+        self, model: object, budget: Budget, seed: int, gamma: float, metric: Metric
     ) -> Score:
         """As `score`, but an error is returned in the score, so that training can go on."""
         try:
@@ -150,7 +150,7 @@ class Scorer:
         except Exception as error:
             return Score(math.nan, gamma=gamma, error=f"{type(error).__name__}: {error}")
 
-    def on_curve(self, model: Any, seed: int, step: int, gamma: float, metric: Metric) -> Score:
+    def on_curve(self, model: object, seed: int, step: int, gamma: float, metric: Metric) -> Score:
         """The score at a point of a learning curve. Each run and step samples its own episodes."""
         return self.try_score(model, CURVE_BUDGET, fresh_seed(seed, step), gamma, metric)
 
@@ -175,7 +175,7 @@ class Scorer:
             raise ValueError("Sampling needs copies of the env, so it must come from gym.make")
         return gym.make(self.env.spec)
 
-    def _sample(self, model: Any, budget: Budget, seed: int, gamma: float) -> Score:
+    def _sample(self, model: object, budget: Budget, seed: int, gamma: float) -> Score:
         horizon = self.time_limit or STEP_CAP
         if gamma < 1 and not self.time_limit:
             needed = math.log(_NEGLIGIBLE_DISCOUNT) / math.log(max(gamma, _NEGLIGIBLE_DISCOUNT))
@@ -191,7 +191,7 @@ class Scorer:
 
 def score(
     env: gym.Env,
-    model: Any,
+    model: object,
     episodes: int | Budget = FINAL_BUDGET,
     seed: int = SCORING_SEED,
     gamma: float | None = None,

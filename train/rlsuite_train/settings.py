@@ -88,7 +88,7 @@ def _resolved(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _object_for(key, value) for key, value in settings.items()}
 
 
-def _object_for(key: str, value: Any) -> Any:
+def _object_for(key: str, value: object) -> Any:
     match value:
         case dict():
             return _resolved(value)
@@ -110,7 +110,7 @@ def _check_policy_keys(policy_class: type, keywords: Mapping[str, Any]) -> None:
         checks.choice("entry of policy_kwargs", key, sorted(known))
 
 
-def _checked_stock(key: str, value: Any, default: Any) -> Any:
+def _checked_stock(key: str, value: object, default: Any) -> Any:
     """Stable-Baselines3 checks little itself: gamma=1.5 would train in silence."""
     if key in _COUNTS_FROM_ONE:
         return checks.integer(key, value, 1)

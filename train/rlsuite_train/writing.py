@@ -23,7 +23,7 @@ def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]
         writer.writerows(map(inert, row) for row in rows)
 
 
-def without_infinities(value: Any) -> Any:
+def without_infinities(value: object) -> Any:
     """With None for each infinity and NaN, which JSON lacks."""
     if isinstance(value, dict):
         return {key: without_infinities(each) for key, each in value.items()}

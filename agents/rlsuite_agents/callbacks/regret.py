@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_rlsuite import checks, exact
@@ -15,7 +16,7 @@ from rlsuite_agents.callbacks.curve import CurveRecorder
 
 
 class _Normalized:
-    def __init__(self, model: Any, normalizer: VecNormalize) -> None:
+    def __init__(self, model: BaseAlgorithm, normalizer: VecNormalize) -> None:
         self.ask: Any = probabilities_method(model)
         self.normalizer = normalizer
 

@@ -103,7 +103,7 @@ class Agent(_Algorithm):
             self._setup_model()
             warn_of_unused(type(self), settings)
 
-    def _init_sb3(self, policy: Any, env: Any, device: Any) -> None:
+    def _init_sb3(self, policy: Any, env: GymEnv | str | None, device: Device) -> None:
         BaseAlgorithm.__init__(self, policy, env, 0.0, device="cpu", support_multi_env=True)
 
     def _prepare(self) -> None:
@@ -122,7 +122,7 @@ class Agent(_Algorithm):
         self._built_with = {name: getattr(self, name, None) for name in self._fixed_settings}
         self.run_state.revision += 1
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if self._built_with is None or isinstance(getattr(type(self), name, None), property):
             super().__setattr__(name, value)
         elif name in inherited_setting_names(type(self)):
@@ -138,7 +138,7 @@ class Agent(_Algorithm):
             if callable(value) or name in _PARTS or hasattr(type(self), name):
                 self.run_state.revision += 1
 
-    def _checked(self, name: str, value: Any) -> Any:
+    def _checked(self, name: str, value: object) -> Any:
         return checked(name, value)
 
     def _on_new_setting(self, name: str) -> None:
@@ -326,7 +326,11 @@ class Agent(_Algorithm):
 
     @classmethod
     def from_saved(
-        cls, saved: dict[str, Any], env: Any, replacements: dict[str, Any], force_reset: bool
+        cls,
+        saved: dict[str, Any],
+        env: GymEnv | str | None,
+        replacements: dict[str, Any],
+        force_reset: bool,
     ) -> Self:
         """The model in the contents of a model file."""
         with model_file.explaining_misfits():

@@ -81,7 +81,7 @@ class LeanVecEnv(DummyVecEnv):
         batch[0] = observation
         return batch
 
-    def batch_step(self, observation: Any, reward: Any, done: bool, info: Any) -> Any:
+    def batch_step(self, observation: Any, reward: Any, done: bool, info: dict[str, Any]) -> Any:
         # Copying an array and filling it in takes half as long as making one.
         rewards, dones = self.buf_rews.copy(), self.buf_dones.copy()
         rewards[0], dones[0] = reward, done

@@ -93,10 +93,10 @@ class ScheduledAgent(Agent):
         schedule = ReportingFloat(inner).reporting_to(self._on_lr_edit)
         self.lr_schedule = self._default_lr_schedule = schedule
 
-    def _on_lr_edit(self, name: str, value: Any) -> None:
+    def _on_lr_edit(self, name: str, value: object) -> None:
         self._default_lr_schedule = None
 
-    def _on_exploration_edit(self, name: str, value: Any) -> None:
+    def _on_exploration_edit(self, name: str, value: object) -> None:
         settings = {"start": "initial_eps", "end": "final_eps", "end_fraction": "fraction"}
         setattr(self, f"exploration_{settings[name]}", value)
 

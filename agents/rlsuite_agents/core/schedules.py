@@ -146,7 +146,7 @@ class _Reporting:
 
     __slots__ = ("_report",)  # outside `vars`, where it would make a schedule look live
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
         if hasattr(self, "_report") and (report := self._report()):
             report(name, value)
@@ -193,7 +193,7 @@ def _is_live(schedule: Schedule) -> bool:
     return _sets_variables(schedule) or repr(schedule(1.0)) != repr(schedule(1.0))
 
 
-def _parts(value: Any) -> list[Any]:
+def _parts(value: object) -> list[Any]:
     if inspect.isfunction(value):
         variables = inspect.getclosurevars(value)
         return [*variables.nonlocals.values(), *variables.globals.values(), value.__defaults__]

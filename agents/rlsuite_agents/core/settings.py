@@ -35,17 +35,17 @@ def _optional(check: Check) -> Check:
     return lambda name, value: None if value is None else check(name, value)
 
 
-def _learning_rate(name: str, value: Any) -> Any:
+def _learning_rate(name: str, value: object) -> Any:
     return value if callable(value) else number(name, value, 0)
 
 
-def _keywords(name: str, value: Any) -> dict[str, Any]:
+def _keywords(name: str, value: object) -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise ValueError(f"{name} must be a dict of arguments, not {value!r}")
     return dict(value or {})
 
 
-def _step_count(name: str, value: Any) -> int:
+def _step_count(name: str, value: object) -> int:
     """SB3 only compares or divides these, so scripts give fractions and infinity too."""
     return NEVER if value == math.inf else min(math.floor(number(name, value)), NEVER)
 
@@ -134,7 +134,7 @@ CHECKS: dict[str, Check] = {
 }
 
 
-def checked(name: str, value: Any) -> Any:
+def checked(name: str, value: object) -> Any:
     """A setting's value in its proper type, or a `ValueError` that gives the allowed range."""
     return CHECKS[name](name, value) if name in CHECKS else value
 

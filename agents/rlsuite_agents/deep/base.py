@@ -88,7 +88,7 @@ class DeepAgent(LearningAgent, DQN):
         if arguments["_init_setup_model"]:
             self.replay_buffer  # noqa: B018  (one that cannot fit is refused now)
 
-    def _checked(self, name: str, value: Any) -> Any:
+    def _checked(self, name: str, value: object) -> Any:
         if name.endswith("_eps"):  # SB3 scripts start above 1 to explore fully for a while
             return checks.number(name, value, 0)
         if name == "action_masking":
@@ -129,7 +129,7 @@ class DeepAgent(LearningAgent, DQN):
         has_extractor = "features_extractor_class" in self.policy_kwargs
         return super()._has_user_code() or has_extractor or self.replay_buffer_class is not None
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
         if name == "policy":
             self._create_aliases()

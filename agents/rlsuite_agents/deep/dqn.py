@@ -132,7 +132,7 @@ class PERDoubleDQN(WiredAgent):
         self,
         observation: Any,
         state: Any = None,
-        episode_start: Any = None,
+        episode_start: np.ndarray | None = None,
         deterministic: bool = False,
         action_masks: ArrayLike | None = None,
     ) -> tuple[Any, Any]:

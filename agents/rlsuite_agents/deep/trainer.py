@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.vec_env import VecNormalize
 
-from gym_rlsuite.jit import compiled, pin, unpin
+from gym_rlsuite.jit import Compiled, compiled, pin, unpin
 from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.core.learner import BAD_LOSS
 from rlsuite_agents.deep.buffer import PrioritizedReplayBuffer
@@ -112,7 +112,7 @@ class Trainer:
         batch.forbidden[:] = False if masks is None else forbidden_by(_on_host(masks), *shape)
         return samples
 
-    def bound(self, entry: Any, *arguments: Any) -> Any:
+    def bound(self, entry: Compiled, *arguments: Any) -> Any:
         """A compiled function with the routine as its first argument, for arguments like these."""
         return functools.partial(entry.specialise(self._pinned, *arguments), self._pinned)
 

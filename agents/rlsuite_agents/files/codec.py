@@ -52,7 +52,7 @@ class Encoder:
         self.arrays: list[np.ndarray] = []
         self.size = 0
 
-    def encode(self, value: Any, depth: int = 0) -> Any:
+    def encode(self, value: object, depth: int = 0) -> Any:
         if value is None or type(value) in (bool, int, float, str):
             return value
         if depth > _DEEPEST:
@@ -140,7 +140,7 @@ class Encoder:
         return "array", len(self.arrays) - 1
 
 
-def _fields(value: Any, names: Iterable[str]) -> dict[str, Any]:
+def _fields(value: object, names: Iterable[str]) -> dict[str, Any]:
     fields = {name: getattr(value, name) for name in names}
     # A space may keep its bounds in a subclass of ndarray, as Racetrack's does.
     return {k: np.asarray(v) if isinstance(v, np.ndarray) else v for k, v in fields.items()}
@@ -207,7 +207,7 @@ class Decoder:
             raise ValueError("its arrays are too large")
 
 
-def unstorable(value: Any) -> Missing | None:
+def unstorable(value: object) -> Missing | None:
     """The first thing in a value that a file cannot hold, if there is any."""
     try:
         Encoder().encode(value, depth=10)  # in a file it lies some levels down

@@ -41,7 +41,7 @@ def _split_defaultdict(mapping: defaultdict) -> list[Any]:
     return [factory, _pairs(mapping)]
 
 
-def _is_constant(function: Any) -> bool:
+def _is_constant(function: object) -> bool:
     """Whether it is sure to give the same at every call, as `lambda: np.zeros(4)` is."""
     if not inspect.isfunction(function) or inspect.signature(function).parameters:
         return False
@@ -59,7 +59,7 @@ def _is_constant(function: Any) -> bool:
     )
 
 
-def is_factory(value: Any) -> bool:
+def is_factory(value: object) -> bool:
     return any(value is each for each in FACTORIES.values())
 
 

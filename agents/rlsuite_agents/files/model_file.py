@@ -124,7 +124,7 @@ def settings_for(
     return settings
 
 
-def require_whole(name: str, value: Any) -> None:
+def require_whole(name: str, value: object) -> None:
     if missing := first_missing(value):
         raise ValueError(
             f"The model's {name} holds {missing.description}, which a file cannot store. "

@@ -112,7 +112,13 @@ class Feeder:
         state.is_mid_step = False
 
     def feed(
-        self, env: int, observation: Any, reward: float, done: bool, info: Any, mask: Mask
+        self,
+        env: int,
+        observation: Any,
+        reward: float,
+        done: bool,
+        info: dict[str, Any],
+        mask: Mask,
     ) -> None:
         """One transition. After an ending, `observation` is the next episode's first."""
         if not abs(reward) <= _LARGEST_REWARD:
@@ -153,7 +159,7 @@ class Feeder:
             self.setup.replace_action(env, self.actions.item(env))
 
 
-def bind(first: Any, *entries: Compiled) -> list[ByMask]:
+def bind(first: object, *entries: Compiled) -> list[ByMask]:
     """Each entry with `first` as its first argument.
 
     It is compiled for the arguments of its first call, and after that checks no types.

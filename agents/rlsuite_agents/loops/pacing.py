@@ -84,7 +84,7 @@ def watches_rollouts(callback: BaseCallback) -> bool:
     )
 
 
-def _does_nothing(method: Any) -> bool:
+def _does_nothing(method: object) -> bool:
     """SB3's template for a callback defines every hook, as `pass`."""
     code = getattr(method, "__code__", None)
     return code is not None and not code.co_names and not code.co_freevars

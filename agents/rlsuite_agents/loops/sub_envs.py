@@ -133,7 +133,7 @@ def resume(sub_env: SubEnv, saved: dict[str, Any]) -> None:
         sub_env.shrinking.limit = saved["limit"]
 
 
-def _checksum_of(value: Any, total: int) -> int:
+def _checksum_of(value: object, total: int) -> int:
     if not isinstance(value, tuple):
         return zlib.crc32(np.ascontiguousarray(False if value is None else value).data, total)
     for part in value:

@@ -6,6 +6,7 @@ import zlib
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
@@ -231,9 +232,9 @@ class PlanningAgent(Agent, BaseAlgorithm):
         self,
         observation: Any,
         state: Any = None,
-        episode_start: Any = None,
+        episode_start: np.ndarray | None = None,
         deterministic: bool = True,
-        action_masks: Any = None,
+        action_masks: ArrayLike | None = None,
     ) -> tuple[Any, Any]:
         """The best action. A planner never explores."""
         return self.policy.predict(observation, state, action_masks=action_masks)
@@ -242,7 +243,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
         return self.policy.greedy_actions(rows)
 
     def action_probabilities(
-        self, observations: Any, deterministic: bool = True, action_masks: Any = None
+        self, observations: Any, deterministic: bool = True, action_masks: ArrayLike | None = None
     ) -> np.ndarray:
         return self.policy.greedy_probabilities(observations, action_masks)
 

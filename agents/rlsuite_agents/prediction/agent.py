@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from gym_rlsuite import exact
 from gym_rlsuite.dynamics import Dynamics
@@ -32,6 +33,7 @@ from rlsuite_agents.td.exploration import Explorer
 from rlsuite_agents.td.history import History
 from rlsuite_agents.td.learner import TDLearner
 from rlsuite_agents.td.policy import as_batch
+from rlsuite_agents.td.values import Values
 
 _POLICIES = ("target_policy", "behaviour_policy")
 _ONE_COLUMN: spaces.Discrete = spaces.Discrete(1)
@@ -55,7 +57,7 @@ class PredictionAgent(TabularOrLinear):
 
     _fixed_settings = ("policy_kwargs", "initial_value", "features")
 
-    def _prediction_credit(self, values: Any) -> Credit:
+    def _prediction_credit(self, values: Values) -> Credit:
         raise NotImplementedError
 
     @property
@@ -142,7 +144,7 @@ class PredictionAgent(TabularOrLinear):
         mdp = idle_mdp(batch.reshape(-1, *space.shape or ()), space, self.action_space)
         return probabilities_at(policy, mdp, name == "behaviour_policy")
 
-    def _probabilities(self, observations: Any, masks: Any) -> tuple[np.ndarray, bool]:
+    def _probabilities(self, observations: Any, masks: ArrayLike | None) -> tuple[np.ndarray, bool]:
         batch, is_batch = as_batch(observations, self.observation_space)
         if self.target_policy is not None:
             return self._ask("target_policy", batch), is_batch
@@ -155,9 +157,9 @@ class PredictionAgent(TabularOrLinear):
         self,
         observation: Any,
         state: Any = None,
-        episode_start: Any = None,
+        episode_start: np.ndarray | None = None,
         deterministic: bool = False,
-        action_masks: Any = None,
+        action_masks: ArrayLike | None = None,
     ) -> tuple[Any, Any]:
         """An action of the target policy: its likeliest if `deterministic`."""
         if not deterministic:
@@ -169,7 +171,7 @@ class PredictionAgent(TabularOrLinear):
         return actions if is_batch else actions[0], state
 
     def action_probabilities(
-        self, observations: Any, deterministic: bool = False, action_masks: Any = None
+        self, observations: Any, deterministic: bool = False, action_masks: ArrayLike | None = None
     ) -> np.ndarray:
         probabilities, _ = self._probabilities(observations, action_masks)
         likeliest = probabilities.argmax(axis=1)
@@ -244,7 +246,7 @@ class PredictionAgent(TabularOrLinear):
         parts = is_off_policy, ratios, explorer.stream, self._errors(values)
         return Prediction(learner, target, behaviour, *parts)
 
-    def _errors(self, values: Any) -> Errors:
+    def _errors(self, values: Values) -> Errors:
         if not self.track_error:
             none = np.zeros(0, np.int64) if self._has_table() else np.zeros((0, 0))
             return Errors(none, np.zeros(0), np.zeros(0), np.zeros(1, np.int64))

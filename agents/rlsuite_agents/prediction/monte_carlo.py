@@ -11,6 +11,7 @@ from rlsuite_agents.prediction.agent import PredictionAgent
 from rlsuite_agents.td.credit import Credit
 from rlsuite_agents.td.policy import ValuePolicy
 from rlsuite_agents.td.returns import ImportanceSampling, OnPolicy, WholeEpisode
+from rlsuite_agents.td.values import Values
 
 
 class MonteCarloPrediction(PredictionAgent):
@@ -73,7 +74,7 @@ class MonteCarloPrediction(PredictionAgent):
         """
         self._construct(locals())
 
-    def _prediction_credit(self, values: Any) -> Credit:
+    def _prediction_credit(self, values: Values) -> Credit:
         memory, shape = self.run_state.memory, values.weights.shape
         episodes = self._episodes(values)
         sampling: OnPolicy | ImportanceSampling = OnPolicy()

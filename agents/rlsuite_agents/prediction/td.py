@@ -12,6 +12,7 @@ from rlsuite_agents.td.credit import Credit, Eligibility
 from rlsuite_agents.td.policy import ValuePolicy
 from rlsuite_agents.td.returns import OnPolicy, WholeEpisode
 from rlsuite_agents.td.traces import Traces
+from rlsuite_agents.td.values import Values
 
 
 class TDPrediction(PredictionAgent):
@@ -86,7 +87,7 @@ class TDPrediction(PredictionAgent):
     def replacing_traces(self) -> bool:  # type: ignore[override]
         return self.traces == "replacing"
 
-    def _prediction_credit(self, values: Any) -> Credit:
+    def _prediction_credit(self, values: Values) -> Credit:
         memory = self.run_state.memory
         if self.traces == "offline":
             episodes, unused = self._episodes(values), np.zeros((0, 0), bool)

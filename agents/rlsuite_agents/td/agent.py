@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_rlsuite.dynamics import Dynamics
@@ -299,9 +300,9 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         self,
         observation: Any,
         state: Any = None,
-        episode_start: Any = None,
+        episode_start: np.ndarray | None = None,
         deterministic: bool = False,
-        action_masks: Any = None,
+        action_masks: ArrayLike | None = None,
     ) -> tuple[Any, Any]:
         """The first best action if `deterministic`; otherwise it explores as in training."""
         if action_masks is None:
@@ -320,7 +321,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         return masks_in_evaluation(observation, self.n_actions) if may_not_know else None
 
     def action_probabilities(
-        self, observations: Any, deterministic: bool = False, action_masks: Any = None
+        self, observations: Any, deterministic: bool = False, action_masks: ArrayLike | None = None
     ) -> np.ndarray:
         """How likely `predict` is to give each action, a row per observation."""
         if deterministic:
@@ -336,7 +337,7 @@ class ValueAgent(LearningAgent, BaseAlgorithm):
         """The value of each observation's best action."""
         return self.policy.batch_values(observations)[0].max(axis=1)
 
-    def _probabilities(self, observations: Any, masks: Any) -> tuple[np.ndarray, bool]:
+    def _probabilities(self, observations: Any, masks: ArrayLike | None) -> tuple[np.ndarray, bool]:
         """Of each action while exploring, and whether there were many observations."""
         q, is_batch = self.policy.batch_values(observations, masks)
         q, strategy = np.ascontiguousarray(q, float), self._strategy()

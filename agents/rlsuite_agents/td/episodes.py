@@ -7,6 +7,7 @@ import numpy as np
 from gym_rlsuite.jit import kernel_methods
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.td.history import History
+from rlsuite_agents.td.values import Values
 
 _SPARE_STEPS, _SPARE_FEATURES = 2**16, 2**18
 
@@ -73,7 +74,7 @@ class Episodes(NamedTuple):
         amounts = memory.growing("episode_amounts", by_feature, np.float64)
         return cls(StoredFeatures(pairs, indices, amounts), lengths, pairs, returns)
 
-    def add(self, values: Any, history: History, env: int, reward: float) -> int:
+    def add(self, values: Values, history: History, env: int, reward: float) -> int:
         """Keep the step that `history` has just closed, and return its time."""
         slot, time = history.slot(env, 1), self.lengths[env]
         self.states.keep(values, slot, time, env)
@@ -81,7 +82,7 @@ class Episodes(NamedTuple):
         self.lengths[env] += 1
         return time
 
-    def recall(self, values: Any, slot: int, time: int, env: int) -> int:
+    def recall(self, values: Values, slot: int, time: int, env: int) -> int:
         """Put the state of that time in a slot, and return the action."""
         self.states.recall(values, slot, time, env)
         return self.pairs[time, env, 1]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from numpy.typing import ArrayLike, DTypeLike
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -56,7 +57,9 @@ class ValuePolicy(BasePolicy):
         observations, _ = as_batch(observation, self.observation_space)
         return observations.tobytes(), type(self).action_values(self, observations).tobytes()
 
-    def add_array(self, name: str, shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    def add_array(
+        self, name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float64
+    ) -> np.ndarray:
         array = np.zeros(shape, dtype)  # unlike torch's, these take no memory until written
         self.register_buffer(name, torch.from_numpy(array))
         self._forms[name] = array.shape, array.dtype
@@ -98,16 +101,18 @@ class ValuePolicy(BasePolicy):
         self,
         observation: Any,
         state: Any = None,
-        episode_start: Any = None,
+        episode_start: np.ndarray | None = None,
         deterministic: bool = True,
-        action_masks: Any = None,
+        action_masks: ArrayLike | None = None,
     ) -> tuple[Any, Any]:
         """The first best action. Only the agent's `predict` explores."""
         q, is_batch = self.batch_values(observation, action_masks)
         actions = q.argmax(axis=1) + self.action_space.start
         return actions if is_batch else actions[0], state
 
-    def greedy_probabilities(self, observations: Any, action_masks: Any = None) -> np.ndarray:
+    def greedy_probabilities(
+        self, observations: Any, action_masks: ArrayLike | None = None
+    ) -> np.ndarray:
         actions, _ = self.predict(observations, action_masks=action_masks)
         return np.eye(int(self.action_space.n))[np.ravel(actions) - self.action_space.start]
 

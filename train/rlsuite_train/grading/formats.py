@@ -155,7 +155,7 @@ def _from_dict(data: dict[Any, Any], layout: Layout, notes: list[str]) -> Conten
     return _indexed(pd.DataFrame(parts | lists), layout)
 
 
-def _paths(data: Any) -> Iterator[list[Any]]:
+def _paths(data: object) -> Iterator[list[Any]]:
     """The keys on each way through nested dicts, and the value at its end."""
     if isinstance(data, dict):
         for key, value in data.items():

@@ -16,7 +16,7 @@ ONLY_NAN = "The table is empty, or holds only NaN. If the values diverged, lower
 
 
 def as_text(rows: Iterable[Iterable[Any]], word: str, layout: Layout) -> Rows:
-    def text(cell: Any) -> str:
+    def text(cell: object) -> str:
         plain = "" if cell is None else str(cell).strip().replace("\N{MINUS SIGN}", "-")
         return labels.with_moves_numbered(plain, layout)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 import rlsuite_agents
 from gym_rlsuite.twins import inspect_env
@@ -50,7 +51,7 @@ class Assignment:
     def optimal_values(self) -> dict[float, np.ndarray]:
         return table_grade.optimal_values(self.env, self.options.gamma)
 
-    def gamma_for(self, policy: Any) -> float:
+    def gamma_for(self, policy: object) -> float:
         """The discount of a policy's grade. A table has none of its own."""
         if self.options.gamma is not None:
             return self.options.gamma
@@ -65,7 +66,7 @@ class Assignment:
         """The env's name for an error. A forgotten argument often explains a misfit."""
         return f"{self}," if self.env_args else f"{self}, given no --env-arg,"
 
-    def check_fits(self, model: Any) -> None:
+    def check_fits(self, model: BaseAlgorithm) -> None:
         try:
             check_spaces(model, self.env)
         except ValueError as error:

@@ -4,6 +4,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from stable_baselines3.common.base_class import BaseAlgorithm
+
 from rlsuite_agents.files import archive
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.runs import stock
@@ -81,5 +83,5 @@ def _check_against_model(folder: Path, experiment: Experiment, path: Path) -> No
             raise edited_error(folder, f" ({name} was {begun[name]})")
 
 
-def _has_buffer(model: Any) -> bool:
+def _has_buffer(model: BaseAlgorithm) -> bool:
     return getattr(model, "replay_buffer", None) is not None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numba.core import event
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import configure_logger
 
@@ -53,7 +54,7 @@ class Stopwatch:
 class LatestValues(Logger):
     """Remembers the last value of each key, and writes what `verbose` and TensorBoard ask for."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: BaseAlgorithm) -> None:
         outputs = []
         if model.verbose or model.tensorboard_log:
             name = type(model).__name__
@@ -93,7 +94,7 @@ class Progress(CurveRecorder):
             self.on_row(self.rows[-1])
         return True
 
-    def finish(self, model: Any, final: Score) -> None:
+    def finish(self, model: BaseAlgorithm, final: Score) -> None:
         """End on the score that the summary gives."""
         self.model = model
         self.rows = [row for row in self.rows if row[STEP] < model.num_timesteps]

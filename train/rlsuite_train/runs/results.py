@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 from gymnasium.error import DependencyNotInstalled
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_rlsuite import plot
 from gym_rlsuite.changing import ChangingEnv
@@ -102,20 +103,20 @@ def _draw_playback(training: Training) -> None:
         stage.write_gif(_a_few_seconds(stage, training.model), folder / "playback.gif")
 
 
-def _as_trained_on(model: Any) -> gym.Env | None:
+def _as_trained_on(model: BaseAlgorithm) -> gym.Env | None:
     """The model's own env, if its rules may have changed since it was made."""
     envs = getattr(getattr(model, "env", None), "envs", ())
     return next((each for each in envs if isinstance(each.unwrapped, ChangingEnv)), None)
 
 
-def draw_value_map(env: gym.Env, model: Any, path: Path) -> None:
+def draw_value_map(env: gym.Env, model: BaseAlgorithm, path: Path) -> None:
     """Nothing is drawn for states that have no cells, or a model that has no values for them."""
     env = _as_trained_on(model) or env
     with contextlib.suppress(ValueError), offscreen():
         plot.overview(env, model).savefig(path, pil_kwargs={"compress_level": 3})
 
 
-def _a_few_seconds(stage: Stage, model: Any) -> Iterator[Moment]:
+def _a_few_seconds(stage: Stage, model: BaseAlgorithm) -> Iterator[Moment]:
     shown = 0
     while shown < _ENOUGH_SECONDS * stage.fps:
         for now in stage.episode(greedy(model)):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from rlsuite_agents.deep.sb3_file import COUNTERS, read_data
@@ -14,7 +15,7 @@ from rlsuite_agents.files import archive
 from rlsuite_train.episodes import SET_PROGRESS
 
 
-def save_model(model: Any, path: Path) -> None:
+def save_model(model: BaseAlgorithm, path: Path) -> None:
     """SB3's own format, so that its `load` opens it too."""
     # torch would report a full disk as a RuntimeError
     model.save(contents := io.BytesIO(), exclude=[SET_PROGRESS])
@@ -32,7 +33,7 @@ def saved_facts(path: Path) -> dict[str, Any]:
     return steps | {"settings": data}
 
 
-def load_weights(model: Any, path: Path) -> None:
+def load_weights(model: BaseAlgorithm, path: Path) -> None:
     """Fill a newly built model from the file's tensors. Its pickled part is never read."""
     try:
         with zipfile.ZipFile(path) as members:

@@ -95,7 +95,7 @@ class Training:
     def signals_deferred(self) -> Iterator[None]:
         """Ctrl-C and SIGTERM ask for a stop at the next step. A second Ctrl-C does not wait."""
 
-        def ask_to_stop(number: int, _: Any) -> None:
+        def ask_to_stop(number: int, _: object) -> None:
             if self.stop_signal == number == signal.SIGINT:
                 raise KeyboardInterrupt
             self.stop_signal = number

@@ -1,10 +1,10 @@
 """How often does prioritized double DQN escape a random maze, and how soon?"""
 
 from functools import partial
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_rlsuite import exact, plot
 from rlsuite_train import Comparison, Contender, compare
@@ -60,7 +60,7 @@ def sweeps(quick: bool) -> Sweeps:
     return {"mazes": sweep}
 
 
-def escapes(env: gym.Env, model: Any) -> dict[str, float]:
+def escapes(env: gym.Env, model: BaseAlgorithm) -> dict[str, float]:
     return {"escapes": exact.evaluate(env, model, time_limit=TEST_STEPS).success_probability}
 
 

@@ -11,7 +11,7 @@ import joblib
 
 from gym_rlsuite import checks
 from rlsuite_train.context import Context
-from rlsuite_train.environments import env_name, file_stem, with_wrappers
+from rlsuite_train.environments import EnvSource, env_name, file_stem, with_wrappers
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.own_code import name_for, short_name
 from rlsuite_train.statistics import LEVEL
@@ -27,7 +27,7 @@ __all__ = ["Benchmark", "Comparison", "Contender", "compare"]
 
 
 def compare(
-    env: Any,
+    env: EnvSource | Sequence[EnvSource] | Mapping[str, EnvSource],
     algos: Any,
     *,
     grid: Mapping[str, Sequence[Any]] | None = None,
@@ -94,7 +94,7 @@ def compare(
     seed_range = range(first_seed, first_seed + seeds)
     shared: dict[str, Any] = {"steps": steps, "episodes": episodes, "tabulate": tabulate}
 
-    def planned(given: Any) -> tuple[Sweep, dict[str, str]]:
+    def planned(given: object) -> tuple[Sweep, dict[str, str]]:
         """The sweep on one env, and the files that making its env and agents read."""
         context = Context()
         with files_read() as files:
@@ -116,7 +116,7 @@ def compare(
         sweep = Sweep(arms, seeds, recording, file_names, scored_at, gamma is not None, metric)
         return sweep, files
 
-    def run(sweep: Sweep, files: dict[str, str], folder: Path | None, given: Any) -> Comparison:
+    def run(sweep: Sweep, files: dict[str, str], folder: Path | None, given: object) -> Comparison:
         repeat = repeating.repeat_of(asked | {"env": given, "bounds": None})
         return run_sweep(sweep, files, folder, level, repeat, jobs, scheduler, progress)
 

@@ -26,7 +26,7 @@ class ForkBackend(ParallelBackendBase):
     def effective_n_jobs(self, n_jobs: int) -> int:
         return n_jobs
 
-    def configure(self, n_jobs: int = 1, parallel: Any = None, **_: Any) -> int:
+    def configure(self, n_jobs: int = 1, parallel: Any = None, **_: object) -> int:
         context = multiprocessing.get_context("fork")
         self.parallel = parallel
         self.pool = ProcessPoolExecutor(n_jobs, context=context, initializer=_follow_parent)

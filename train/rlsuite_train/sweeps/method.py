@@ -118,7 +118,7 @@ def _approximator(run: Experiment, model: Any) -> str:
     return f"{type(policy).__name__}: {policy.features_extractor_class.__name__}, then {layers}"
 
 
-def _defaults(run: Experiment, model: Any) -> dict[str, Any]:
+def _defaults(run: Experiment, model: object) -> dict[str, Any]:
     """The settings that were left at their defaults, from the model or else its signature."""
     declared = inspect.signature(run.algorithm.maker).parameters.values()
     pairs = [(each.name, each.default) for each in declared]

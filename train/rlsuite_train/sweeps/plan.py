@@ -168,7 +168,7 @@ class Sweep:
         }
 
 
-def _name_of(function: Any) -> str:
+def _name_of(function: object) -> str:
     named = function if hasattr(function, "__qualname__") else type(function)  # such as a partial
     return f"{named.__module__}:{named.__qualname__}"
 

@@ -70,7 +70,7 @@ def _call(asked: Mapping[str, Any]) -> str:
     return "compare(\n" + textwrap.indent(",\n".join(arguments), "    ") + ",\n)"
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | range):
@@ -80,7 +80,7 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
-def _source(value: Any) -> str:
+def _source(value: object) -> str:
     """The value as Python source. A user's own object goes by its name."""
     match value := _plain(value):
         case dict():

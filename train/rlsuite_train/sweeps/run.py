@@ -178,7 +178,7 @@ class _Record(CurveRecorder):
     fuses = True
     model: Any
 
-    def __init__(self, job: Job, model: Any, by_argmax: bool = False) -> None:
+    def __init__(self, job: Job, model: object, by_argmax: bool = False) -> None:
         experiment, recording = job.experiment, job.recording
         self.job, self.scorer, self.by_argmax = job, experiment.scorer, by_argmax
         self.episodes = episodes = EpisodeRecorder(
