@@ -22,16 +22,22 @@ class Moment(NamedTuple):
     success: Any = np.nan  # the last `info["is_success"]`, as a float
 
 
+def takes_masks(model: object, method: Callable[..., Any]) -> bool:
+    """Whether to give a model's method `action_masks`. One trained without them plays without."""
+    is_masking = getattr(model, "action_masking", True)
+    return is_masking and "action_masks" in inspect.signature(method).parameters
+
+
 def greedy(model: Any, normalize: Callable[[Any], Any] | None = None) -> Chooser:
     """The model's deterministic actions, within the action mask if its `predict` takes one.
 
     A recurrent model's state is carried from call to call, so it needs a chooser for each rollout.
     """
-    takes_masks = "action_masks" in inspect.signature(model.predict).parameters
+    is_masked = takes_masks(model, model.predict)
     keywords: dict[str, Any] = {"deterministic": True}
 
     def choose(observation: Any, info: Mapping[str, Any]) -> Any:
-        masks = {"action_masks": info.get("action_mask")} if takes_masks else {}
+        masks = {"action_masks": info.get("action_mask")} if is_masked else {}
         seen = normalize(observation) if normalize else observation
         action, state = model.predict(seen, **keywords, **masks)
         if state is not None:

@@ -104,10 +104,11 @@ class SB3Policy:
             return normalizer.norm_obs
         # A loaded model has lost its VecNormalize, but keeps the last observations that it saw.
         raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)
+        is_on_policy = isinstance(model, OnPolicyAlgorithm)  # where nothing else sets `raw`
+        if is_on_policy and raw is not None and (mdp is None or seen is None):
+            return True
         if raw is None or seen is None:
             return getattr(model, "saw_normalized_observations", False)
-        if mdp is None and isinstance(model, OnPolicyAlgorithm):  # where nothing else sets `raw`
-            return True
         space = model.observation_space
         raws, seens = list(unbatch(raw)), list(unbatch(seen))
         numbers = () if mdp is None else mdp.numbers.astype(float)

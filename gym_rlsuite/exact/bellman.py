@@ -1,5 +1,6 @@
 """Bellman backups: the sweeps that the solver and the planning agents share."""
 
+import hashlib
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -31,6 +32,13 @@ class BackupTable(NamedTuple):
         values[:START] = by_state
         values[START] = self.start_probability @ values[self.start_states]
         return values
+
+    def digest(self, *numbers: float) -> str:
+        """A hash of the table and of some numbers, such as a discount."""
+        digest = hashlib.sha256(np.array(numbers, float).tobytes())
+        for array in self:
+            digest.update(array.data)
+        return digest.hexdigest()
 
     def only(self, actions: np.ndarray) -> "BackupTable":
         """The table with all but `actions` masked."""

@@ -38,12 +38,17 @@ def solve(env: EnvLike, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> 
         values, q_values = values_by_row(play), action_values_by_row(play)
     else:
         values, q_values = by_row(mdp, values, np.nan), by_row(mdp, q_values, np.nan)
-    if terminal_step:
-        within = timed_optimum(planner, terminal_step)
-        warn_of_lifted_limit(terminal_step, planner.optimum[START], within, depth=2)
+    warn_if_limit_matters(planner, terminal_step, depth=2)
     solution = Solution(values, q_values, by_row(mdp, policy, 0) + mdp.first_action)
     vars(solution).update(gamma=planner.gamma, _env=env)
     return solution
+
+
+def warn_if_limit_matters(planner: Planner, terminal_step: int | None, depth: int) -> None:
+    """`warn_of_lifted_limit`, for the optimum."""
+    if terminal_step:
+        within = timed_optimum(planner, terminal_step)
+        warn_of_lifted_limit(terminal_step, planner.optimum[START], within, depth + 1)
 
 
 def optimal_return(env: EnvLike, gamma: float = 1.0, time_limit: bool | int = True) -> float:

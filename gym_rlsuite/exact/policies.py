@@ -12,6 +12,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.rows import batched, is_numbered, unstacked
 from gym_rlsuite.stock import replaced_method
 
@@ -136,19 +137,26 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
 
 
 def _ask_function(policy: Callable[[Any], Any], mdp: FiniteMDP) -> np.ndarray:
-    """A function that draws its action would be scored by a single draw for each state."""
+    answers = _ask_singly(policy, mdp, mdp.observations, None)
+    _refuse_draws(
+        answers, mdp, lambda states: _ask_singly(policy, mdp, mdp.observations[states], None)
+    )
+    return answers
+
+
+def _refuse_draws(
+    answers: np.ndarray, mdp: FiniteMDP, ask_again: Callable[[np.ndarray], np.ndarray]
+) -> None:
+    """A policy that draws its action would be scored by a single draw for each state."""
     repeated = np.arange(_REPEATS) * mdp.n_states // _REPEATS
-    asked = np.append(np.arange(mdp.n_states), repeated)
-    answers, again = np.split(_ask_singly(policy, mdp, mdp.observations[asked], None), [-_REPEATS])
     if answers.dtype.kind in "biuf":
-        is_same = np.isclose(answers[repeated], again, equal_nan=True).reshape(_REPEATS, -1)
-        if not is_same.all():
-            observation = mdp.observations[repeated[is_same.all(axis=1).argmin()]]
+        is_same = np.isclose(answers[repeated], ask_again(repeated), equal_nan=True)
+        if not (is_same := is_same.reshape(_REPEATS, -1).all(axis=1)).all():
+            observation = mdp.observations[repeated[is_same.argmin()]]
             raise ValueError(
                 f"The policy gives different answers for the observation {observation}. A policy "
                 f"that acts at random must return its {mdp.n_actions} probabilities, not a draw"
             )
-    return answers
 
 
 def _check_model(model: Any, mdp: FiniteMDP) -> None:
@@ -185,9 +193,13 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     if deterministic and rows_suffice and _has_shortcut(model, "greedy_actions"):
         return np.asarray(model.greedy_actions(mdp.rows)) + mdp.first_action
     if deterministic and not _has_shortcut(model, "action_probabilities"):
-        return _predictions(model.predict, mdp)
+        return _predictions(model.predict, mdp, _masks_for(model, model.predict, mdp))
     if method := probabilities_method(model):
-        return _probabilities(method, mdp, deterministic)
+        answers = [
+            np.asarray(method(batched(mdp.observation_space, observations), deterministic, **masks))
+            for observations, masks in _batches(mdp, _masks_for(model, method, mdp))
+        ]
+        return np.concatenate(answers)
     raise ValueError(
         f"{type(model).__name__} does not tell the probabilities of its actions. Use "
         "deterministic=True, or give it action_probabilities(observations, deterministic)"
@@ -211,37 +223,42 @@ def _has_shortcut(model: Any, name: str) -> bool:
     return hasattr(model, name)
 
 
+def _masks_for(model: object, method: Callable[..., Any], mdp: FiniteMDP) -> np.ndarray | None:
+    return mdp.action_mask if takes_masks(model, method) else None
+
+
+def _batch(
+    mdp: FiniteMDP, masks: np.ndarray | None, states: slice | np.ndarray
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The states' observations, and any masks as a keyword."""
+    return mdp.observations[states], {} if masks is None else {"action_masks": masks[states].copy()}
+
+
 def _batches(
-    method: Callable[..., Any], mdp: FiniteMDP
+    mdp: FiniteMDP, masks: np.ndarray | None
 ) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-    """The states' observations, with their masks as a keyword if `method` takes that."""
-    masks = mdp.action_mask if _takes(method, "action_masks") else None
     for first in range(0, mdp.n_states, _BATCH):
-        part = slice(first, first + _BATCH)
-        yield mdp.observations[part], {} if masks is None else {"action_masks": masks[part].copy()}
+        yield _batch(mdp, masks, slice(first, first + _BATCH))
 
 
-def _probabilities(method: Callable[..., Any], mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
-    answers = [
-        np.asarray(method(batched(mdp.observation_space, observations), deterministic, **masks))
-        for observations, masks in _batches(method, mdp)
-    ]
-    return np.concatenate(answers)
-
-
-def _predictions(predict: Callable[..., Any], mdp: FiniteMDP) -> np.ndarray:
+def _predictions(
+    predict: Callable[..., Any], mdp: FiniteMDP, masks: np.ndarray | None
+) -> np.ndarray:
     knows_option = _takes(predict, "deterministic") or _takes(predict, "kwargs")
     ask = functools.partial(predict, deterministic=True) if knows_option else predict
 
-    def actions_for(observations: np.ndarray, masks: dict[str, np.ndarray]) -> np.ndarray:
+    def actions_for(observations: np.ndarray, keywords: dict[str, np.ndarray]) -> np.ndarray:
         # A predict that takes no batch can fail in any way. A real fault shows again singly.
         with contextlib.suppress(Exception):
-            answer = ask(batched(mdp.observation_space, observations), **masks)
+            answer = ask(batched(mdp.observation_space, observations), **keywords)
             if (actions := np.asarray(_action_in(answer))).shape == (len(observations),):
                 return actions
-        return _ask_singly(ask, mdp, observations, masks.get("action_masks"))
+        return _ask_singly(ask, mdp, observations, keywords.get("action_masks"))
 
-    return np.concatenate([actions_for(*batch) for batch in _batches(predict, mdp)])
+    answers = np.concatenate([actions_for(*batch) for batch in _batches(mdp, masks)])
+    if not knows_option:  # so it cannot be told not to explore
+        _refuse_draws(answers, mdp, lambda states: actions_for(*_batch(mdp, masks, states)))
+    return answers
 
 
 def _ask_singly(

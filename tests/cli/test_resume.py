@@ -196,6 +196,24 @@ def test_a_run_on_a_users_env_is_resumed_only_with_the_same_code(monkeypatch, tm
     del gym.registry["MyLake-v0"]
 
 
+def test_a_run_is_resumed_only_with_the_same_data_but_its_own_logs_may_grow(monkeypatch, tmp_path):
+    Path("paid_lake.py").write_text(
+        "from pathlib import Path\nfrom gymnasium.envs.toy_text import FrozenLakeEnv\n"
+        "class Lake(FrozenLakeEnv):\n    def step(self, action):\n"
+        "        Path('log.txt').write_text(Path('log.txt').read_text() + '.')\n"
+        "        state, _, *rest = super().step(action)\n"
+        "        return state, float(Path('pay.txt').read_text()), *rest\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("log.txt").touch()
+    Path("pay.txt").write_text("1")
+    stop(monkeypatch, "paid_lake:Lake --algo sarsa --steps 200 --out run", 100)
+    Path("pay.txt").write_text("2")
+    assert "pay.txt has changed" in rlsuite("train paid_lake:Lake --resume run", exit_code=1)
+    Path("pay.txt").write_text("1")
+    assert "from step 100" in rlsuite("train paid_lake:Lake --resume run")
+
+
 def test_another_runs_experiment_is_not_resumed_but_a_reformatted_one_is(monkeypatch):
     stop(monkeypatch, f"{LAKE} --seed 0 --out run", 1)
     stop(monkeypatch, f"{LAKE} --seed 1 --out other", 1)

@@ -20,6 +20,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import rlsuite_agents
 from gym_rlsuite import exact
+from gym_rlsuite.rollout import greedy
 from rlsuite_agents import PERDoubleDQN, PrioritizedReplayBuffer, Rainbow
 from rlsuite_agents.deep.buffer_file import load_buffer, save_buffer
 
@@ -294,3 +295,15 @@ def test_a_buffers_file_keeps_its_masks():
 def test_an_older_buffer_allows_every_action(version):
     buffer = load_buffer(Path(__file__).parents[1] / "files" / f"format-{version}" / "buffer.zip")
     assert buffer.sample(300).next_action_masks.all()
+
+
+def test_a_model_that_trained_without_masks_is_scored_and_shown_without_them():
+    taxi = gym.make("Taxi-v4")
+    model = small(taxi, action_masking=False)
+    with torch.no_grad():
+        model.q_net.q_net[-1].bias[5] = 1e3  # a drop-off, which costs 10 where it is forbidden
+    assert exact.policy_return(taxi, model) == pytest.approx(-10 * 200)
+    exploring = exact.policy_return(taxi, model, deterministic=False)
+    chances = np.eye(6)[5] * (1 - model.exploration_rate) + model.exploration_rate / 6
+    assert exploring == pytest.approx(exact.policy_return(taxi, lambda _: chances))
+    assert greedy(model)(*taxi.reset(seed=0)) == 5

@@ -141,6 +141,17 @@ def test_a_function_that_draws_its_action_is_refused(lake):
         exact.policy_return(lake, lambda _: generator.integers(4) * (generator.random() < 0.05))
 
 
+def test_a_predict_that_cannot_be_told_to_stop_exploring_is_refused(lake):
+    class Exploring:
+        generator = np.random.default_rng(0)
+
+        def predict(self, observation):
+            return self.generator.integers(4) * (self.generator.random() < 0.1)
+
+    with pytest.raises(ValueError, match="different answers"):
+        exact.policy_return(lake, Exploring())
+
+
 def test_ppo_is_evaluated_from_its_probabilities(lake):
     model = PPO("MlpPolicy", lake, **SMALL)
     with torch.no_grad():
@@ -198,6 +209,13 @@ def test_a_model_that_saw_normalized_observations_is_refused_also_once_loaded(
                 exact.policy_return(gym.make("Maze-v0"), policy)
         else:
             assert exact.policy_return(gym.make("Maze-v0"), policy) < 0
+
+
+def test_ppo_that_is_loaded_onto_a_raw_env_is_still_known_to_have_seen_normalized_ones(tmp_path):
+    env = VecNormalize(make_vec_env("Maze-v0"))
+    PPO("MlpPolicy", env, n_steps=64, **SMALL).learn(64).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="VecNormalize"):
+        exact.policy_return("Maze-v0", PPO.load(tmp_path / "model", gym.make("Maze-v0")))
 
 
 def test_an_id_serves_as_the_env_and_an_array_may_have_an_axis_per_variable():

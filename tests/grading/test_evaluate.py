@@ -237,6 +237,14 @@ def test_a_table_with_x_and_y_swapped_is_told_so():
     assert "swapped it would score 34.0" in graded(f"swapped.npy --env {CLIFF}")["note"]
 
 
+def test_a_policy_that_counts_some_actions_from_one_is_told_so():
+    lake = np.full(16, 1)
+    lake[[8, 13, 14]] = 2
+    np.save("plus.npy", lake + 1)
+    grade = graded("plus.npy --env FrozenLake-v1 --env-arg is_slippery=False")
+    assert "counted from 1 it would score 1.0" in grade["note"]
+
+
 def test_a_value_function_is_graded_by_its_error():
     values = exact.solve(gym.make(CLIFF), 0.9).values
     values[0] += 0.5

@@ -99,6 +99,21 @@ def test_the_best_model_is_kept_although_later_ones_are_worse():
     assert exact.policy_return(env, QLearning.load("best/best_model")) == max(returns)
 
 
+def test_a_resumed_run_replaces_the_best_model_only_with_a_better_one_of_the_same_task():
+    def go_on(model, env):
+        callback = RegretCallback(env, 1, best_model_save_path="best")
+        model.learn(1, callback, reset_num_timesteps=False)
+        return QLearning.load("best/best_model").num_timesteps
+
+    env = gym.make("FrozenLake-v1")
+    model = QLearning("TabularPolicy", env, seed=0)
+    model.q_table[:] = exact.solve(env, 0.99).q_values
+    assert go_on(model, env) == 1
+    model.q_table[:] = 0
+    assert go_on(model, env) == 1
+    assert go_on(model, gym.make("FrozenLake-v1", is_slippery=False)) == 3
+
+
 @pytest.mark.parametrize(("agent", "period"), [(QLearning, 500), (ValueIteration, 1)])
 def test_training_stops_as_soon_as_the_target_is_met(agent, period):
     env = gym.make(CLIFF)

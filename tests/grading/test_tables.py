@@ -92,7 +92,10 @@ def test_files_as_people_save_them_give_the_same_policy(form):
         ((FRAME * np.nan).to_csv(), "only NaN"),
         ("0\n" * 14 + "7\n0\n", "Line 15 is not an action"),
         (NAMED[:15].to_csv(index=False), r"shape \(15, 4\)"),
-        (FRAME[[0, 1, 2]].to_csv(header=False), "no value for action 3"),  # an index is no Q-value
+        (
+            FRAME[[0, 1, 2]].to_csv(header=False),
+            "counts through the states",
+        ),  # an index is no Q-value
         (NAMED.to_csv().replace("\n9,", "\n9,#DIV/0!"), "Line 11.*#DIV/0!"),
         (NAMED.to_csv().replace("\n9,", "\n"), "Line 11 has 4 cells"),
         (NAMED.mask(Q[3, 1] == Q).to_csv(), "Line 5 has a NaN"),
@@ -301,3 +304,30 @@ def test_randomly_damaged_files_are_read_or_refused_but_never_crash(suffix):
         except ValueError:
             refusals += 1
     assert refusals > 50
+
+
+RIVER = layout_of(gym.make("RiverSwim-v0"))
+SWIM = [1, 0, 1, 1, 0, 1]
+
+
+@pytest.mark.parametrize("order", [range(6), [3, 0, 5, 1, 2, 4]])
+@pytest.mark.parametrize("first", [0, 1])
+def test_states_beside_their_actions_are_not_the_q_values_of_two_actions(order, first):
+    pairs = np.array([(state + first, SWIM[state]) for state in order])
+    for table in (from_array(pairs, RIVER), from_text(numpy_text(pairs, fmt="%d"), RIVER)):
+        assert (table.kind, table.policy().tolist()) == ("actions", SWIM)
+
+
+def test_states_beside_their_values_are_read_or_else_refused():
+    values = pd.Series([5.0, 7, 9, 11, 13, 15])
+    table = from_text(values.to_string(), RIVER)
+    assert (table.kind, table.numbers.ravel().tolist()) == ("values", values.tolist())
+    with pytest.raises(ValueError, match="counts through the states"):
+        from_array(np.c_[range(6), values], RIVER)
+    assert from_array(np.c_[range(6), values], RIVER, "q-values").policy().tolist() == [1] * 6
+
+
+def test_another_part_that_may_order_the_states_is_not_ignored():
+    np.savez("t.npz", q=Q, visited=np.arange(16)[::-1])
+    with pytest.raises(ValueError, match="may give the order of the states"):
+        read_table(Path("t.npz"), LAKE)

@@ -19,6 +19,7 @@ from gym_rlsuite.starts import start_anywhere
 from gym_rlsuite.tabulation.branches import Chooser
 from gym_rlsuite.tabulation.patches import Sandbox
 from gym_rlsuite.tabulation.unread import Call
+from rlsuite_agents import TDPrediction, ValueIteration
 
 
 def outcomes_by_row(env):
@@ -226,6 +227,18 @@ def test_values_by_state_warn_where_they_lift_a_terminating_count_that_matters(a
     with pytest.warns(match="at step 3.*from the start -4, against -3 within") as caught:
         ask(line(3))
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda env: ValueIteration("TabularPolicy", env, gamma=1).learn(9),
+        lambda env: TDPrediction("TabularPolicy", env, gamma=1, target_policy=RIGHT).value_error(),
+    ],
+)
+def test_agents_that_lift_a_terminating_count_warn_too(ask):
+    with pytest.warns(match="at step 3.*from the start -4, against -3 within"):
+        ask(Line(lambda env: {"terminated": env.x == 4 or env.steps >= 3}))
 
 
 def test_an_optimum_that_needs_hidden_state_is_refused_with_its_bound():

@@ -95,6 +95,31 @@ def test_after_an_edit_all_runs_again_and_the_old_results_stay(
     assert list(pd.read_csv("out/earlier-1/finals.csv")["return"]) == [1, 1]
 
 
+@pytest.mark.parametrize(
+    "pay",
+    [
+        '__import__("my_" + "late_rules").EXTRA',
+        'importlib.import_module("my_" + "late_rules").EXTRA',
+        'runpy.run_path("my_late_rules.py")["EXTRA"]',
+        'eval(pathlib.Path("my_late_rules.py").read_text()[-1])',
+    ],
+)
+def test_code_that_is_reached_by_a_computed_name_or_a_path_is_an_input(my_env, pay):
+    edit("my_env.py", "from my_late_rules import EXTRA", f"import importlib, runpy; EXTRA = {pay}")
+    assert my_env() == 1
+    assert my_env() == 1
+    assert not Path("out/earlier-1").exists()
+    edit("my_late_rules.py", "0", "5")
+    assert my_env() == 6
+
+
+def test_the_command_line_is_an_input_of_code_that_reads_it(my_env, monkeypatch):
+    edit("my_env.py", "from my_late_rules import EXTRA", "EXTRA = len(os.sys.argv)")
+    for count in (1, 2):
+        monkeypatch.setattr(sys, "argv", ["word"] * count)
+        assert my_env() == 1 + count
+
+
 def test_a_comment_is_no_change(my_env, capsys):
     my_env()
     edit("my_env.py", "class Mine", "# Pays once.\n\nclass Mine")
@@ -109,13 +134,15 @@ def test_an_edit_counts_once_the_module_is_loaded_again(my_env):
     assert my_env() == 6
 
 
-def test_a_worker_must_have_the_same_data_files_and_patches(my_env, monkeypatch):
-    sweep = compare("my_env:Mine-v0", **SMALL).sweep
+def test_a_worker_must_have_the_same_data_files_variables_and_patches(my_env, monkeypatch):
+    measure = lambda *_: {"pay": os.getenv("MY_PAY", 0)}  # noqa: E731
+    sweep = compare("my_env:Mine-v0", **SMALL, measure=measure).sweep
     before = inputs.worker_facts(sweep)
     edit("bonus.txt", "0", "5")
+    monkeypatch.setenv("MY_PAY", "1")
     monkeypatch.setattr(QLearning, "dump_logs", lambda self: None, raising=False)
     changed = dict(inputs.worker_facts(sweep).items() - before.items())
-    assert changed.keys() == {"bonus.txt", "an agent's code"}
+    assert changed.keys() == {"bonus.txt", "an agent's code", "the variable MY_PAY"}
 
 
 def test_an_earlier_comparison_keeps_its_own_runs(my_env):
@@ -184,6 +211,10 @@ CELLS = [  # in each, the function f depends on the number
     "import os\nos.environ['MY_PAY'] = '{}'\nf = lambda: os.getenv('MY_PAY')",
     "import os\nos.environ['MY_PAY'] = '{}'\nNAME = 'MY_PAY'\nf = lambda: os.environ[NAME]",
     "def f(x{}): return 0",
+    "def pay_a(): return {}\ndef f(kind='a'): return globals()['pay_' + kind]()",
+    "PAY = [{}]\nf = lambda: globals()['PAY']",
+    "import gymnasium as gym\ngym.registry.pop('Inner-v0', 0)\n"
+    "gym.register('Inner-v0', lambda: {})\nf = lambda: gym.make('Inner-v0')",
     "import numpy as np\nR = np.random.default_rng({})\nf = lambda: R.random()",
     "from random import choice\nfrom numpy.random import rand, default_rng\nimport threading\n"
     "R, L = default_rng(), threading.Lock()\nf = lambda: (choice, rand, R, L, {})",
@@ -198,6 +229,7 @@ digests = [[digest(cell.format(number)) for cell in CELLS] for number in (1, 2)]
 
 def test_a_fingerprint_follows_a_notebooks_code_and_is_the_same_in_another_process(monkeypatch):
     monkeypatch.setenv("MY_PAY", "")
+    monkeypatch.setitem(gym.registry, "Inner-v0", None)
     exec(DIGESTS, here := {"Fingerprint": Fingerprint, "CELLS": CELLS})
     assert [
         cell for cell, one, two in zip(CELLS, *here["digests"], strict=True) if one == two

@@ -162,6 +162,12 @@ def test_a_cluster_runs_the_code_that_one_job_would_though_a_worker_is_killed(
         Path("paying.py").write_text(PAYING)  # as on a machine with an older copy
         with pytest.raises(ValueError, match="cluster's workers, the env's code is different"):
             pay(scheduler=address)
+        Path("elsewhere").mkdir()
+        for folder in (".", "elsewhere"):
+            Path(folder, "x.txt").write_text(folder)
+        read = {"measure": lambda *_: {"x": len(Path("x.txt").read_text())}}
+        with contextlib.chdir("elsewhere"), pytest.raises(ValueError, match=r"x\.txt is different"):
+            compare("FrozenLake-v1", "sarsa", steps=5, seeds=2, scheduler=address, **read)
     assert not fuse.exists()
     assert tables("dask") == expected
 

@@ -40,6 +40,10 @@ _KNOWN_BY_VERSION |= {"torch", *OUR_PACKAGES, *sys.stdlib_module_names}
 _OLD_GENERATORS = (random.Random, np.random.RandomState)
 _CACHE: Any = type(functools.cache(len))
 _DECORATORS: Any = (staticmethod, classmethod, _CACHE, Dispatcher)
+_READS_VARIABLES = ("environ", "getenv")
+_READS_ARGUMENTS = ("argv", "parse_args", "parse_known_args")
+_READS_GLOBALS = ("globals", "eval", "__globals__")
+_IMPORTS_BY_NAME = ("import_module", "__import__", "exec_module", "resolve_name")
 _BOOKKEEPING = {
     *("__annotations__", "__builtins__", "__cached__", "__dict__", "__doc__", "__file__"),
     *("__firstlineno__", "__loader__", "__path__", "__slotnames__", "__spec__", "__weakref__"),
@@ -51,14 +55,16 @@ class Fingerprint:
     """Follows all that `root` refers to, as far as the edge of installed packages.
 
     `has_foreign_code` says whether it met code that the versions of our dependencies do not fix.
-    `generators` are the random generators that it met.
+    `generators` are the random generators that it met, and `variables` the environment variables
+    that it may read. The hash leaves out the command line, if the code `reads_arguments`, and
+    modules that it `imports_by_name`.
     """
 
     def __init__(self, root: Any) -> None:
         self.has_foreign_code = False
         self.generators: list[Any] = []
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that no id is reused
-        self._reads_variables = False
+        self._names: set[str] = set()  # of the globals and attributes in all its code
         self._patches: set[str] = set()
         digest, waiting, texts = hashlib.sha256(), [root], set()
         while waiting:
@@ -69,11 +75,18 @@ class Fingerprint:
             elif value is None or type(value) in (bool, int, float, complex, str):
                 digest.update(f"{value!a},".encode())
                 texts.add(value)
+                if isinstance(value, str) and value.rpartition(":")[2] in gym.registry:
+                    waiting += _registered(value.rpartition(":")[2])
             else:
                 parts = self._parts(value)
                 waiting += [*parts, len(parts)]
-        if self._reads_variables:  # any text that it holds may be the name of one
-            names = sorted(texts & set(os.environ))
+        self.reads_arguments = not self._names.isdisjoint(_READS_ARGUMENTS)
+        self.imports_by_name = not self._names.isdisjoint(_IMPORTS_BY_NAME)
+        self.variables: list[str] = []
+        if not self._names.isdisjoint(_READS_VARIABLES):  # any text that it holds may name one
+            words = sorted(each for each in texts if isinstance(each, str) and each.isidentifier())
+            self.variables = [each for each in words if each.isupper() or each in os.environ]
+            names = [name for name in self.variables if name in os.environ]
             digest.update(ascii([(name, os.environ[name]) for name in names]).encode())
         self.digest = digest.hexdigest()[:16]
 
@@ -96,7 +109,7 @@ class Fingerprint:
         if type(value) in (set, frozenset):
             return sorted(value, key=repr)
         if isinstance(value, CodeType):
-            self._reads_variables |= not {"environ", "getenv"}.isdisjoint(value.co_names)
+            self._names.update(value.co_names)
             count = value.co_argcount + value.co_kwonlyargcount
             body = value.co_code, value.co_exceptiontable, value.co_consts, value.co_names
             return [*body, value.co_varnames[:count], value.co_argcount]
@@ -154,6 +167,11 @@ class Fingerprint:
                 with contextlib.suppress(Exception):  # if it matters, the run will report it
                     package = not level and self._installed(step.argval)
                     yield package or __import__(step.argval, function.__globals__, {}, names, level)
+        if not set(code.co_names).isdisjoint(_READS_GLOBALS):
+            kinds = FunctionType | type | int | float | str  # a notebook keeps its results here too
+            for name, each in sorted(function.__globals__.items()):
+                if name in code.co_consts or (isinstance(each, kinds) and name[0] != "_"):
+                    yield name, each
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 yield from self._names_used(constant, function)
@@ -173,6 +191,15 @@ def makers_of(env: gym.Env) -> list[Any]:
     for entry in (env.spec.entry_point, env.spec.vector_entry_point) if env.spec else ():
         makers.append(load_env_creator(entry) if isinstance(entry, str) else entry)
     return makers + [type(wrapper.env) for wrapper in wrappers_of(env)]
+
+
+def _registered(env_id: str) -> list[Any]:
+    """What an id is registered with, since code that holds the id may make the env."""
+    spec = gym.registry[env_id]
+    with contextlib.suppress(Exception):  # if it matters, the run will report it
+        if isinstance(entry := spec.entry_point, str) and not is_installed(entry.partition(":")[0]):
+            return [spec, load_env_creator(entry)]
+    return [spec]
 
 
 def _members(owner: object) -> list[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """SB3's `EvalCallback` without the sampling."""
 
+import json
 import math
 import warnings
 from pathlib import Path
@@ -10,15 +11,20 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
 from gym_rlsuite import checks, exact
+from gym_rlsuite.exact.bellman import table_of
 from gym_rlsuite.exact.play import Play
 from gym_rlsuite.exact.policies import choices_of, probabilities_method
+from gym_rlsuite.rollout import takes_masks
 from rlsuite_agents.callbacks.curve import CurveRecorder
+from rlsuite_agents.files.archive import atomic_text_file
+
+_MODEL, _SCORE = "best_model.zip", "best_model.json"
 
 
 class _Normalized:
     def __init__(self, model: BaseAlgorithm, normalizer: VecNormalize) -> None:
-        self.ask: Any = probabilities_method(model)
-        self.normalizer = normalizer
+        ask: Any = probabilities_method(model)
+        self.ask, self.normalizer, self.action_masking = ask, normalizer, takes_masks(model, ask)
 
     def action_probabilities(
         self, observations: Any, deterministic: bool, action_masks: np.ndarray | None = None
@@ -38,7 +44,8 @@ class RegretCallback(CurveRecorder):
         an env that never ends and has no time limit is scored at the model's own. A discount is
         logged as `exact/gamma`.
     :param deterministic: False evaluates the policy as it explores, from its probabilities.
-    :param best_model_save_path: a folder for `best_model.zip`, and any `best_vecnormalize.pkl`.
+    :param best_model_save_path: a folder for `best_model.zip`, its score, and any
+        `best_vecnormalize.pkl`. A resumed run replaces them only with a better model.
     :param target_regret: stop training once the regret is no more than this.
     """
 
@@ -81,7 +88,9 @@ class RegretCallback(CurveRecorder):
         if self.task.time_limit is None or self.task.mdp.has_hidden_state:
             self._check_optimum()
         if self.best_model_save_path is not None:
-            Path(self.best_model_save_path).mkdir(parents=True, exist_ok=True)
+            (folder := Path(self.best_model_save_path)).mkdir(parents=True, exist_ok=True)
+            if self.best is None and self.model.num_timesteps:
+                self.best = self._saved_best(folder)
 
     def record(self, step: int, position: int) -> bool:
         self._log(evaluation := self._evaluate())
@@ -90,11 +99,29 @@ class RegretCallback(CurveRecorder):
         if self.best is None or evaluation.expected_return > self.best.expected_return:
             self.best = evaluation
             if self.best_model_save_path is not None:
-                self.model.save(Path(self.best_model_save_path, "best_model.zip"))
-                if normalizer := self.model.get_vec_normalize_env():
-                    normalizer.save(str(Path(self.best_model_save_path, "best_vecnormalize.pkl")))
+                self._save_best(Path(self.best_model_save_path), evaluation)
         goes_on = self.target_regret is None or evaluation.regret > self.target_regret
         return goes_on or self.stop_with_this_policy()
+
+    def _save_best(self, folder: Path, evaluation: exact.Evaluation) -> None:
+        self.model.save(folder / _MODEL)
+        if normalizer := self.model.get_vec_normalize_env():
+            normalizer.save(str(folder / "best_vecnormalize.pkl"))
+        with atomic_text_file(folder / _SCORE) as file:
+            json.dump({"task": self._task_checksum(), "figures": evaluation}, file)
+
+    def _saved_best(self, folder: Path) -> exact.Evaluation | None:
+        """What a resumed run has to beat, unless that was scored in another way."""
+        if not ((folder / _MODEL).exists() and (folder / _SCORE).exists()):
+            return None
+        saved = json.loads((folder / _SCORE).read_text())
+        best = exact.Evaluation(*saved["figures"])
+        best.gamma = self._scoring_gamma()
+        return best if saved["task"] == self._task_checksum() else None
+
+    def _task_checksum(self) -> str:
+        mdp, limit = self.task
+        return table_of(mdp).digest(limit or 0, self._scoring_gamma(), self.deterministic)
 
     def _check_optimum(self) -> None:
         """An infinite one is refused, and so is an unknown one if training is to stop by it."""

@@ -1,6 +1,5 @@
 """The base of the planners: `learn()` as a loop of sweeps, and a plan as a Q-table."""
 
-import hashlib
 import math
 import zlib
 from typing import Any, ClassVar, Literal, Self
@@ -14,7 +13,9 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
 from gym_rlsuite import checks
 from gym_rlsuite.exact import FiniteMDP, model_of
 from gym_rlsuite.exact.bellman import START, table_of
+from gym_rlsuite.exact.envs import untimed_model
 from gym_rlsuite.exact.hidden import choices_for, mean_by_row, observing_optimum
+from gym_rlsuite.exact.optimum import warn_if_limit_matters
 from gym_rlsuite.exact.planner import Planner
 from rlsuite_agents.core.agent import Agent
 from rlsuite_agents.core.settings import Device
@@ -178,9 +179,11 @@ class PlanningAgent(Agent, BaseAlgorithm):
         assert self.env is not None
         if last is None:
             self._attach_env(self.env)
-        mdp = model_of(self.env, time_limit=False).mdp
-        is_same = last is not None and last[0] is mdp and last[1].gamma == self.gamma
-        return last if last and is_same else (mdp, self._planner_for(mdp))
+        mdp, terminal_step = untimed_model(self.env)
+        if last is not None and last[0] is mdp and last[1].gamma == self.gamma:
+            return last
+        warn_if_limit_matters(planner := self._planner_for(mdp), terminal_step, depth=3)
+        return mdp, planner
 
     def _table_checksum(self) -> int:
         return zlib.crc32(np.ascontiguousarray(self._policy.q_table).data)
@@ -197,11 +200,8 @@ class PlanningAgent(Agent, BaseAlgorithm):
         planner = Planner(table_of(mdp), self.gamma)
         if mdp.has_hidden_state:  # to refuse at once if no table by observation can be optimal
             observing_optimum(mdp, self.gamma, None, planner.start_value())
-        digest = hashlib.sha256(np.float64(self.gamma).tobytes())
-        for array in planner.table:
-            digest.update(array.data)
-        if digest.hexdigest() != self._problem:
-            self._problem, self._plan = digest.hexdigest(), self._first_plan(mdp, planner)
+        if (digest := planner.table.digest(self.gamma)) != self._problem:
+            self._problem, self._plan = digest, self._first_plan(mdp, planner)
             self._residual = self._error_bound = math.inf
         return planner
 

@@ -97,7 +97,7 @@ class PredictionAgent(TabularOrLinear):
         mdp, table = exact.model_of(self.env, time_limit=False).mdp, self.target_policy
         key = mdp, self.gamma, table.tobytes() if isinstance(table, np.ndarray) else table
         if self._truth is None or self._truth[0] != key:
-            values = exact.state_values(mdp, self, self.gamma, deterministic=False)
+            values = exact.state_values(self.env, self, self.gamma, deterministic=False)
             states = mdp.decision_states
             vars(self)["_truth"] = key, mdp.numbers[states], values[mdp.rows[states]]
         return self._truth[1:]  # type: ignore[index]

@@ -13,7 +13,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 
-from rlsuite_train.grading.labels import actions_named, check_remark, role_of
+from rlsuite_train.grading.labels import actions_named, check_remark, lists_every_state, role_of
 from rlsuite_train.grading.layout import Layout
 from rlsuite_train.grading.sheet import as_text, frame_of, labelled
 
@@ -181,6 +181,22 @@ def _chosen(parts: dict[str, Any], layout: Layout, notes: list[str]) -> Any:
         raise ValueError(f"Either {best!r} or {rivals[0]!r} may be the table: name it q")
     for name in parts.keys() - {best}:
         check_remark(f"{parts[name]!s:.500}", layout)
+        if role_of(name) != "action" and _is_another_order(parts[name], layout):
+            raise ValueError(
+                f"{name!r:.40} may give the order of the states or actions in {best!r:.40}. "
+                "Call it states, or save the table in the env's order"
+            )
     if len(parts) > 1:
         notes.append(f"Of its {len(parts)} parts, {best!r:.40} is graded.")
     return parts[best]
+
+
+def _is_another_order(part: Any, layout: Layout) -> bool:
+    """Whether it numbers all the states, or all the actions, but not in rising order."""
+    if len(part) not in (layout.n_rows, layout.n_actions):
+        return False
+    try:
+        numbers = np.array(part, float).reshape(len(part), -1)
+    except (TypeError, ValueError):
+        return False
+    return lists_every_state(numbers) and numbers.tolist() != sorted(numbers.tolist())

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+import numpy as np
+
 from rlsuite_train.grading.layout import Layout
 
 _ACTIONS = ("up", "down", "left", "right", "pick up", "drop off", "stick", "hit")
@@ -53,6 +55,13 @@ def is_count(labels: Iterable[str]) -> bool:
     """Whether the labels count from 0 or from 1, in any order."""
     numbers = list(map(integer_in, labels))
     return any(set(numbers) == set(range(first, first + len(numbers))) for first in (0, 1))
+
+
+def lists_every_state(numbers: np.ndarray) -> bool:
+    """Whether the rows of numbers are each point of a grid once, as the labels of states are."""
+    if not (np.isfinite(numbers) & (numbers == numbers.round())).all():
+        return False
+    return len(numbers) == len(np.unique(numbers, axis=0)) == np.prod(np.ptp(numbers, axis=0) + 1)
 
 
 def role_of(heading: str) -> str:

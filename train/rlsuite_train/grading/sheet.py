@@ -91,8 +91,9 @@ def _entries(cell: str) -> list[str]:
 def _assumed_header(frame: pd.DataFrame, layout: Layout) -> list[str]:
     """An empty heading for each column that labels the rows, and numbers for the rest."""
     height, width = frame.shape
-    # Among a few rows, a column of actions may count upwards by chance.
-    keys = [at for at in range(width) if height >= 8 and width > 1 and labels.is_count(frame[at])]
+    # A column of actions may count upwards by chance among a few rows, and one of values among any.
+    may_have_keys = height >= 8 and width > 1 and frame.shape != layout.shapes[0]
+    keys = [at for at in range(width) if may_have_keys and labels.is_count(frame[at])]
     if not keys and frame.shape not in layout.shapes:
         is_wide = width - layout.n_actions in (1, layout.n_parts)
         n_keys = width - (layout.n_actions if is_wide else 1)

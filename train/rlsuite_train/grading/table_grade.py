@@ -49,11 +49,15 @@ def policy_notes(table: Table, env: gym.Env, layout: Layout, played: Score) -> I
         if not np.isclose(masked, played.mean_return):
             yield f"With the env's action mask it would score {masked:,.6f}: see --masked."
     if played.regret and played.regret > 0.1 * abs(played.optimal_return or 0):
-        swapped = _swapped(table.policy(), layout)
-        others = (exact.evaluate(env, policy, gamma=played.gamma) for policy in swapped)
-        best = min(others, key=lambda other: other.regret, default=None)
+        policy = table.policy()
+        meant = [("With x and y swapped", each) for each in _swapped(policy, layout)]
+        if table.kind == "actions" and policy[layout.is_used].min() > table.first_action:
+            lowered = np.maximum(policy - 1, table.first_action)
+            meant.append((f"With actions counted from {table.first_action + 1}", lowered))
+        others = ((exact.evaluate(env, each, gamma=played.gamma), how) for how, each in meant)
+        best, how = min(others, key=lambda other: other[0].regret, default=(None, ""))
         if best and best.regret * _FAR_BETTER < played.regret:
-            yield f"With x and y swapped it would score {best.expected_return:,.6f}."
+            yield f"{how} it would score {best.expected_return:,.6f}."
 
 
 def optimal_values(env: gym.Env, given: float | None) -> dict[float, np.ndarray]:

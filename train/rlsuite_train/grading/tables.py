@@ -7,7 +7,13 @@ import numpy as np
 
 from gym_rlsuite import exact
 from rlsuite_train.grading.formats import read_contents
-from rlsuite_train.grading.labels import actions_named, number_in, role_of, with_moves_numbered
+from rlsuite_train.grading.labels import (
+    actions_named,
+    lists_every_state,
+    number_in,
+    role_of,
+    with_moves_numbered,
+)
 from rlsuite_train.grading.layout import Layout
 from rlsuite_train.grading.placing import place
 from rlsuite_train.grading.sheet import ONLY_NAN
@@ -16,6 +22,7 @@ Kind = Literal["q-values", "probabilities", "actions", "values"]
 
 LARGEST_FILE = 2**30
 _BYTES_PER_CELL, _SPARE_BYTES = 100, 2**20
+_ROWS_TO_GLANCE_AT = 1000
 _ROUNDING = 0.005  # of a probability that was saved with two decimals
 
 
@@ -47,12 +54,16 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
     contents = read_contents(path, layout, limit, notes)
     if isinstance(contents, np.ndarray):
         cells, lines, places = contents.ravel(), None, _places_in(contents, layout)
+        has_named_columns = False
     else:
         cells, places = contents.to_numpy().ravel(), place(contents, layout, notes)
         lines = np.repeat(contents.index, contents.shape[1])
         heading = contents.columns[places.max() % contents.shape[1]]
         if places.shape[1] == 1 and role_of(heading) == "value":
             kind = kind or "values"
+        has_named_columns = not all(str(each).isdecimal() for each in contents.columns if each)
+    if not has_named_columns and kind not in ("q-values", "probabilities"):
+        places = _without_states(places, cells, layout, kind)
     is_used = layout.is_used & (places >= 0).any(axis=1)
     if missing := (layout.is_used & ~is_used).sum():
         notes.append(
@@ -96,6 +107,36 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
     if kind == "q-values" and (places[is_used] < 0).any():
         notes.append(_note_on_gaps(numbers, places >= 0, layout))
     return Table(kind, numbers, layout.first_action, " ".join(notes))
+
+
+def _without_states(
+    places: np.ndarray, cells: np.ndarray, layout: Layout, kind: Kind | None
+) -> np.ndarray:
+    """A table with the shape of Q-values may instead list each state beside its action or value."""
+    if places.shape[1] == 1 or (places < 0).any():
+        return places
+    for n_parts in sorted({1, len(layout.natural)} & {*range(places.shape[1])}):
+        sample = cells[places[:_ROWS_TO_GLANCE_AT, :n_parts]].ravel()
+        if not all((number_in(str(cell)) or 0.0).is_integer() for cell in sample):
+            continue
+        texts = cells[places].astype(str)
+        numbers = np.array(list(map(number_in, texts.flat)), float).reshape(texts.shape)
+        states = numbers[:, :n_parts]
+        starts_right = np.isin(states.min(axis=0), [0, 1, *layout.starts]).all()
+        if not (starts_right and lists_every_state(states)) or _are_probabilities(numbers).all():
+            continue
+        actions = numbers[layout.is_used[np.lexsort(states.T[::-1]).argsort()], -1]
+        are_actions = np.isin(actions - layout.first_action, range(layout.n_actions + 1)).all()
+        are_written_apart = np.char.isdecimal(texts[:, :n_parts]).all() and any(
+            "." in text for text in texts[:, -1]
+        )
+        if places.shape[1] == n_parts + 1 and (kind or are_actions or are_written_apart):
+            return places[np.lexsort(states.T[::-1]), -1:]
+        raise ValueError(
+            f"Its first {'column counts' if n_parts == 1 else 'columns count'} through the states, "
+            "so it may hold labels or Q-values. Name the columns in words, or say --kind"
+        )
+    return places
 
 
 def _first_action(actions: np.ndarray, layout: Layout) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
+from rlsuite_train.data_files import FilesRead, conflicting_files
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.fingerprint import Fingerprint
@@ -31,20 +32,25 @@ class Training:
     def __init__(self, experiment: Experiment, folder: Path, on_row: Callable[[Row], None]) -> None:
         self.experiment, self.folder = experiment, folder
         self.env, agent = experiment.scorer.env, experiment.algorithm
-        self.env_code, self.agent_code = _digest(experiment.env_code()), _digest(agent.maker)
+        self._files = FilesRead()
+        with self._files:
+            prints = Fingerprint(experiment.env_code()), Fingerprint(agent.maker)
+            checkpoint = load_checkpoint(folder, experiment)
+            self.model: Any = checkpoint[0] if checkpoint else experiment.make_model()
+        self.env_code, self.agent_code = (p.digest if p.has_foreign_code else None for p in prints)
+        self._files.with_modules = any(each.imports_by_name for each in prints)
+        self._earlier_inputs: dict[str, str] = {}
         self.recorder = EpisodeRecorder(solved_score(self.env))
         self.preset_callbacks = experiment.callbacks()
         self.stop_signal: int | None = None
         self.was_stopped = self.has_ended = False
         self._watcher: Watcher | None = None
-        self.model: Any
-        self.model, record = load_checkpoint(folder, experiment) or (experiment.make_model(), None)
         self.metric = experiment.scorer.metric_for([agent.maker])
         self.gamma = experiment.scorer.gamma_for(self.model) if self.metric == RETURN else 1.0
         self.progress = Progress(experiment, self.recorder, on_row, self.gamma, self.metric)
         self.model.set_logger(LatestValues(self.model))
-        if record:
-            self._restore(record)
+        if checkpoint and checkpoint[1]:
+            self._restore(checkpoint[1])
         path = folder / MODEL
         self.kept_steps: int = saved_facts(experiment, path)["steps"] if path.exists() else 0
 
@@ -57,7 +63,8 @@ class Training:
             stack.callback(self.model.logger.close)
             if self._watcher:
                 stack.callback(self._watcher.stage.close)
-            self._learn()
+            with self._files:
+                self._learn()
             self.has_ended = not self.was_stopped
             if self.was_stopped:
                 self.checkpoint()
@@ -71,6 +78,7 @@ class Training:
         record = {
             "env_code": self.env_code,
             "agent_code": self.agent_code,
+            "inputs": self._inputs(),
             "has_ended": self.has_ended,
             "episodes": self.recorder.state(),
             "rows": self.progress.rows,
@@ -126,14 +134,31 @@ class Training:
             where = f"{self.experiment.algo} failed at step {model.num_timesteps:,}"
             raise ValueError(f"{where}; check its settings: {error}") from error
 
+    @property
+    def _is_foreign(self) -> bool:
+        return bool(self.env_code or self.agent_code)
+
+    def _inputs(self) -> dict[str, str]:
+        """The hashes of the files that a user's own env or agent has read, but never written."""
+        read = self._earlier_inputs | self._files.digests() if self._is_foreign else {}
+        folder = self.folder.absolute()
+        names = [name for name in read if not Path(name).absolute().is_relative_to(folder)]
+        return {name: read[name] for name in names if name not in self._files.written}
+
     def _restore(self, record: dict[str, Any]) -> None:
-        for what, code in (("env", self.env_code), ("agent", self.agent_code)):
-            if record.get(f"{what}_code", code) != code:
-                raise ValueError(
-                    f"The {what}'s code has changed since the run in {self.folder} began, and "
-                    "--resume finishes a run only as it was begun. Undo the change, or start a "
-                    "new run"
-                )
+        self._earlier_inputs = record.get("inputs", {})
+        changed = [
+            f"The {what}'s code"
+            for what, code in (("env", self.env_code), ("agent", self.agent_code))
+            if record.get(f"{what}_code", code) != code
+        ]
+        if changed := changed or conflicting_files(
+            self._earlier_inputs if self._is_foreign else {}
+        ):
+            raise ValueError(
+                f"{changed[0]} has changed since the run in {self.folder} began, and --resume "
+                "finishes a run only as it was begun. Undo the change, or start a new run"
+            )
         self.has_ended = record.get("has_ended", False)
         self.recorder.restore(record["episodes"])
         self.progress.rows, self.progress.stopwatch.seconds = record["rows"], record["seconds"]
@@ -163,11 +188,6 @@ class _Supervisor(CallbackList):
             took = time.monotonic() - began
             self.save_at = began + max(CHECKPOINT_SECONDS, took / _SAVING_SHARE)
         return not training.was_stopped
-
-
-def _digest(code: object) -> str | None:
-    found = Fingerprint(code)
-    return found.digest if found.has_foreign_code else None
 
 
 def _counters(callback: BaseCallback) -> dict[str, Any]:

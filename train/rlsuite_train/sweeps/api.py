@@ -11,6 +11,7 @@ import joblib
 
 from gym_rlsuite import checks
 from rlsuite_train.context import Context
+from rlsuite_train.data_files import FilesRead
 from rlsuite_train.environments import EnvSource, env_name, file_stem, with_wrappers
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.own_code import name_for, short_name
@@ -19,7 +20,6 @@ from rlsuite_train.sweeps import plan, repeating
 from rlsuite_train.sweeps.benchmark import checked_bounds
 from rlsuite_train.sweeps.comparison import Benchmark, Comparison
 from rlsuite_train.sweeps.folder import claim
-from rlsuite_train.sweeps.inputs import files_read
 from rlsuite_train.sweeps.plan import Contender, Measure, Recording, Sweep
 from rlsuite_train.sweeps.running import run_sweep
 
@@ -97,7 +97,7 @@ def compare(
     def planned(given: object) -> tuple[Sweep, dict[str, str]]:
         """The sweep on one env, and the files that making its env and agents read."""
         context = Context()
-        with files_read() as files:
+        with FilesRead() as read:
             name = env_name(given, context.objects)
             wrapped = [name_for(each, context.objects) for each in wrappers]
             contenders = plan.contenders_of(algos, context)
@@ -110,7 +110,7 @@ def compare(
             arguments = with_wrappers(env_args or {}, wrapped)
             arms = plan.arms_of(create, arguments, contenders, seed_range)
             metric, scored_at = plan.common_scoring(arms, points, gamma)
-        file_names = plan.file_names_in(arguments, arms[0])
+        file_names, files = plan.file_names_in(arguments, arms[0]), read.digests()
         for key in file_names:  # the sweep holds their contents, so they may be moved
             files.pop(str(arguments[key]), None)
         sweep = Sweep(arms, seeds, recording, file_names, scored_at, gamma is not None, metric)

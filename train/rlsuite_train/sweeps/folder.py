@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rlsuite_agents.files.archive import atomic_file
+from rlsuite_train.data_files import changed_files
 from rlsuite_train.environments import file_stem
 from rlsuite_train.runs.folder import (
     EXPERIMENT,
@@ -19,7 +20,7 @@ from rlsuite_train.runs.folder import (
     write_json,
 )
 from rlsuite_train.sweeps import journal
-from rlsuite_train.sweeps.inputs import Inputs, changed_files
+from rlsuite_train.sweeps.inputs import Inputs
 from rlsuite_train.sweeps.plan import Sweep
 from rlsuite_train.sweeps.run import Failure
 

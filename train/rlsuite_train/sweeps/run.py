@@ -21,12 +21,12 @@ from gym_rlsuite.stock import replaced_method
 from rlsuite_agents import TabularAgent
 from rlsuite_agents.callbacks.curve import CurveRecorder
 from rlsuite_agents.reruns import CannotRerun, Reruns
+from rlsuite_train.data_files import FilesRead
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.metrics import RETURN, TRAINING_RETURN, Score
 from rlsuite_train.plain_agent import PlainAgent
 from rlsuite_train.runs.folder import MODEL, save_model
 from rlsuite_train.scoring import FINAL_BUDGET, SCORING_SEED
-from rlsuite_train.sweeps.inputs import files_read
 from rlsuite_train.sweeps.plan import Job, Measure
 from rlsuite_train.sweeps.sharing import LEAK, shared_state
 
@@ -76,12 +76,12 @@ def attempt_all(jobs: Sequence[Job]) -> Iterator[Result | Failure]:
 
 def attempt(job: Job) -> Result | Failure:
     try:
-        shared = shared_state(job.experiment)
+        shared = shared_state(job)
 
         def run() -> Result | Failure:
-            with shared.seeded(job.experiment.seed), files_read() as files:
+            with shared.seeded(job.experiment.seed), FilesRead(shared.imports_by_name) as files:
                 result = _run(job)
-            return result._replace(files=files) if isinstance(result, Result) else result
+            return result._replace(files=files.digests()) if isinstance(result, Result) else result
 
         if not shared.leaks and isinstance(first := run(), Result):
             shared.check_for_leaks(

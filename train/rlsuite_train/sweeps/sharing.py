@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rlsuite_train.context import Context
-from rlsuite_train.experiment import Experiment
 from rlsuite_train.fingerprint import Fingerprint
+from rlsuite_train.sweeps.plan import Job
 
 LEAK = (
     "One run affects the next: the agent or env changes a global or a class attribute, and the "
@@ -23,9 +23,11 @@ _STREAM = 2**16  # clear of those that our agents spawn from the same seed
 class SharedState:
     """The globals and class attributes that one agent and its env refer to."""
 
-    def __init__(self, experiment: Experiment) -> None:
-        self._code = [experiment.algorithm.maker, experiment.env_code()]
+    def __init__(self, job: Job) -> None:
+        self._code = [job.experiment.algorithm.maker, job.experiment.env_code()]
         self._before = Fingerprint(self._code)
+        measures = Fingerprint([job.recording.measure, job.recording.track])
+        self.imports_by_name = self._before.imports_by_name or measures.imports_by_name
         self.leaks: bool | None = None
 
     def check_for_leaks(self, repeats: Callable[[], bool]) -> None:
@@ -46,10 +48,11 @@ class SharedState:
 _STATES: WeakKeyDictionary[Context, dict[str, SharedState]] = WeakKeyDictionary()
 
 
-def shared_state(experiment: Experiment) -> SharedState:
+def shared_state(job: Job) -> SharedState:
+    experiment = job.experiment
     states = _STATES.setdefault(experiment.context, {})
     if experiment.algo not in states:
-        states[experiment.algo] = SharedState(experiment)
+        states[experiment.algo] = SharedState(job)
     return states[experiment.algo]
 
 

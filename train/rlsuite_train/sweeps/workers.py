@@ -19,6 +19,7 @@ import joblib
 import torch
 from threadpoolctl import threadpool_limits
 
+from rlsuite_train.data_files import conflicting_files
 from rlsuite_train.fingerprint import is_installed
 from rlsuite_train.sweeps.forking import ForkBackend, can_fork
 from rlsuite_train.sweeps.inputs import worker_facts
@@ -52,8 +53,16 @@ def run_all(
     """Hand each run's outcome to `keep`, once, as it comes."""
     waiting = dict.fromkeys(sorted(numbers))
     jobs = _CLUSTER_JOBS if scheduler else min(jobs, len(waiting))
+    checked: set[tuple[str, str]] = set()
 
     def finish(outcomes: Outcomes) -> None:
+        if scheduler:
+            read = {
+                each for done in outcomes if isinstance(done, Result) for each in done.files.items()
+            }
+            if differing := conflicting_files(dict(read - checked)):
+                raise _WorkerDiffers(f"{differing[0]} is different")
+            checked.update(read)
         keep(outcomes)
         for outcome in outcomes:
             del waiting[outcome.number]
@@ -64,7 +73,7 @@ def run_all(
     except _WorkerDiffers as error:
         if scheduler:
             raise ValueError(
-                f"On the cluster's workers, {error}. Give them the files that you have here, and "
+                f"On the cluster's workers, {error}. Give them your files and variables, and "
                 "reload any module that you edited or changed after importing it"
             ) from None
         print(
