@@ -210,7 +210,7 @@ def _start(start: Any, states: dict[Hashable, int]) -> np.ndarray:
     if start is None:
         start = next(iter(states))
     if _number_of(start, states) is None and np.ndim(start) == 1 and len(start) == len(states):
-        return np.asarray(start)
+        return np.array(start)
     distribution = np.zeros(len(states))
     shares = start.items() if isinstance(start, Mapping) else [(start, 1.0)]
     for state, probability in shares:

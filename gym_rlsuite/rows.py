@@ -2,7 +2,10 @@
 
 import copy
 import math
+import re
 import zlib
+from collections.abc import Hashable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -84,6 +87,32 @@ def is_numbered(space: spaces.Space | None) -> bool:
     if isinstance(space, spaces.Tuple):
         return all(map(is_numbered, space))
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def by_labels(
+    table: Any, states: Sequence[Hashable] | None = None, actions: Sequence[Hashable] | None = None
+) -> np.ndarray:
+    """A table as an array. A data frame goes by its labels: numbers, tuples or these names."""
+    if hasattr(table, "sort_index"):
+        table = table.take(_order(list(table.index), states or ()))
+        if table.ndim == 2:
+            table = table.take(_order(list(table.columns), actions or ()), axis=1)
+    return np.asarray(table)
+
+
+def _order(labels: list[Any], names: Sequence[Hashable]) -> list[int]:
+    """The places of `names` among the labels, or of rising numbers, or else all as they stand."""
+    for key in (lambda label: label, _plain):
+        places = {key(label): place for place, label in enumerate(labels)}
+        if len(names) == len(labels) == len(places) and places.keys() == set(map(key, names)):
+            return [places[key(name)] for name in names]
+    is_sortable = all(isinstance(label, Integral | tuple) for label in labels)
+    return sorted(range(len(labels)), key=labels.__getitem__ if is_sortable else None)
+
+
+def _plain(label: Hashable) -> str:
+    """The "left" of "Left" or "Q_left"."""
+    return re.sub(r"^[qp](?=[\W_])|[\W_]", "", str(label).lower())
 
 
 def parts_of(space: spaces.Space, observation: Any) -> list[tuple[spaces.Space, Any]]:

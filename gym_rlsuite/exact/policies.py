@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rollout import takes_masks
-from gym_rlsuite.rows import batched, is_numbered, unstacked
+from gym_rlsuite.rows import batched, by_labels, is_numbered, unstacked
 from gym_rlsuite.stock import replaced_method
 
 _BATCH = 4096
@@ -122,7 +122,7 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         return _ask_model(policy, mdp, deterministic)
     if callable(policy):
         return _ask_function(policy, mdp)
-    table = np.asarray(policy)
+    table = by_labels(policy, mdp.state_names, mdp.action_names)
     sizes = tuple(np.ravel(getattr(mdp.observation_space, "nvec", mdp.n_rows)))
     if table.shape in (sizes, (*sizes, mdp.n_actions)):  # an axis per part of the observation
         table = table.reshape(mdp.n_rows, -1)

@@ -1,15 +1,12 @@
 """Reading a user's array: which entry belongs to which state, and what the entries are."""
 
 import warnings
-from collections.abc import Sequence
-from numbers import Integral
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from gym_rlsuite.geometry import Placement
-from gym_rlsuite.rows import RowIndex, is_numbered
+from gym_rlsuite.rows import RowIndex, by_labels, is_numbered
 
 KINDS = ("q-values", "probabilities", "actions", "values")
 
@@ -17,9 +14,8 @@ KINDS = ("q-values", "probabilities", "actions", "values")
 def by_state(given: object, placement: Placement, space: spaces.Space) -> np.ndarray:
     """An entry, or one for each action, by state: from an array by row or a data frame."""
     names = placement.geometry.action_names
-    if hasattr(given, "sort_index"):  # a data frame, whose labels may be in any order
-        given = _in_order(given, names)
-    table, n_rows = np.asarray(given), placement.n_rows
+    state_names = placement.mdp.state_names if placement.mdp else None
+    table, n_rows = by_labels(given, state_names, names), placement.n_rows
     for shape in _shapes_of_rows(placement, space) if table.dtype.kind in "biuf" else ():
         if table.shape in (shape, (*shape, len(names))):
             return table.reshape(n_rows, *table.shape[len(shape) :])[placement.rows]
@@ -28,16 +24,6 @@ def by_state(given: object, placement: Placement, space: spaces.Space) -> np.nda
         f"The source must be a model, a Q-table of shape ({n_rows}, {len(names)}), or "
         f"{n_rows} values or actions; not {found}"
     )
-
-
-def _in_order(frame: Any, action_names: Sequence[str]) -> Any:
-    """Rows that numbers or observations label, sorted; and columns in the order of the actions."""
-    if all(isinstance(label, Integral | tuple) for label in frame.index):
-        frame = frame.sort_index()
-    columns = list(getattr(frame, "columns", [None]))
-    if set(columns) == set(action_names):
-        return frame[action_names]
-    return frame[sorted(columns)] if all(isinstance(each, Integral) for each in columns) else frame
 
 
 def _shapes_of_rows(placement: Placement, space: spaces.Space) -> list[tuple[int, ...]]:

@@ -103,9 +103,8 @@ def mark_endless(ax: Axes, series: Sequence[tuple[np.ndarray, Any]]) -> dict[str
     limits = scale.inverted().transform(
         np.array([bottom - (top - bottom) * strip / (1 - strip), top])
     )
-    ax.set_yticks(
-        [y for y in ax.get_yticks() if bottom <= scale.transform(np.array([y]))[0] <= top]
-    )
+    ticks, lowest = ax.get_yticks(), bottom + 0.03 * (top - bottom)  # clear of the strip's label
+    ax.set_yticks([y for y in ticks if lowest <= scale.transform(np.array([y]))[0] <= top])
     ax.set_ylim(*limits)
     # The strip covers the grid and the bands, so that no triangle is read as a number.
     ax.add_patch(Rectangle((0, 0), 1, strip, transform=ax.transAxes, color="#f1f2f6", zorder=2.5))

@@ -4,6 +4,7 @@ import dataclasses
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from gymnasium import spaces, wrappers
@@ -216,6 +217,26 @@ def test_ppo_that_is_loaded_onto_a_raw_env_is_still_known_to_have_seen_normalize
     PPO("MlpPolicy", env, n_steps=64, **SMALL).learn(64).save(tmp_path / "model")
     with pytest.raises(ValueError, match="VecNormalize"):
         exact.policy_return("Maze-v0", PPO.load(tmp_path / "model", gym.make("Maze-v0")))
+
+
+def test_a_pandas_policy_is_read_by_its_labels(lake):
+    policy = exact.solve(lake).policy
+    shuffled = pd.Series(policy).sample(frac=1, random_state=0)
+    assert exact.policy_return(lake, shuffled) == exact.policy_return(lake, policy)
+
+    def choices(following):
+        return {"stop": [(1, "end", 1, True)], "go": [(1, following, 2, following == "end")]}
+
+    mdp = exact.FiniteMDP.from_transitions({"near": choices("far"), "far": choices("end")})
+    frame = pd.DataFrame([[1, 0], [0, 1], [1, 0]], ["end", "far", "near"], ["Go", "Stop"])
+    assert exact.policy_return(mdp, frame) == 2 + 1
+
+
+def test_a_model_keeps_its_start_when_the_users_array_is_used_again():
+    start, P = np.array([1.0, 0]), np.array([[[0, 1.0], [0, 1]]])
+    mdp = exact.FiniteMDP.from_arrays(P, [5, 0], start=start)
+    start[:] = 0, 1
+    assert exact.optimal_return(mdp) == 5
 
 
 def test_an_id_serves_as_the_env_and_an_array_may_have_an_axis_per_variable():

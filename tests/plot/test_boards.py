@@ -350,7 +350,7 @@ def test_a_loaded_model_is_drawn_as_before_with_its_normalizer_and_refused_witho
 def test_a_data_frame_is_read_by_its_labels():
     frame = pd.DataFrame(exact.solve(CLIFF).q_values, columns=["up", "right", "down", "left"])
     by_cell = frame.set_axis([divmod(row, 12) for row in range(48)]).set_axis(range(4), axis=1)
-    for each in (frame, by_cell):
+    for each in (frame, by_cell, frame.rename(columns=lambda name: f"Q_{name.title()}")):
         found = arrows(plot.policy(CLIFF, each.iloc[::-1, ::-1]))
         assert (found[0, 3], found[11, 2]) == ({"up"}, {"down"})
 

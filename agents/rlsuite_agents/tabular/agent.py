@@ -7,6 +7,7 @@ import numpy as np
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
+from gym_rlsuite.rows import by_labels
 from rlsuite_agents.core.learner import Learner
 from rlsuite_agents.core.settings import FINAL_EPS, Device, inherited_setting_names
 from rlsuite_agents.tabular.compiling import CompiledUpdate
@@ -86,7 +87,7 @@ class TabularAgent(ValueAgent):
 
     @q_table.setter
     def q_table(self, table: np.ndarray) -> None:
-        self.policy.q_table[:] = table
+        self.policy.q_table[:] = by_labels(table)
 
     @property
     def visits(self) -> np.ndarray:
