@@ -62,6 +62,8 @@ def rollout(
     has_method = _has_mask_method(env)
     yield (now := Moment(0, np.zeros(shape)[()], np.zeros(shape, bool)))
     while not now.has_ended.all():
+        if not np.all(given := info.get("_action_mask", True)):  # a vector env fills in zeros
+            info = info | {"action_mask": np.where(given[:, None], info["action_mask"], 1)}
         if (action := choose(observation, _with_masks(env, info) if has_method else info)) is None:
             return
         observation, reward, terminated, truncated, info = env.step(action)

@@ -60,6 +60,8 @@ DRAWS = {
     "vector": (lambda env: (env.np_random.random(2) < 0.5).sum(), [0.25, 0.5, 0.25]),
     "integers": (lambda env: env.np_random.integers(0, 2, size=2).sum(), [0.25, 0.5, 0.25]),
     "endpoint": (lambda env: env.own.integers(2, endpoint=True), THIRDS),
+    "clipped": (lambda env: int(np.clip(random.uniform(-1, 4), 0, 2)), [0.4, 0.2, 0.4]),
+    "at least": (lambda env: int(np.maximum(random.uniform(-1, 3), 1)), [0, 0.75, 0.25]),
     "randint": (lambda env: np.random.randint(1, 3), [0, 0.5, 0.5]),
     "python randint": (lambda env: env.pythons.randint(0, 2), THIRDS),
     "choice": (lambda env: env.np_random.choice([2, 0, 1], p=[0.5, 0.25, 0.25]), [0.25, 0.25, 0.5]),

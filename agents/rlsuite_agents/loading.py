@@ -1,5 +1,6 @@
 """Open a model file without knowing its algorithm."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,12 @@ def load(path: PathOrFile, env: GymEnv | str | None = None, **replacements: Any)
     be graded without their code.
     """
     saved = model_file.read(path)
+    if saved.get("has_own_predict"):
+        warnings.warn(
+            f"The file's {saved['algorithm']!s:.60} has a predict of its own, so as a "
+            f"{saved['family']!s:.60} it may play otherwise. Open it with that class's load()",
+            stacklevel=2,
+        )
     agents = {
         each.__name__: each for each in _our_subclasses(Agent) if "policy_aliases" in dir(each)
     }

@@ -4,9 +4,10 @@ import contextlib
 import functools
 import inspect
 import pkgutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
@@ -15,13 +16,19 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.rows import batched, by_labels, is_numbered, unstacked
 from gym_rlsuite.stock import replaced_method
+from gym_rlsuite.tabulation.peeking import attributes_read, changes_in_play
 
 _BATCH = 4096
 _REPEATS = 300  # enough to notice a function that explores at one step in fifty
+_FEW = 20
 HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
 
 ADAPTERS = {"stable_baselines3": "rlsuite_agents.sb3_policy:SB3Policy"}
 """By library, what makes a `Policy` of its models. Each is imported when such a model comes."""
+
+
+Ask = Callable[[slice | np.ndarray], np.ndarray]
+"""A policy's answers for some states."""
 
 
 class Policy(Protocol):
@@ -121,7 +128,9 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         _check_model(policy, mdp)
         return _ask_model(policy, mdp, deterministic)
     if callable(policy):
-        return _ask_function(policy, mdp)
+        return _ask_users_code(
+            lambda states: _ask_singly(policy, mdp, mdp.observations[states], None), mdp, True
+        )
     table = by_labels(policy, mdp.state_names, mdp.action_names)
     sizes = tuple(np.ravel(getattr(mdp.observation_space, "nvec", mdp.n_rows)))
     if table.shape in (sizes, (*sizes, mdp.n_actions)):  # an axis per part of the observation
@@ -136,27 +145,49 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     return table[mdp.rows]
 
 
-def _ask_function(policy: Callable[[Any], Any], mdp: FiniteMDP) -> np.ndarray:
-    answers = _ask_singly(policy, mdp, mdp.observations, None)
-    _refuse_draws(
-        answers, mdp, lambda states: _ask_singly(policy, mdp, mdp.observations[states], None)
-    )
+def _ask_all(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
+    return np.concatenate([ask(slice(at, at + _BATCH)) for at in range(0, mdp.n_states, _BATCH)])
+
+
+def _ask_users_code(ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
+    """`_ask_all`, if the answers depend on the observation alone."""
+    with attributes_read() as envs:
+        answers = _ask_all(ask, mdp)
+    if answers.dtype.kind not in "biuf":
+        return answers
+
+    def differing(states: np.ndarray) -> np.ndarray:
+        is_same = np.isclose(answers[states], ask(states), equal_nan=True)
+        return states[~is_same.reshape(len(states), -1).all(axis=1)]
+
+    spread = np.arange(_REPEATS) * mdp.n_states // _REPEATS
+    if may_draw and len(states := differing(spread)):
+        raise ValueError(
+            f"The policy gives different answers for the observation {mdp.observations[states[0]]}"
+            f". One that acts at random must return its {mdp.n_actions} probabilities, not a draw"
+        )
+    for env, names in envs.values():  # each of which stood still while all states were asked about
+        few = np.unique(spread[:: _REPEATS // _FEW])
+        if "_elapsed_steps" in names or _follows(env, few, differing):
+            raise ValueError(
+                f"The policy's answers change with the state of the {type(env).__name__}, of which "
+                f"it reads {', '.join(sorted(names)[:5])}. Have it use its observation alone. For "
+                "masks, make it an object with predict(observation, action_masks)"
+            )
     return answers
 
 
-def _refuse_draws(
-    answers: np.ndarray, mdp: FiniteMDP, ask_again: Callable[[np.ndarray], np.ndarray]
-) -> None:
-    """A policy that draws its action would be scored by a single draw for each state."""
-    repeated = np.arange(_REPEATS) * mdp.n_states // _REPEATS
-    if answers.dtype.kind in "biuf":
-        is_same = np.isclose(answers[repeated], ask_again(repeated), equal_nan=True)
-        if not (is_same := is_same.reshape(_REPEATS, -1).all(axis=1)).all():
-            observation = mdp.observations[repeated[is_same.argmin()]]
-            raise ValueError(
-                f"The policy gives different answers for the observation {observation}. A policy "
-                f"that acts at random must return its {mdp.n_actions} probabilities, not a draw"
-            )
+def _follows(
+    env: gym.Env, states: np.ndarray, differing: Callable[[np.ndarray], np.ndarray]
+) -> bool:
+    """Whether an answer changes as `env` plays. One that varies anyway says nothing."""
+    steady = np.setdiff1d(states, differing(np.tile(states, 3)))
+
+    def has_changed() -> bool:
+        changed = differing(steady)[:1]
+        return len(changed) > 0 and len(differing(changed.repeat(_FEW))) == _FEW
+
+    return len(steady) > 0 and changes_in_play(env, has_changed)
 
 
 def _check_model(model: Any, mdp: FiniteMDP) -> None:
@@ -192,18 +223,25 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     rows_suffice = mdp.action_mask is None and is_numbered(mdp.observation_space)
     if deterministic and rows_suffice and _has_shortcut(model, "greedy_actions"):
         return np.asarray(model.greedy_actions(mdp.rows)) + mdp.first_action
+    ask: Callable[..., np.ndarray]
     if deterministic and not _has_shortcut(model, "action_probabilities"):
-        return _predictions(model.predict, mdp, _masks_for(model, model.predict, mdp))
-    if method := probabilities_method(model):
-        answers = [
-            np.asarray(method(batched(mdp.observation_space, observations), deterministic, **masks))
-            for observations, masks in _batches(mdp, _masks_for(model, method, mdp))
-        ]
-        return np.concatenate(answers)
-    raise ValueError(
-        f"{type(model).__name__} does not tell the probabilities of its actions. Use "
-        "deterministic=True, or give it action_probabilities(observations, deterministic)"
-    )
+        method, ask = model.predict, _predictions
+    elif method := probabilities_method(model):
+        ask = _probabilities
+    else:
+        raise ValueError(
+            f"{type(model).__name__} does not tell the probabilities of its actions. Use "
+            "deterministic=True, or give it action_probabilities(observations, deterministic)"
+        )
+    masks = mdp.action_mask if takes_masks(model, method) else None
+
+    def about(states: slice | np.ndarray) -> np.ndarray:
+        keywords = {} if masks is None else {"action_masks": masks[states].copy()}
+        return ask(method, mdp, mdp.observations[states], deterministic, keywords)
+
+    if not replaced_method(model, ["predict", "action_probabilities"]):
+        return _ask_all(about, mdp)
+    return _ask_users_code(about, mdp, may_draw=ask is _predictions and not _knows_option(method))
 
 
 def probabilities_method(model: Any) -> Callable[..., Any] | None:
@@ -223,42 +261,31 @@ def _has_shortcut(model: Any, name: str) -> bool:
     return hasattr(model, name)
 
 
-def _masks_for(model: object, method: Callable[..., Any], mdp: FiniteMDP) -> np.ndarray | None:
-    return mdp.action_mask if takes_masks(model, method) else None
-
-
-def _batch(
-    mdp: FiniteMDP, masks: np.ndarray | None, states: slice | np.ndarray
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The states' observations, and any masks as a keyword."""
-    return mdp.observations[states], {} if masks is None else {"action_masks": masks[states].copy()}
-
-
-def _batches(
-    mdp: FiniteMDP, masks: np.ndarray | None
-) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-    for first in range(0, mdp.n_states, _BATCH):
-        yield _batch(mdp, masks, slice(first, first + _BATCH))
+def _probabilities(
+    method: Callable[..., Any],
+    mdp: FiniteMDP,
+    observations: np.ndarray,
+    deterministic: bool,
+    masks: dict[str, np.ndarray],
+) -> np.ndarray:
+    return np.asarray(method(batched(mdp.observation_space, observations), deterministic, **masks))
 
 
 def _predictions(
-    predict: Callable[..., Any], mdp: FiniteMDP, masks: np.ndarray | None
+    predict: Callable[..., Any],
+    mdp: FiniteMDP,
+    observations: np.ndarray,
+    deterministic: bool,
+    masks: dict[str, np.ndarray],
 ) -> np.ndarray:
-    knows_option = _takes(predict, "deterministic") or _takes(predict, "kwargs")
-    ask = functools.partial(predict, deterministic=True) if knows_option else predict
-
-    def actions_for(observations: np.ndarray, keywords: dict[str, np.ndarray]) -> np.ndarray:
-        # A predict that takes no batch can fail in any way. A real fault shows again singly.
-        with contextlib.suppress(Exception):
-            answer = ask(batched(mdp.observation_space, observations), **keywords)
-            if (actions := np.asarray(_action_in(answer))).shape == (len(observations),):
-                return actions
-        return _ask_singly(ask, mdp, observations, keywords.get("action_masks"))
-
-    answers = np.concatenate([actions_for(*batch) for batch in _batches(mdp, masks)])
-    if not knows_option:  # so it cannot be told not to explore
-        _refuse_draws(answers, mdp, lambda states: actions_for(*_batch(mdp, masks, states)))
-    return answers
+    if _knows_option(predict):
+        predict = functools.partial(predict, deterministic=deterministic)
+    # A predict that takes no batch can fail in any way. A real fault shows again singly.
+    with contextlib.suppress(Exception):
+        answer = predict(batched(mdp.observation_space, observations), **masks)
+        if (actions := np.asarray(_action_in(answer))).shape == (len(observations),):
+            return actions
+    return _ask_singly(predict, mdp, observations, masks.get("action_masks"))
 
 
 def _ask_singly(
@@ -282,5 +309,6 @@ def _action_in(answer: Any) -> Any:
     return answer[0]
 
 
-def _takes(function: Callable[..., Any], name: str) -> bool:
-    return name in inspect.signature(function).parameters
+def _knows_option(predict: Callable[..., Any]) -> bool:
+    """Whether it can be told not to explore."""
+    return not {"deterministic", "kwargs"}.isdisjoint(inspect.signature(predict).parameters)

@@ -63,7 +63,7 @@ def route(
         if not np.isin(read.played[[stop.state for stop in stops[:-1]]], (0, 1)).all():
             title = f"If it always takes its likeliest action\n{title}"
         if name := read.placement.geometry.panels[read.placement.panel[stops[0].state]]:
-            title += f" ({name})"
+            title += f" (from {name})"
         points = _points(read.placement, [stop.state for stop in stops])
     return _draw(
         read.placement, ax, title, [(points, 2.2)], COLOURS[1], read.values if values else None

@@ -17,6 +17,7 @@ from gym_rlsuite.tabulation.unread import Linear, Origin, Unread, UnreadArray, i
 
 _CONTINUOUS = "a continuous random number is used as a value, not only compared with one"
 _ROUNDINGS: dict[Any, Any] = {np.floor: math.floor, np.ceil: math.ceil, np.rint: round}
+_BOUNDS: dict[Any, Any] = {np.maximum: max, np.minimum: min}
 
 
 class Variable(Origin):
@@ -99,6 +100,8 @@ class Draw(Linear):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if ufunc in _ROUNDINGS and not options:
             return np.float64(_ROUNDINGS[ufunc](self))
+        if ufunc in _BOUNDS and method == "__call__" and not options and _are_scalars(inputs):
+            return _BOUNDS[ufunc](*inputs)
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
     def __array_function__(self, function: object, _: object, arguments: Any, options: Any) -> Any:
@@ -106,10 +109,16 @@ class Draw(Linear):
             return np.sum(self.compare(operator.gt, arguments[0]))
         if function in (np.round, np.around) and len(arguments) == 1 and not options:
             return np.float64(round(self))
+        if function is np.clip and len(arguments) == 3 and not options and _are_scalars(arguments):
+            return min(max(arguments[:2]), arguments[2])
         return super().__array_function__(function, _, arguments, options)
 
     __trunc__ = __int__
     __class__ = float  # type: ignore[assignment]
+
+
+def _are_scalars(values: Any) -> bool:
+    return all(type(each) is Draw or issubclass(type(each), Linear.numbers) for each in values)
 
 
 def _uniform(chooser: Chooser, low: float = 0.0, high: float = 1.0) -> Draw | float:

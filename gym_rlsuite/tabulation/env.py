@@ -26,6 +26,9 @@ class TabulatedEnv(FiniteEnv):
             self.geometry = geometry_of(source) and place(source, table.mdp).restated()
         except ValueError as error:  # which must not stand in the way of exact answers
             warnings.warn(f"The table of {self.name} has no geometry. {error}", stacklevel=2)
+        self.source_attributes = {
+            name for name in vars(base).keys() - {*dir(self)} if name[0] != "_"
+        }
         self._truncations, self._renderer = table.truncations, renderer
         if self._truncations is not None:
             self.why_stepwise = f"{self.name} truncates episodes by their state"

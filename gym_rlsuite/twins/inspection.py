@@ -145,6 +145,8 @@ def _add(env: gym.Env, found: Inspection) -> str | None:
         for name in (vars(wrapper).keys() - {"rewards"}) & {*base.fixed_arguments}:
             if _full_name(type(wrapper)) in _TIME_LIMITS | _MONITORS:  # which cannot refuse it
                 raise AttributeError(base.why_fixed(name))
+    for name in vars(base).keys() & getattr(base, "source_attributes", ()):  # of a table
+        raise AttributeError(f"Setting {name} cannot change a table. Set it, then tabulate again")
     if isinstance(twin := find_twin(base), str):
         return twin
     sub_env = SubEnv(env, twin)

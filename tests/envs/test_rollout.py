@@ -3,6 +3,7 @@ import dataclasses
 import gymnasium as gym
 import numpy as np
 import pytest
+from own_envs import Line
 
 import gym_rlsuite  # noqa: F401
 from gym_rlsuite.rendering.stage import Stage
@@ -56,3 +57,17 @@ def test_a_gif_that_leaves_steps_out_still_shows_the_last():
     stage = Stage(env, seed=0)
     frames = stage.frames(stage.episode(lambda *_: 0))
     assert [env.unwrapped.episode_steps for _ in frames] == [0, 2, 3]
+
+
+def test_a_sub_env_that_gives_no_mask_allows_every_action():
+    def masked():
+        return Line(lambda _: {"info": {"action_mask": np.int8([0, 1])}})
+
+    masks = []
+
+    def choose(_, info):
+        masks.append(info.get("action_mask"))
+        return np.ones(2, int)
+
+    list(rollout(gym.vector.SyncVectorEnv([Line, masked]), choose))
+    assert masks[1].tolist() == [[1, 1], [0, 1]]

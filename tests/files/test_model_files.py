@@ -1,4 +1,5 @@
 import contextlib
+import copy
 import errno
 import io
 import json
@@ -14,8 +15,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from command_line import rlsuite
 from every_agent import make, outcome, small_track
 from gymnasium import spaces
+from own_envs import Line
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -262,3 +265,59 @@ def test_someone_elses_subclass_opens_without_their_code(tmp_path):
     Theirs("TabularPolicy", small_track(), bonus=2).learn(10).save(tmp_path / "theirs")
     assert rlsuite_agents.load(tmp_path / "theirs").q_table.sum() == 20
     assert Theirs.load(tmp_path / "theirs").bonus == 2
+
+
+class TwoTables(TabularAgent):
+    def __init__(self, policy, env, **settings):
+        super().__init__(policy, env, **settings)
+        self.tables = [self.q_table, np.zeros((env.observation_space.n, env.action_space.n))]
+        self.board = self.q_table.reshape(4, 4, 4)
+
+    def update(self, step):
+        self.tables[self.num_timesteps % 2][step.state, step.action] += 1
+
+
+@pytest.mark.parametrize("through", ["file", "deepcopy", "pickle"])
+def test_a_subclass_that_builds_on_its_table_comes_back_with_its_names_for_it(through, tmp_path):
+    model = TwoTables("TabularPolicy", gym.make("FrozenLake-v1"), seed=0).learn(10)
+    model.save(tmp_path / "model")
+    again = {
+        "file": lambda: TwoTables.load(tmp_path / "model", gym.make("FrozenLake-v1")),
+        "deepcopy": lambda: copy.deepcopy(model),
+        "pickle": lambda: pickle.loads(pickle.dumps(model)),
+    }[through]().learn(20, reset_num_timesteps=False)
+    assert [again.q_table.sum(), again.board.sum(), again.tables[1].sum()] == [15, 15, 15]
+    assert model.q_table.sum() == 5
+
+
+def test_a_subclass_with_its_own_predict_is_not_passed_off_as_its_base(tmp_path):
+    class Contrary(QLearning):
+        def predict(self, observation, *args, **kwargs):
+            return 3 - super().predict(observation, *args, **kwargs)[0], None
+
+    Contrary("TabularPolicy", "FrozenLake-v1").save(path := tmp_path / "model.zip")
+    with pytest.warns(match="Contrary has a predict of its own"):
+        rlsuite_agents.load(path)
+    assert "a predict of its own" in " ".join(rlsuite(f"evaluate {path}", exit_code=1).split())
+
+
+def test_parameters_are_not_set_from_a_table_whose_rows_are_other_observations(tmp_path):
+    def model(first):
+        space = spaces.Box(0, 9, (1,))
+        env = Line(observe=lambda x: np.float32([first + x]), observation_space=space)
+        return QLearning("TabularPolicy", env)
+
+    model(0).save(tmp_path / "model")
+    model(0).set_parameters(tmp_path / "model")
+    with pytest.raises(ValueError, match="rows for other observations"):
+        model(1).set_parameters(tmp_path / "model")
+
+
+def test_a_dict_whose_keys_have_another_order_is_refused(tmp_path):
+    def env(*keys):
+        space = spaces.Dict([(key, spaces.Discrete(5)) for key in keys])
+        return Line(observe=lambda x: {"x": x, "goal": 4}, observation_space=space)
+
+    QLearning("TabularPolicy", env("x", "goal")).save(tmp_path / "model")
+    with pytest.raises(ValueError, match=r"in the order \['x', 'goal'\]"):
+        QLearning.load(tmp_path / "model", env("goal", "x"))

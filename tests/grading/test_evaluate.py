@@ -268,3 +268,22 @@ def test_an_edited_grade_table_is_kept():
 def test_a_pickle_is_told_how_to_save_the_table():
     Path("q.pkl").touch()
     assert "np.save" in rlsuite(f"evaluate q.pkl --env {CLIFF}", exit_code=1)
+
+
+def test_a_racetrack_table_in_other_conventions_is_read_or_else_explained():
+    env = gym.make(track := "Racetrack-L-mild-v0")
+    solution, sizes = exact.solve(env), tuple(env.observation_space.nvec)
+    best = exact.policy_return(env, solution.policy)
+    np.savez("both.npz", values=solution.values, actions=solution.policy)
+    mdp = exact.model_of(env).mdp
+    moves = np.column_stack(np.divmod(solution.policy[mdp.rows], 3)) - 1
+    rows = np.column_stack([mdp.observations - [0, 0, 5, 5], moves])
+    np.savetxt("moves.csv", rows, "%d", ",", header="x,y,vx,vy,ax,ay", comments="")
+    for name in ("both.npz", "moves.csv"):
+        assert graded(f"{name} --env {track}")["return"] == pytest.approx(best)
+
+    q_values = np.nan_to_num(solution.q_values).reshape(*sizes, 9)
+    np.save("costs.npy", -q_values)
+    np.save("wrapped.npy", np.roll(q_values, -5, axis=(2, 3)))
+    for name, how in [("costs.npy", "As costs"), ("wrapped.npy", "from the end")]:
+        assert f"{how} it would score {best:.6f}" in graded(f"{name} --env {track}")["note"]

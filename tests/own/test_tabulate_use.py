@@ -1,5 +1,6 @@
 """Agents and `exact` on the table of a user's env."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces, wrappers
@@ -72,3 +73,33 @@ def test_tabular_agents_take_any_finite_observations_and_any_discrete_actions(fo
     ):
         assert exact.evaluate(env, policy).regret == 0
     assert fused.predict(env.reset()[0], deterministic=True)[0] == 0
+
+
+def test_a_policy_that_reads_the_envs_state_is_refused_and_the_env_is_left_as_it_was():
+    line, taxi = Line(length=4), gym.make("Taxi-v4")
+    line.reset(), line.step(1), taxi.reset(seed=0)
+    state = taxi.unwrapped.s
+    with pytest.raises(ValueError, match="state of the Line, of which it reads x"):
+        exact.policy_return(wrappers.TimeLimit(line, 9), lambda _: int(line.x < 2))
+    with pytest.raises(ValueError, match="state of the TaxiEnv"):
+        exact.policy_return(taxi, lambda _: taxi.unwrapped.action_mask(taxi.unwrapped.s).argmax())
+    assert (line.x, line.trail, taxi.unwrapped.s) == (1, [1], state)
+    assert exact.policy_return(line, lambda x: int(x < line.length)) == -4
+    assert "__getattribute__" not in vars(gym.Env)
+
+
+def test_a_tie_that_is_broken_at_random_is_not_taken_for_a_look_at_the_env():
+    class Tying:
+        env, generator = Line(length=4), np.random.default_rng(0)
+
+        def predict(self, x, deterministic):
+            return 1 if int(x) < self.env.length else self.generator.integers(2)
+
+    assert {exact.policy_return(Tying.env, Tying()) for _ in range(10)} == {-4}
+
+
+def test_a_setting_of_the_original_env_cannot_be_changed_on_its_table():
+    table = tabulate(Line(price=1))
+    table.unwrapped.price = 2
+    with pytest.raises(AttributeError, match="Setting price cannot change a table"):
+        exact.optimal_return(table)

@@ -5,12 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_line import rlsuite
+from own_envs import COIN, Line
+from scipy.stats import trim_mean
 
 from gym_rlsuite import exact
 from rlsuite_train import compare
 from rlsuite_train.sweeps import aggregates
 
 LAKE, CLIFF = "FrozenLake-v1", "CliffWalking-terminal-v0"
+SHORT = {"max_episode_steps": 20}
 
 
 def test_the_interquartile_mean_and_the_profile_are_the_hand_worked_ones():
@@ -18,6 +21,30 @@ def test_the_interquartile_mean_and_the_profile_are_the_hand_worked_ones():
     assert aggregates.iqm_interval(scores).mean == pytest.approx((0.2 + 0.4 + 0.5 + 0.9) / 4)
     shares = aggregates.profile(scores, np.array([-9, 0.45, 2]))
     assert shares.mean.tolist() == [1, 0.5, 0.125]
+
+
+@pytest.mark.parametrize("runs", [1, 2, 3, 5, 10])
+def test_the_interquartile_mean_is_scipys_and_failed_runs_do_not_reweigh_the_envs(runs):
+    scores = np.random.default_rng(runs).normal([[0], [1], [3]], 1, (3, runs))
+    assert aggregates.interquartile_mean(*scores) == pytest.approx(trim_mean(scores.ravel(), 0.25))
+    thrice = np.tile(scores, 3)
+    thinned = aggregates.interquartile_mean(*thrice[:2], scores[2])
+    assert thinned == pytest.approx(trim_mean(thrice.ravel(), 0.25))
+
+
+def test_a_threshold_that_a_random_policy_passes_does_not_turn_the_scale_over():
+    found = compare(["Acrobot-v1"], ["linear-sarsa"], steps=50, seeds=2, points=1, env_args=SHORT)
+    low, high = found.anchors["Acrobot-v1"]
+    assert (high.name, high.value) == ("the best run", -20)
+    assert np.all(low.value <= high.value)
+
+
+def test_the_random_policy_plays_an_env_with_a_dict_of_observations():
+    space = gym.spaces.Dict(x=gym.spaces.Discrete(5))
+    keyed = gym.wrappers.TimeLimit(Line(observe=lambda x: {"x": x}, observation_space=space), 9)
+    found = compare({"keyed": keyed}, ["value-iteration"], steps=9, seeds=1)
+    expected = exact.policy_return(gym.wrappers.TimeLimit(Line(), 9), COIN)
+    assert found.anchors["keyed"][0].value == pytest.approx(expected)
 
 
 def test_the_bootstrap_draws_within_each_env():

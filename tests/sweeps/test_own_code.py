@@ -395,3 +395,20 @@ def test_a_policy_is_chosen_by_the_features_and_a_misspelt_one_gets_a_suggestion
     assert type(model.policy).__name__ == "LinearPolicy"
     with pytest.raises(ValueError, match="Did you mean 'MlpPolicy'"):
         Experiment.create("CartPole-v1", "a2c", settings={"policy": "MlpPolcy"})
+
+
+def test_a_plain_agent_is_scored_with_masks_if_it_takes_them(no_report):
+    class LastAllowed:
+        def __init__(self, env, gamma):
+            pass
+
+        def learn(self, steps):
+            pass
+
+        def predict(self, observation, action_masks=(1, 1)):
+            return np.flatnonzero(action_masks)[-1]
+
+    env = gym.make("Gambler-v0", goal=8)
+    boldest = exact.policy_return(env, lambda capital: min(capital, 8 - capital))
+    found = compare(env, [LastAllowed], steps=1, seeds=1)
+    assert found.finals["return"].item() == pytest.approx(boldest)

@@ -1,6 +1,7 @@
 """A plain `learn`/`predict` agent, with as much of an SB3 model as callbacks and scoring need."""
 
 import contextlib
+import itertools
 from typing import Any, Self
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import set_random_seed
 
+from gym_rlsuite.rollout import takes_masks
 from rlsuite_agents.core.lean import LeanMonitor
 from rlsuite_agents.probes.agents import default_gamma, make_plain_agent, usual_action
 
@@ -35,6 +37,7 @@ class PlainAgent:
         env.action_space.seed(space_seed)
         counted = _Counted(self._monitor, self)
         self.agent = make_plain_agent(maker, counted, self.gamma, seed, **settings)
+        self.action_masking = takes_masks(self.agent, self.agent.predict)
 
     def learn(
         self, total_timesteps: int, callback: BaseCallback | None = None, **_: object
@@ -48,20 +51,25 @@ class PlainAgent:
         self._callback.on_training_end()
         return self
 
-    def predict(self, observation: Any, deterministic: bool = True) -> tuple[Any, None]:
+    def predict(
+        self, observation: Any, deterministic: bool = True, action_masks: Any = None
+    ) -> tuple[Any, None]:
         """The greedy action for one observation, or for each of a batch."""
         space = self.observation_space
         if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
             if space.contains(observation):
-                return usual_action(self.agent, observation), None
+                return usual_action(self.agent, observation, action_masks), None
         elif np.shape(observation) == space.shape:
-            return usual_action(self.agent, observation), None
+            return usual_action(self.agent, observation, action_masks), None
         if isinstance(observation, np.ndarray):
             batch = observation.tolist() if observation.ndim == 1 else observation
             batch = map(tuple, observation.tolist()) if space.shape is None else batch
         else:
             batch = gym.vector.utils.iterate(gym.vector.utils.batch_space(space), observation)
-        return np.array([usual_action(self.agent, each) for each in batch]), None
+        masks = itertools.repeat(None) if action_masks is None else action_masks
+        return np.array(
+            [usual_action(self.agent, *each) for each in zip(batch, masks, strict=False)]
+        ), None
 
     def set_logger(self, logger: Logger) -> None:
         self.logger = logger

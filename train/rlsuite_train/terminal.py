@@ -1,6 +1,7 @@
 """What the commands print. No text is ever read as markup, since much of it is a user's."""
 
 import functools
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from rich import progress
@@ -22,6 +23,9 @@ def print_table(
         table.add_row(*row)
     for place, column in enumerate(table.columns):
         column.overflow, column.justify = "fold", "right" if place in flush_right else "left"
+        cells = list(map(str, column.cells))
+        if all(re.fullmatch(r"[-+\d,.%e]*", cell) for cell in cells):  # a number must not fold
+            column.min_width = max(map(len, cells), default=0)
     to.print(table, soft_wrap=False)
 
 

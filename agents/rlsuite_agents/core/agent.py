@@ -39,7 +39,7 @@ from rlsuite_agents.core.settings import (
     setting_names,
     warn_of_unused,
 )
-from rlsuite_agents.files import model_file
+from rlsuite_agents.files import aliases, model_file
 from rlsuite_agents.files.archive import PathOrFile
 from rlsuite_agents.loops.progress_bar import ProgressBar
 from rlsuite_agents.loops.state import RunState
@@ -233,7 +233,17 @@ class Agent(_Algorithm):
                     f"The env does not match the model: its {name} is {getattr(vec_env, name)}, "
                     f"and the model's is {getattr(self, name)}"
                 )
+        self._check_key_order(vec_env.observation_space)
         self.env, self._vec_normalize_env = vec_env, unwrap_vec_normalize(vec_env)
+
+    def _check_key_order(self, other: Any) -> None:
+        """Gymnasium counts two `Dict`s as equal in any order, but inputs are laid out by it."""
+        ours = self.observation_space
+        if isinstance(ours, gym.spaces.Dict) and ours == other and list(ours) != list(other):
+            raise ValueError(
+                f"The model's Dict has its keys in the order {list(ours)}, not {list(other)}. "
+                "Gymnasium sorts those of a plain dict, and keeps the order of keywords"
+            )
 
     def _setup_learn(
         self,
@@ -289,7 +299,15 @@ class Agent(_Algorithm):
         kinds = torch.Tensor | torch.nn.Module | torch.optim.Optimizer
         tensors = {name: value for name, value in vars(self).items() if isinstance(value, kinds)}
         quiet = {"_logger": Logger(None, []), "_custom_logger": False}
-        return vars(self) | copy.deepcopy(tensors) | quiet
+        own = {name: vars(self)[name] for name in model_file.users_names(self)}
+        own = aliases.marked(own, self.policy) if "policy" in tensors else own
+        return vars(self) | own | copy.deepcopy(tensors) | quiet
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "policy" in state:
+            own = {name: state[name] for name in model_file.users_names(self)}
+            vars(self).update(aliases.resolved(own, self.policy))
 
     def save(
         self,
@@ -335,10 +353,8 @@ class Agent(_Algorithm):
         """The model in the contents of a model file."""
         with model_file.explaining_misfits():
             settings = model_file.settings_for(cls, saved, replacements)
-            offered = {
-                name: settings[name] for name in {*setting_names(cls), "policy"} & {*settings}
-            }
-            model = cls(env=None, _init_setup_model=False, **offered)  # type: ignore[call-arg]
+            attributes = model_file.attributes_for(cls, saved, replacements)
+            model = cls._without_env(settings, attributes)
             # A subclass's constructor may have changed them on the way, as it did the first time.
             for name in ("observation_space", "action_space", "n_envs"):
                 settings[name] = saved["env"][name]
@@ -353,7 +369,26 @@ class Agent(_Algorithm):
             model._restore(saved["state"], force_reset)
             if model.seed != saved["settings"].get("seed", model.seed):
                 model.set_random_seed(model.seed)
-        vars(model).update(model_file.attributes_for(cls, saved, replacements))
+            vars(model).update(aliases.resolved(attributes, model.policy))
+        return model
+
+    @classmethod
+    def _without_env(cls, settings: dict[str, Any], attributes: dict[str, Any]) -> Self:
+        """A model that is not yet set up.
+
+        A user's constructor may need the env or the table. Then `attributes` stand for its work.
+        """
+
+        def construct(maker: Any) -> Any:
+            model, names = cls.__new__(cls), {*setting_names(maker), "policy"} & {*settings}
+            offered = {name: settings[name] for name in names}
+            maker.__init__(model, env=None, _init_setup_model=False, **offered)
+            return model
+
+        if (family := model_file.family_of(cls)) is not cls:
+            with contextlib.suppress(AttributeError, TypeError):
+                return construct(cls)
+        vars(model := construct(family)).update(attributes)
         return model
 
     def _load_parameters(self, saved: dict[str, Any], replacements: dict[str, Any]) -> None:
@@ -363,7 +398,12 @@ class Agent(_Algorithm):
         self, load_path_or_dict: Any, exact_match: bool = True, device: Device = "auto"
     ) -> None:
         if not isinstance(load_path_or_dict, dict):
-            load_path_or_dict = model_file.read(load_path_or_dict)["parameters"]
+            saved = model_file.read(load_path_or_dict)
+            self._check_key_order(saved["env"].get("observation_space"))
+            theirs = (saved["settings"].get("policy_kwargs") or {}).get("observations")
+            if not np.array_equal(theirs, (self.policy_kwargs or {}).get("observations")):  # type: ignore[arg-type]
+                raise ValueError("The file's table has rows for other observations than this one's")
+            load_path_or_dict = saved["parameters"]
         super().set_parameters(load_path_or_dict, exact_match, device)
 
     def _stored_settings(self) -> dict[str, Any]:

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from gym_rlsuite.stock import is_library
+from gym_rlsuite.stock import is_library, replaced_method
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.settings import inherited_setting_names
-from rlsuite_agents.files import archive
+from rlsuite_agents.files import aliases, archive
 from rlsuite_agents.files.archive import PathOrFile
 from rlsuite_agents.files.codec import Missing, first_missing, unstorable
 from rlsuite_agents.loops.sub_envs import checksum
@@ -55,8 +55,9 @@ def save(
 ) -> None:
     """`left_out` is what the model's class never saves, and `exclude` what the caller adds."""
     exclude, include = set(exclude), set(include)
-    names = (vars(model).keys() - _our_names(type(model)) - left_out - exclude) | include
+    names = (users_names(model) - left_out - exclude) | include
     attributes = {name: getattr(model, name) for name in sorted(names - {"device"})}
+    attributes = aliases.marked(attributes, model.policy)
     for name, value in attributes.items():
         if missing := unstorable(value):
             raise ValueError(
@@ -72,6 +73,7 @@ def save(
     contents = {
         "algorithm": type(model).__name__,
         "family": family_of(type(model)).__name__,
+        "has_own_predict": bool(replaced_method(model, ["predict"])),
         "versions": versions(),
         "env": {
             **_identity(model.env),
@@ -143,6 +145,11 @@ def attributes_for(
     return {
         name: each for name, each in values.items() if name not in ours and not first_missing(each)
     }
+
+
+def users_names(model: BaseAlgorithm) -> set[str]:
+    """Those of the attributes that a user or a subclass has added."""
+    return vars(model).keys() - _our_names(type(model))
 
 
 def family_of(agent_class: type) -> type:

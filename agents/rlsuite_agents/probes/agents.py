@@ -89,10 +89,11 @@ def default_gamma(factory: Factory) -> float:
     return _GAMMA if own is None or own.default is own.empty else own.default
 
 
-def usual_action(agent: Any, observation: Any) -> Any:
+def usual_action(agent: Any, observation: Any, action_masks: np.ndarray | None = None) -> Any:
     """The greedy action. A `predict` without `deterministic` may explore, so it gets a vote."""
     takes_option = _takes_option(getattr(agent.predict, "__func__", agent.predict))
-    options = {"deterministic": True} if takes_option else {}
+    options: dict[str, Any] = {"deterministic": True} if takes_option else {}
+    options |= {} if action_masks is None else {"action_masks": action_masks}
     votes: Counter[Any] = Counter()
     for count in range(1, _MOST_VOTES + 1):
         answer = agent.predict(observation, **options)

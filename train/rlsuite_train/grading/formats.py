@@ -24,7 +24,13 @@ PICKLE_ADVICE = (
     "Pickled Python objects could run code, so they are not loaded. Save an array with "
     'np.save("q.npy", q), or a dict with print(dict(q), file=open("q.txt", "w"))'
 )
-_TABLE_NAMES = (r"q([\W_]?(table|values?))?", r"policy|pi|action", r"v|values", r".*")
+_TABLE_NAMES = (
+    r"q([\W_]?(table|values?|sa))?|action.?values",
+    r"policy|pi|actions?",
+    r"(best|greedy|optimal|learned|final).?(policy|pi|actions?)",
+    r"v|values",
+    r".*",
+)
 _PRINT_TO_PYTHON = (
     (r",\s*(dtype|device)=[^)]*|<(function|class) [^{]*", ""),
     (r"\b[a-z]\w*\((?=[\[{])", "("),  # array(, tensor(, defaultdict(
@@ -175,7 +181,8 @@ def _chosen(parts: dict[str, Any], layout: Layout, notes: list[str]) -> Any:
     """Among several arrays, sheets or entries: the one named as a table is, or the longest."""
     if not parts:
         raise ValueError("It holds no table")
-    matches = ([name for name in parts if re.fullmatch(each, name, re.I)] for each in _TABLE_NAMES)
+    names = [name for name in parts if not _lists_actions(parts[name], layout)] or list(parts)
+    matches = ([name for name in names if re.fullmatch(each, name, re.I)] for each in _TABLE_NAMES)
     best, *rivals = sorted(next(filter(None, matches)), key=lambda name: -len(parts[name]))
     if rivals and len(parts[best]) == len(parts[rivals[0]]):
         raise ValueError(f"Either {best!r} or {rivals[0]!r} may be the table: name it q")
@@ -189,6 +196,12 @@ def _chosen(parts: dict[str, Any], layout: Layout, notes: list[str]) -> Any:
     if len(parts) > 1:
         notes.append(f"Of its {len(parts)} parts, {best!r:.40} is graded.")
     return parts[best]
+
+
+def _lists_actions(part: Any, layout: Layout) -> bool:
+    """Whether it has a number, a name or a move for each action, and so says nothing of states."""
+    is_short = len(part) == layout.n_actions != layout.n_rows
+    return is_short and len(str(part)) < 20 * layout.n_actions and layout.natural[0] != len(part)
 
 
 def _is_another_order(part: Any, layout: Layout) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from rlsuite_train.grading.layout import Layout
 
@@ -23,7 +24,7 @@ _ROLES = {
     "x": r"(pos )?x( pos)?|col|column",
     "vx": r"v(el)? ?x|x vel(ocity)?",
     "vy": r"v(el)? ?y|y vel(ocity)?",
-    "action": r"a|actions?|policy|pi|(best|greedy|optimal)( action)?",
+    "action": r"a|actions?|action (id|index)|policy|pi|(best|greedy|optimal)( a| action)?",
     "value": r"v|v s|(state )?values?|q ?(values?|s a)?|p|prob(ability)?",
     "count": r"n|counts?|visits?",
 }
@@ -97,6 +98,19 @@ def with_moves_numbered(text: str, layout: Layout) -> str:
 
     move = r"[(\[] ?(-1|0|1)[,\s]+(-1|0|1)[)\]]|\bcoast\b"
     return re.sub(move, numbered, text) if "vx" in layout.parts else text
+
+
+def with_accelerations_joined(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """On a Racetrack, with one column of actions in place of the columns `ax` and `ay`."""
+    headings = ["".join(_words_in(str(each))) for each in frame.columns]
+    if "vx" not in layout.parts or not headings.count("ax") == headings.count("ay") == 1:
+        return frame
+    x, y = places = headings.index("ax"), headings.index("ay")
+    moves = [f"({integer_in(ax)}, {integer_in(ay)})" for ax, ay in frame.iloc[:, [x, y]].to_numpy()]
+    joined = frame.iloc[:, [at for at in range(len(headings)) if at not in places]].copy()
+    actions = [with_moves_numbered(move, layout) for move in moves]
+    joined.insert(min(places), "action", actions, allow_duplicates=True)
+    return joined
 
 
 def check_remark(remark: str, layout: Layout) -> None:

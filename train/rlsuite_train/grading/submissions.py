@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-import rlsuite_agents
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.files import model_file
 from rlsuite_agents.loops import sub_envs
@@ -18,7 +17,14 @@ from rlsuite_train.grading import table_grade
 from rlsuite_train.grading.formats import PICKLE_ADVICE, SUFFIXES
 from rlsuite_train.grading.layout import Layout, layout_of
 from rlsuite_train.grading.tables import Kind, Table, read_table
-from rlsuite_train.runs.folder import MODEL, check_spaces, is_run, open_run, read_experiment
+from rlsuite_train.runs.folder import (
+    MODEL,
+    check_spaces,
+    is_run,
+    load_as_it_plays,
+    open_run,
+    read_experiment,
+)
 
 _WHAT_IS_GRADED = f"Only runs, model files (.zip) and tables ({', '.join(SUFFIXES)}) are graded"
 _OTHER = "It was trained on another env, or with other arguments."
@@ -137,7 +143,7 @@ def _open_model(path: Path, assignment: Assignment | None, options: GradingOptio
         if not isinstance(saved_id := saved["env"].get("id"), str):
             raise ValueError("The model was trained on an env that has no id: give --env ID")
         assignment = Assignment(*chosen_env(saved_id, {}, None, options.env_args), options)
-    model = rlsuite_agents.load(path, device="cpu")
+    model = load_as_it_plays(path)
     is_same = _was_trained_on(assignment, saved["env"].get("checksum"))
     if is_same is False and not is_chosen:
         raise ValueError(

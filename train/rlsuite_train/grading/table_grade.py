@@ -51,6 +51,12 @@ def policy_notes(table: Table, env: gym.Env, layout: Layout, played: Score) -> I
     if played.regret and played.regret > 0.1 * abs(played.optimal_return or 0):
         policy = table.policy()
         meant = [("With x and y swapped", each) for each in _swapped(policy, layout)]
+        if table.kind == "q-values":
+            meant.append(("As costs", table._replace(numbers=-table.numbers).policy()))
+        if "vx" in layout.parts:
+            wrapped = policy.reshape(*layout.natural, -1)
+            unwrapped = np.roll(wrapped, layout.parts["vx"], axis=(2, 3)).reshape(policy.shape)
+            meant.append(("With negative velocities as indices from the end", unwrapped))
         if table.kind == "actions" and policy[layout.is_used].min() > table.first_action:
             lowered = np.maximum(policy - 1, table.first_action)
             meant.append((f"With actions counted from {table.first_action + 1}", lowered))

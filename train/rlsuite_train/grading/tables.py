@@ -12,6 +12,7 @@ from rlsuite_train.grading.labels import (
     lists_every_state,
     number_in,
     role_of,
+    with_accelerations_joined,
     with_moves_numbered,
 )
 from rlsuite_train.grading.layout import Layout
@@ -56,6 +57,7 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
         cells, lines, places = contents.ravel(), None, _places_in(contents, layout)
         has_named_columns = False
     else:
+        contents = with_accelerations_joined(contents, layout)
         cells, places = contents.to_numpy().ravel(), place(contents, layout, notes)
         lines = np.repeat(contents.index, contents.shape[1])
         heading = contents.columns[places.max() % contents.shape[1]]

@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 
 import rlsuite_agents
 from rlsuite_agents.deep.building import Building
-from rlsuite_agents.files import archive
+from rlsuite_agents.files import archive, model_file
 from rlsuite_train.algorithms import ALGORITHMS
 from rlsuite_train.environments import file_stem
 from rlsuite_train.experiment import Experiment, checksum
@@ -62,12 +62,22 @@ def _load_without_code(experiment: Experiment, path: Path) -> Any:
     if experiment.algo in ALGORITHMS:
         return experiment.algorithm.maker.load(path)
     try:
-        return rlsuite_agents.load(path)
+        return load_as_it_plays(path)
     except ValueError as error:
         raise ValueError(
             f"The run's agent is {experiment.algo!r:.100}, and importing it could run other code. "
             f"If you trust it, open {path} in Python with that class's load(). ({error})"
         ) from None
+
+
+def load_as_it_plays(path: Path) -> BaseAlgorithm:
+    """A model file, unless its policy lies in code that the file does not hold."""
+    if (saved := model_file.read(path)).get("has_own_predict"):
+        raise ValueError(
+            f"{saved['algorithm']!r:.60} has a predict of its own, which a file cannot hold. Save "
+            "the action that it takes in each state, with np.save"
+        )
+    return rlsuite_agents.load(path, device="cpu")
 
 
 def check_spaces(model: BaseAlgorithm, env: gym.Env) -> None:

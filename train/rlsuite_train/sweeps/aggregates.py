@@ -16,10 +16,14 @@ _RESAMPLES = 4_000
 
 
 def interquartile_mean(*scores: np.ndarray, axis: int = -1) -> Any:
-    """The mean of the middle half of all runs."""
-    from scipy import stats
-
-    return stats.trim_mean(np.concatenate(scores, axis), 0.25, axis)
+    """The mean of the middle half of all runs. Each env weighs the same, even after failures."""
+    most = max(counts := [each.shape[axis] for each in scores])
+    weights = np.repeat(np.divide(most, counts), counts)
+    pooled = np.moveaxis(np.concatenate(scores, axis), axis, -1)
+    order, total = pooled.argsort(), most * len(scores)
+    ends = weights[order].cumsum(axis=-1).clip(total // 4, total - total // 4)
+    kept = np.diff(ends, prepend=total // 4)
+    return np.average(np.take_along_axis(pooled, order, -1), -1, kept)
 
 
 def iqm_interval(scores: Scores, level: float = LEVEL) -> Interval:

@@ -35,7 +35,10 @@ def short_page(benchmark: BenchmarkFindings) -> Page:
     )
     caption = "An agent whose line lies above another's does better, whatever score is asked for."
     sections = [
-        *(report.failure_section(each) for each in benchmark.comparisons.values()),
+        *(
+            report.failure_section(each, f" on {env}")
+            for env, each in benchmark.comparisons.items()
+        ),
         Section("Result", answer, [table], tone="answer"),
         Section(
             "Performance profiles", charts=[profile_curves(benchmark).chart("profiles", caption)]

@@ -28,16 +28,17 @@ def anchors_of(found: Findings, given: tuple[float, float] | None) -> tuple[Anch
         return low, high
     arm = sweep.arms[0]
     scorer = arm.experiment_for(0).scorer
-    if np.isfinite(optima := found.optima()).all():
-        high = Anchor(optima, "the optimum")
-    elif (solved := solved_score(scorer.env)) is not None and sweep.gamma == 1:
-        high = Anchor(solved, "the env's reward_threshold")
     random = [
         arm.experiment_for(repeat)
         .scorer.score(_Random(scorer.env), FINAL_BUDGET, SCORING_SEED, sweep.gamma, sweep.metric)
         .mean_return
         for repeat in (found.scoring if arm.has_env_per_seed else [0])
     ]
+    solved = solved_score(scorer.env) if sweep.gamma == 1 else None
+    if np.isfinite(optima := found.optima()).all():
+        high = Anchor(optima, "the optimum")
+    elif solved is not None and solved > (max(random) if np.isfinite(random).all() else worst):
+        high = Anchor(solved, "the env's reward_threshold")  # which a wrapper may have outdated
     if np.isfinite(random).all() and np.all(np.less(random, high.value)):
         low = Anchor(np.array(random), "a random policy")
     return low, high
@@ -60,6 +61,10 @@ class _Random:
     def action_probabilities(
         self, observations: Any, deterministic: bool, action_masks: Any = None
     ) -> np.ndarray:
+        while isinstance(observations, dict | tuple):  # a batch for each part
+            observations = next(
+                iter(observations.values() if isinstance(observations, dict) else observations)
+            )
         weights = np.ones((len(observations), self._space.n))  # type: ignore[attr-defined]
         weights *= 1 if action_masks is None else action_masks
         weights[~weights.any(axis=1)] = 1
@@ -68,4 +73,5 @@ class _Random:
     def predict(self, observations: Any, deterministic: bool, action_masks: Any = None) -> Any:
         if action_masks is None:
             return self._batch.sample(), None
-        return (self._rng.random(np.shape(action_masks)) * action_masks).argmax(axis=1), None
+        draws = self._rng.random(np.shape(action_masks)) * action_masks
+        return draws.argmax(axis=1) + self._space.start, None  # type: ignore[attr-defined]

@@ -71,7 +71,7 @@ def title_of(comparison: Findings) -> str:
     )
 
 
-def failure_section(comparison: Findings) -> Section:
+def failure_section(comparison: Findings, where: str = "") -> Section:
     failures = comparison.failures
     text = (
         f"{len(failures):,} of {comparison.sweep.n_runs:,} runs failed. Every figure leaves them "
@@ -80,7 +80,7 @@ def failure_section(comparison: Findings) -> Section:
     rows = failures[["run", "error"]][:_MOST_FAILURES].to_numpy().tolist()
     note = "failures.csv lists them all." * (len(failures) > _MOST_FAILURES)
     tables = [Table("Failed runs", ["Run", "Error"], rows, note)] if rows else []
-    return Section("Some runs failed", [text] if rows else [], tables, tone="warning")
+    return Section(f"Some runs failed{where}", [text] if rows else [], tables, tone="warning")
 
 
 def result_section(comparison: Findings) -> Section:
