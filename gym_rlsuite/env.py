@@ -17,7 +17,7 @@ from gym_rlsuite.dynamics import NO_OUTCOME, Dynamics, TableDynamics
 from gym_rlsuite.geometry import Geometry
 from gym_rlsuite.jit import Compiled, compiled
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.rows import is_numbered, unstacked
+from gym_rlsuite.rows import is_numbered
 from gym_rlsuite.stock import is_library, replaced_method
 from gym_rlsuite.streams import Stream
 
@@ -314,10 +314,7 @@ class FiniteEnv(KernelEnv):
         self._state[1] = NO_OUTCOME
 
     def observation(self) -> Any:
-        table, state = self._mdp.observations, self._state.item(0)
-        if self._mdp.observation_space.shape is None:
-            return unstacked(self._mdp.observation_space, table[state])
-        return table.item(state) if table.ndim == 1 else table[state].copy()
+        return self._mdp.observation(self._state.item(0))
 
     def info(self) -> dict[str, Any]:
         if self._mdp.action_mask is None:

@@ -1,5 +1,6 @@
 """A finite Markov decision process as sparse arrays of outcomes."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from gym_rlsuite.dynamics import RESTART, TableDynamics, cumulative_of
 from gym_rlsuite.mdp_forms import Names, array_fields, describe, transition_fields
-from gym_rlsuite.rows import RowIndex, as_numbers, is_numbered
+from gym_rlsuite.rows import RowIndex, as_numbers, is_numbered, unstacked
 
 _DTYPES = {
     "offsets": np.int64,
@@ -54,6 +55,7 @@ class FiniteMDP:
     horizon: int | None = None  # if it holds only the states that are reached in so many steps
     hidden: str = ""  # what states with one observation differ in, for messages
     knows_success: bool = True  # or else `success` is a guess, good enough to draw a route by
+    given_observations: np.ndarray | None = None  # if the env gives another form than its space's
 
     def __post_init__(self) -> None:
         next_state = np.asarray(self.next_state)  # as given: casting it would hide a fault
@@ -168,6 +170,15 @@ class FiniteMDP:
             self.numbers,
             self.action_mask,
         )
+
+    def observation(self, state: int) -> Any:
+        """A new copy of a state's observation, in the form in which the env gives it."""
+        if self.given_observations is not None:
+            return copy.deepcopy(self.given_observations[state])
+        table = self.observations
+        if self.observation_space.shape is None:
+            return unstacked(self.observation_space, table[state])
+        return table.item(state) if table.ndim == 1 else table[state].copy()
 
     def pair_of(self, outcome: int) -> tuple[int, int]:
         """The state and action that an outcome belongs to."""

@@ -5,14 +5,42 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.vec_env import VecNormalize
 
-from gym_rlsuite.exact.policies import HISTORY
+from gym_rlsuite.exact.policies import HISTORY, probabilities_method
 from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.rows import as_numbers, is_numbered
 from gym_rlsuite.stock import replaced_method
 from rlsuite_agents.loops.feeder import unbatch
 from rlsuite_agents.planning.agent import PlanningAgent
+
+
+def normalizer_in(model: object) -> VecNormalize | None:
+    """The `VecNormalize` that the model is training under."""
+    return getattr(model, "_vec_normalize_env", None)
+
+
+def on_raw_observations(model: Any, space: spaces.Space) -> Any:
+    """The model as a policy for `exact`: under `VecNormalize`, with that in front of it."""
+    if (normalizer := normalizer_in(model)) is None or not normalizer.norm_obs:
+        return model
+    fits = model.observation_space == space and not hasattr(model.policy, "lstm_actor")
+    return _Normalized(model, normalizer) if fits else model
+
+
+class _Normalized:
+    def __init__(self, model: object, normalizer: VecNormalize) -> None:
+        ask: Any = probabilities_method(model)
+        self.ask, self.normalizer, self.action_masking = ask, normalizer, takes_masks(model, ask)
+
+    def action_probabilities(
+        self, observations: Any, deterministic: bool, action_masks: np.ndarray | None = None
+    ) -> np.ndarray:
+        masks = {} if action_masks is None else {"action_masks": action_masks}
+        return self.ask(self.normalizer.normalize_obs(observations), deterministic, **masks)
 
 
 class SB3Policy:
@@ -100,7 +128,7 @@ class SB3Policy:
     def saw_normalized(self, mdp: FiniteMDP | None = None) -> bool:
         """Whether a `VecNormalize` rescaled its observations in training."""
         model = self.model
-        if (normalizer := getattr(model, "_vec_normalize_env", None)) is not None:
+        if (normalizer := normalizer_in(model)) is not None:
             return normalizer.norm_obs
         # A loaded model has lost its VecNormalize, but keeps the last observations that it saw.
         raw, seen = getattr(model, "_last_original_obs", None), getattr(model, "_last_obs", None)

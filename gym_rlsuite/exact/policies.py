@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rollout import takes_masks
-from gym_rlsuite.rows import batched, by_labels, is_numbered, unstacked
+from gym_rlsuite.rows import batched, by_labels, is_numbered
 from gym_rlsuite.stock import replaced_method
 from gym_rlsuite.tabulation.peeking import attributes_read, changes_in_play
 
@@ -27,7 +27,7 @@ ADAPTERS = {"stable_baselines3": "rlsuite_agents.sb3_policy:SB3Policy"}
 """By library, what makes a `Policy` of its models. Each is imported when such a model comes."""
 
 
-Ask = Callable[[slice | np.ndarray], np.ndarray]
+Ask = Callable[[np.ndarray], np.ndarray]
 """A policy's answers for some states."""
 
 
@@ -128,9 +128,7 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         _check_model(policy, mdp)
         return _ask_model(policy, mdp, deterministic)
     if callable(policy):
-        return _ask_users_code(
-            lambda states: _ask_singly(policy, mdp, mdp.observations[states], None), mdp, True
-        )
+        return _ask_users_code(lambda states: _ask_singly(policy, mdp, states, None), mdp, True)
     table = by_labels(policy, mdp.state_names, mdp.action_names)
     sizes = tuple(np.ravel(getattr(mdp.observation_space, "nvec", mdp.n_rows)))
     if table.shape in (sizes, (*sizes, mdp.n_actions)):  # an axis per part of the observation
@@ -146,7 +144,8 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
 
 
 def _ask_all(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
-    return np.concatenate([ask(slice(at, at + _BATCH)) for at in range(0, mdp.n_states, _BATCH)])
+    batches = np.split(np.arange(mdp.n_states), range(_BATCH, mdp.n_states, _BATCH))
+    return np.concatenate(list(map(ask, batches)))
 
 
 def _ask_users_code(ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
@@ -225,7 +224,9 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         return np.asarray(model.greedy_actions(mdp.rows)) + mdp.first_action
     ask: Callable[..., np.ndarray]
     if deterministic and not _has_shortcut(model, "action_probabilities"):
-        method, ask = model.predict, _predictions
+        # A batch has the form of the space, which only a library's model is sure to take alike.
+        tries_batch = mdp.given_observations is None or adapter_of(model) is not None
+        method, ask = model.predict, functools.partial(_predictions, tries_batch=tries_batch)
     elif method := probabilities_method(model):
         ask = _probabilities
     else:
@@ -235,13 +236,15 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         )
     masks = mdp.action_mask if takes_masks(model, method) else None
 
-    def about(states: slice | np.ndarray) -> np.ndarray:
-        keywords = {} if masks is None else {"action_masks": masks[states].copy()}
-        return ask(method, mdp, mdp.observations[states], deterministic, keywords)
+    def about(states: np.ndarray) -> np.ndarray:
+        keywords = {} if masks is None else {"action_masks": masks[states]}
+        return ask(method, mdp, states, deterministic, keywords)
 
     if not replaced_method(model, ["predict", "action_probabilities"]):
         return _ask_all(about, mdp)
-    return _ask_users_code(about, mdp, may_draw=ask is _predictions and not _knows_option(method))
+    return _ask_users_code(
+        about, mdp, may_draw=ask is not _probabilities and not _knows_option(method)
+    )
 
 
 def probabilities_method(model: Any) -> Callable[..., Any] | None:
@@ -264,36 +267,39 @@ def _has_shortcut(model: Any, name: str) -> bool:
 def _probabilities(
     method: Callable[..., Any],
     mdp: FiniteMDP,
-    observations: np.ndarray,
+    states: np.ndarray,
     deterministic: bool,
     masks: dict[str, np.ndarray],
 ) -> np.ndarray:
-    return np.asarray(method(batched(mdp.observation_space, observations), deterministic, **masks))
+    return np.asarray(method(_batch(mdp, states), deterministic, **masks))
+
+
+def _batch(mdp: FiniteMDP, states: np.ndarray) -> Any:
+    return batched(mdp.observation_space, mdp.observations.take(states, axis=0))
 
 
 def _predictions(
     predict: Callable[..., Any],
     mdp: FiniteMDP,
-    observations: np.ndarray,
+    states: np.ndarray,
     deterministic: bool,
     masks: dict[str, np.ndarray],
+    tries_batch: bool,
 ) -> np.ndarray:
     if _knows_option(predict):
         predict = functools.partial(predict, deterministic=deterministic)
-    # A predict that takes no batch can fail in any way. A real fault shows again singly.
-    with contextlib.suppress(Exception):
-        answer = predict(batched(mdp.observation_space, observations), **masks)
-        if (actions := np.asarray(_action_in(answer))).shape == (len(observations),):
-            return actions
-    return _ask_singly(predict, mdp, observations, masks.get("action_masks"))
+    if tries_batch:  # a predict that takes none can fail in any way. Real faults recur singly
+        with contextlib.suppress(Exception):
+            answer = predict(_batch(mdp, states), **masks)
+            if (actions := np.asarray(_action_in(answer))).shape == states.shape:
+                return actions
+    return _ask_singly(predict, mdp, states, masks.get("action_masks"))
 
 
 def _ask_singly(
-    ask: Callable[..., Any], mdp: FiniteMDP, observations: np.ndarray, masks: np.ndarray | None
+    ask: Callable[..., Any], mdp: FiniteMDP, states: np.ndarray, masks: np.ndarray | None
 ) -> np.ndarray:
-    each: Any = observations.tolist() if observations.ndim == 1 else observations.copy()
-    if mdp.observation_space.shape is None:
-        each = [unstacked(mdp.observation_space, seen) for seen in observations]
+    each = map(mdp.observation, states.tolist())
     if masks is None:
         return np.array([_action_in(ask(observation)) for observation in each])
     pairs = zip(each, masks, strict=True)

@@ -13,7 +13,7 @@ from gym_rlsuite.geometry.gymnasium_envs import plane_over
 from gym_rlsuite.geometry.inference import infer, infer_moves
 from gym_rlsuite.geometry.wrapped import checked_geometry, matching_states
 from gym_rlsuite.mdp import FiniteMDP
-from gym_rlsuite.rows import RowIndex, is_numbered, unstacked
+from gym_rlsuite.rows import RowIndex, is_numbered
 
 _MOST_OBSERVATIONS = 10_000_000
 _NEEDS_CELLS = "A picture needs discrete observations, or two bounded continuous ones, not {}"
@@ -120,7 +120,7 @@ class Placement:
         if callable(given):
             each: Any = self.observations.tolist()
             if self.mdp is not None:
-                each = [unstacked(self.mdp.observation_space, seen) for seen in self.observations]
+                each = map(self.mdp.observation, range(self.mdp.n_states))
             return np.array([given(seen) for seen in each])
         array = np.asarray(given)
         if array.ndim and len(array) <= self._entries.max():

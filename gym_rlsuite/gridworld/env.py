@@ -2,6 +2,7 @@
 
 import functools
 import string
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -67,6 +68,10 @@ class GridworldEnv(FiniteEnv):
         if len(set(special := [*terminals, *restarts, *jumps])) < len(special):
             raise ValueError("A symbol can be in only one of terminals, restarts and jumps")
         self.map = grid = read_grid(map, "map", legend, _alphabet([*rewards, *special]), "")
+        if terminals and "G" not in [*special, *rewards] and ord("G") in grid.cells:
+            warnings.warn(
+                f"G ends no episode, since terminals={terminals!r} lacks it", stacklevel=2
+            )
         if bump_reward is not None:
             bump_reward = checks.number("bump_reward", bump_reward)
         if checks.flag("random_wind", random_wind) and wind is None:

@@ -16,7 +16,7 @@ from gym_rlsuite.tabulation.patches import Sandbox
 from gym_rlsuite.tabulation.snapshots import MISSING, Node
 from gym_rlsuite.tabulation.source import at_line
 from gym_rlsuite.tabulation.state import Attribute, Findings, Moment, StateFreezer, StateThawer
-from gym_rlsuite.tabulation.views import View, coder_for
+from gym_rlsuite.tabulation.views import View, coder_for, detached
 from gym_rlsuite.tabulation.workspace import Workspace
 from gym_rlsuite.twins.inspection import has_own_masks
 
@@ -63,6 +63,7 @@ class Player:
         actions: Any = self.env.action_space
         self.n_actions, self.first_action = int(actions.n), int(actions.start)
         self._masker: Any = next(filter(has_own_masks, workspace.layers), None)
+        self.observations: dict[Hashable, Any] = {}  # by key, as the env first gave each
 
     def play(self, action: int | None) -> Seen:
         """`reset`, or `step` with an action that counts from 0."""
@@ -102,6 +103,8 @@ class Player:
             self.findings.call.refuse(
                 f"its observation {observation!r} does not fit {space}: {error}"
             )
+        if key not in self.observations:
+            self.observations[key] = detached(observation)
         if ended or ((mask := info.get("action_mask")) is None and self._masker is None):
             return key, None
         mask = np.asarray(True if mask is None else mask, bool)

@@ -72,6 +72,16 @@ class Draw(Linear):
         bounds = (np.asarray(other, float) - self.shift) / self.scale
         return self.origin.are_below(bounds) == asks_below
 
+    def _derived(self, *operands: Any) -> Unread:
+        """An attribute among the operands is read first, since with its value this may be exact."""
+        for each in filter(is_unread, operands):
+            if not isinstance(each.origin, Variable):
+                return each._derived(*operands)
+        return super()._derived(*operands)
+
+    def __abs__(self) -> Any:
+        return -self if self.compare(operator.lt, 0) else self
+
     def __truediv__(self, divisor: Any) -> Any:
         return self * (1 / divisor)
 

@@ -53,7 +53,7 @@ def _last_search(caller: Caller, max_states: int, progress: Callable[[int, int],
                 caller.on_changed(caller.workspace.changed_unseen())
                 break
             except OverBudget as error:
-                advice = "gym_rlsuite.tabulate(env) goes further"
+                advice = "gym_rlsuite.tabulate(env) goes further, as does the command's --tabulate"
                 raise OverBudget(f"{error}{search.largest_part()}. {advice}") from None
             except Restart:
                 pass

@@ -1,5 +1,6 @@
 """From the graph of an env's states to its `FiniteMDP`."""
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from gym_rlsuite.tabulation.graph import (
     refuse_history,
 )
 from gym_rlsuite.tabulation.merging import classes_of
+from gym_rlsuite.tabulation.views import form_of
 
 
 class Table(NamedTuple):
@@ -42,7 +44,9 @@ def table_from(search: Search, space: spaces.Space) -> Table:
     limit = _counted_limit(graph, np.asarray(graph.depth)[node] + 1, kind)
     is_out_of_time = (kind == TRUNCATED) & (limit is not None)
     first_nodes = np.unique(classes, return_index=True)[1]  # each stands for its class
-    observations, shown, following = _states(search, classes, first_nodes, is_out_of_time)
+    keys, shown, following = _states(search, classes, first_nodes, is_out_of_time)
+    observations = list(map(caller.player.coder.observation, keys))
+    given = [caller.player.observations[key] for key in keys]
 
     # States are numbered in the order of their observations.
     order = np.lexsort(np.array([as_numbers(space, each) for each in observations])[shown].T[::-1])
@@ -71,6 +75,7 @@ def table_from(search: Search, space: spaces.Space) -> Table:
     fields |= {
         "observations": stacked(space, [observations[each] for each in shown[order]]),
         "observation_space": space,
+        "given_observations": _unless_standard(given, observations, space, shown[order]),
         "knows_success": reports_success,
         "first_action": caller.player.first_action,
         "horizon": caller.time_limit if caller.findings.stops_at_limit else None,
@@ -95,8 +100,8 @@ def table_from(search: Search, space: spaces.Space) -> Table:
 
 def _states(
     search: Search, classes: np.ndarray, first_nodes: np.ndarray, is_out_of_time: np.ndarray
-) -> tuple[list[Any], np.ndarray, np.ndarray]:
-    """The distinct observations, which of them each state shows, and each outcome's next state.
+) -> tuple[list[Hashable], np.ndarray, np.ndarray]:
+    """The observations' keys, which of them each state shows, and each outcome's next state.
 
     The states are the classes of nodes, and then a terminal state for each last observation that
     no class shows. An outcome at which the time is up always leads to a terminal state.
@@ -116,8 +121,16 @@ def _states(
     last[last < 0] = len(first_nodes) + which
     following = np.empty_like(target)
     following[~ends], following[ends] = classes[target[~ends]], last
-    observations = list(map(search.caller.player.coder.observation, keys))
-    return observations, np.append(shown_by_class, terminal), following
+    return keys, np.append(shown_by_class, terminal), following
+
+
+def _unless_standard(
+    given: list[Any], standard: list[Any], space: spaces.Space, shown: np.ndarray
+) -> np.ndarray | None:
+    """`given` by state, or None if the env's observations have the form of its space."""
+    if isinstance(space, spaces.Discrete) or set(map(form_of, given)) == {form_of(standard[0])}:
+        return None
+    return np.fromiter(given, object, len(given))[shown]
 
 
 def _likely_goals(graph: Graph) -> np.ndarray:

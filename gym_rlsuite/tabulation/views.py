@@ -43,6 +43,28 @@ def coder_for(space: spaces.Space) -> Coder:
     return Coder(_text, str)
 
 
+def form_of(observation: Any) -> object:
+    """What a policy can see of an observation besides its values: types, and the order of keys."""
+    if isinstance(observation, dict):
+        return tuple(observation), form_of(tuple(observation.values()))
+    if isinstance(observation, tuple | list):
+        return type(observation), *map(form_of, observation)
+    if isinstance(observation, np.ndarray):
+        return observation.dtype, observation.shape
+    return type(observation)
+
+
+def detached(observation: Any) -> Any:
+    """A copy in the same form, which shares nothing with the env."""
+    if isinstance(observation, dict):
+        return {name: detached(part) for name, part in observation.items()}
+    if isinstance(observation, list):
+        return list(map(detached, observation))
+    if isinstance(observation, tuple):
+        return getattr(type(observation), "_make", tuple)(map(detached, observation))
+    return np.array(observation) if isinstance(observation, np.ndarray) else observation
+
+
 def _integer(observation: Any) -> int:
     if type(observation) is int:
         return observation
@@ -54,7 +76,11 @@ def _integer(observation: Any) -> int:
 
 def _array(observation: Any, dtype: DTypeLike) -> np.ndarray:
     array = np.asarray(observation, dtype)
-    return array + 0.0 if array.dtype.kind == "f" else array  # which makes -0.0 into 0.0
+    if array.dtype.kind == "f":
+        return array + 0.0  # which makes -0.0 into 0.0
+    if array is not observation and array.tolist() != np.asarray(observation).tolist():
+        raise ValueError(f"as {array.dtype} it would be {array}")
+    return array
 
 
 def _text(observation: Any) -> str:

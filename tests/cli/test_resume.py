@@ -200,17 +200,18 @@ def test_a_run_is_resumed_only_with_the_same_data_but_its_own_logs_may_grow(monk
     Path("paid_lake.py").write_text(
         "from pathlib import Path\nfrom gymnasium.envs.toy_text import FrozenLakeEnv\n"
         "class Lake(FrozenLakeEnv):\n    def step(self, action):\n"
-        "        Path('log.txt').write_text(Path('log.txt').read_text() + '.')\n"
+        "        if self.s == 4 and len(Path('log.txt').read_text()) < 60:\n"
+        "            Path('log.txt').write_text(Path('log.txt').read_text() + '.')\n"
         "        state, _, *rest = super().step(action)\n"
         "        return state, float(Path('pay.txt').read_text()), *rest\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     Path("log.txt").touch()
-    Path("pay.txt").write_text("1")
+    Path("pay.txt").write_text("-1")
     stop(monkeypatch, "paid_lake:Lake --algo sarsa --steps 200 --out run", 100)
-    Path("pay.txt").write_text("2")
+    Path("pay.txt").write_text("-2")
     assert "pay.txt has changed" in rlsuite("train paid_lake:Lake --resume run", exit_code=1)
-    Path("pay.txt").write_text("1")
+    Path("pay.txt").write_text("-1")
     assert "from step 100" in rlsuite("train paid_lake:Lake --resume run")
 
 

@@ -289,6 +289,16 @@ def test_what_an_sb3_file_cannot_tell_is_asked_for(tmp_path, no_unpickling):
     assert type(loaded.q_net.features_extractor) is Doubling
 
 
+@pytest.mark.parametrize("algorithm", [DQN, PERDoubleDQN])
+def test_only_what_a_file_lacks_of_policy_kwargs_is_needed_again(algorithm, tmp_path):
+    own, path = {"features_extractor_class": Doubling}, tmp_path / "model"
+    small(algorithm=algorithm, policy_kwargs=own | {"activation_fn": torch.nn.Tanh}).save(path)
+    loaded = PERDoubleDQN.load(path, "CartPole-v1", custom_objects={"policy_kwargs": own})
+    assert loaded.policy.activation_fn is torch.nn.Tanh
+    with pytest.raises(ValueError, match="Pass it again"):
+        PERDoubleDQN.load(path, "CartPole-v1", policy_kwargs={"activation_fn": torch.nn.Tanh})
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("algorithm", [PERDoubleDQN, Rainbow])
 def test_a_traced_or_exported_policy_takes_any_batch_size(algorithm):

@@ -90,7 +90,9 @@ def test_evaluation_takes_an_env_that_gives_no_mask_at_a_reset():
             observation, self.mask = super().reset(**arguments)[0], np.ones(11, bool)
             return observation, {}
 
-    model, env = small(Late()).learn(30), Monitor(gym.wrappers.TimeLimit(Late(), 3))
+    env = Monitor(gym.wrappers.TimeLimit(Late(), 3))
+    with pytest.warns(UserWarning, match=r"in step\(\) but not in reset"):
+        model = small(Late()).learn(30)
     assert len(evaluate_policy(model, env, 4, return_episode_rewards=True)[0]) == 4
 
 

@@ -287,3 +287,16 @@ def test_a_racetrack_table_in_other_conventions_is_read_or_else_explained():
     np.save("wrapped.npy", np.roll(q_values, -5, axis=(2, 3)))
     for name, how in [("costs.npy", "As costs"), ("wrapped.npy", "from the end")]:
         assert f"{how} it would score {best:.6f}" in graded(f"{name} --env {track}")["note"]
+
+
+def test_a_lakes_table_in_other_conventions_is_read_or_else_explained():
+    solution, lake = exact.solve("FrozenLake-v1", 0.99), "--env FrozenLake-v1"
+    best, q_values = exact.policy_return("FrozenLake-v1", solution.policy), solution.q_values
+    lines = (f"State {state}: action {action}" for state, action in enumerate(solution.policy))
+    Path("lines.txt").write_text("\n".join(lines))
+    assert graded(f"lines.txt {lake}")["return"] == pytest.approx(best)
+
+    np.save("first.npy", np.nan_to_num(q_values).T.reshape(4, 4, 4))
+    assert "actions as its first axis" in graded(f"first.npy {lake}")["note"]
+    np.savez("double.npz", Q1=q_values, Q2=q_values)
+    assert "Either 'Q1' or 'Q2'" in rlsuite(f"evaluate double.npz {lake}", 1)

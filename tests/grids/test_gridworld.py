@@ -163,3 +163,8 @@ def test_the_map_changes_after_so_many_steps_in_all_episodes():
 def test_bad_arguments_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         gym.make("Gridworld-v0", **settings)
+
+
+def test_terminals_that_leave_out_the_goal_are_named():
+    with pytest.warns(UserWarning, match="G ends no episode"):
+        gym.make("Gridworld-v0", map=["SHG"], terminals="H")

@@ -285,6 +285,15 @@ def test_a_draw_is_rounded_as_python_rounds():
     assert exact.policy_return(Line(pay), RIGHT) == pytest.approx(-100 / 3 + 0 - 1 / 2)
 
 
+def test_a_draw_may_be_added_to_an_attribute_before_it_is_rounded():
+    def drift(env):
+        env.level = round(env.level + abs(env.np_random.uniform(-1, 2)))
+        return {"reward": env.level, "terminated": True}
+
+    env = Line(drift, lambda env: setattr(env, "level", 3))
+    assert exact.policy_return(env, RIGHT) == pytest.approx(3 + 1 / 2 + 2 / 6)
+
+
 def test_an_object_whose_class_names_no_module_is_no_obstacle():
     class Nameless(type):
         __module__ = property(lambda cls: cls.missing)  # as for a class that SWIG makes

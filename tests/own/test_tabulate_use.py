@@ -56,7 +56,7 @@ def test_tabular_agents_take_any_finite_observations_and_any_discrete_actions(fo
     }
     env = Line(lambda env: {"terminated": env.x == 4 or env.steps >= 9}, **options)
     table = tabulate(env)
-    assert table.observation_space.contains(table.reset()[0])
+    assert repr(table.reset()[0]) == repr(observe(0))
     models = [
         QLearning("TabularPolicy", each, seed=0, fused=fused)
         for each, fused in ((table, True), (env, False))

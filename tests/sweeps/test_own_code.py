@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import deque
 from pathlib import Path
 
 import gymnasium as gym
@@ -118,6 +119,19 @@ def test_a_sweep_tabulates_once_and_trains_on_the_table_only_if_asked(monkeypatc
     assert "--tabulate" not in str(compare(corridor, ["sarsa"], tabulate=True, **options))
     compare(corridor, ["sarsa"], **options)
     assert (kinds, resets) == ([False] * 4 + [True] * 4, [1])
+
+
+def test_an_env_past_the_budget_is_solved_and_graded_exactly_on_request(mine, monkeypatch):
+    monkeypatch.setattr("gym_rlsuite.tabulation.api.UNASKED_CALLS", 10)
+    monkeypatch.setattr("gym_rlsuite.tabulation.cache._ENTRIES", deque(maxlen=0))
+    assert "--tabulate" in rlsuite("solve mine:Corridor", 1)
+    assert f"{BEST:.6f}" in rlsuite("solve mine:Corridor --tabulate")
+
+    np.savetxt("forward.csv", np.ones(5), "%d")
+    grade = "evaluate forward.csv --env mine:Corridor --kind actions"
+    assert "--tabulate" in rlsuite(grade)
+    found = json.loads(rlsuite(f"{grade} --tabulate --json").splitlines()[0])
+    assert (found["exact"], found["regret"]) == (True, pytest.approx(0, abs=1e-9))
 
 
 def test_the_command_takes_an_env_a_wrapper_a_rule_and_a_plain_agent(mine, no_report):

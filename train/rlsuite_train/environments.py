@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.envs.toy_text import FrozenLakeEnv
 
 from gym_rlsuite import checks, exact
+from gym_rlsuite.exact.problem import EndlessGain
 from gym_rlsuite.grids.grid import Grid
 from gym_rlsuite.grids.reader import read_lake
 from gym_rlsuite.racetrack.layout import BUILT_IN
@@ -189,6 +190,14 @@ def _check_arguments(env_id: str, env_args: Mapping[str, Any]) -> None:
         checks.choice(f"{env_id} argument", key, sorted(known))
     if env_args.get("max_episode_steps") not in (None, -1):
         checks.integer("max_episode_steps", env_args["max_episode_steps"], 1)
+
+
+def best_return(task: exact.Task, gamma: float) -> float:
+    """`exact.optimal_return`, whose refusal of an infinite one names the command's options."""
+    try:
+        return exact.optimal_return(task.mdp, gamma, task.time_limit or False)
+    except EndlessGain as error:
+        raise ValueError(f"{error}: --gamma X, or --env-arg max_episode_steps=N") from None
 
 
 def count_states(env: gym.Env) -> int:

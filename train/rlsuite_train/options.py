@@ -106,6 +106,10 @@ Epsilon = Annotated[
 Tabulate = Annotated[
     bool, typer.Option("--tabulate", help="Train on the env's exact table, which runs compiled.")
 ]
+TabulateLarge = Annotated[
+    bool,
+    typer.Option("--tabulate", help="Find the exact table of your env, however long it takes."),
+]
 
 
 def parse_settings(pairs: Iterable[str] | None, epsilon: float | None) -> dict[str, Any]:

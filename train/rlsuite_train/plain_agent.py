@@ -11,6 +11,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import set_random_seed
 
 from gym_rlsuite.rollout import takes_masks
+from gym_rlsuite.rows import parts_of
 from rlsuite_agents.core.lean import LeanMonitor
 from rlsuite_agents.probes.agents import default_gamma, make_plain_agent, usual_action
 
@@ -56,10 +57,7 @@ class PlainAgent:
     ) -> tuple[Any, None]:
         """The greedy action for one observation, or for each of a batch."""
         space = self.observation_space
-        if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
-            if space.contains(observation):
-                return usual_action(self.agent, observation, action_masks), None
-        elif np.shape(observation) == space.shape:
+        if not _is_batch(observation, space):
             return usual_action(self.agent, observation, action_masks), None
         if isinstance(observation, np.ndarray):
             batch = observation.tolist() if observation.ndim == 1 else observation
@@ -88,6 +86,13 @@ class PlainAgent:
         self._callback.update_locals({"infos": [info]})
         if not self._callback.on_step():
             self._last_step = self.num_timesteps  # it may still learn from this step
+
+
+def _is_batch(observation: Any, space: gym.Space) -> bool:
+    if space.shape is None and isinstance(observation, np.ndarray):  # a Tuple's parts in a row
+        return observation.ndim > 1
+    part, value = parts_of(space, observation)[0]
+    return np.ndim(value) > len(part.shape or ())
 
 
 class _Counted(gym.Wrapper):

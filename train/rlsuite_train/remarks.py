@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gym_rlsuite.twins import inspect_env
 from rlsuite_train.algorithms import Algorithm
 from rlsuite_train.sampling import STEP_CAP
 from rlsuite_train.scoring import Scorer
@@ -44,9 +45,11 @@ def success_remark(details: Mapping[str, Any]) -> str:
     return f"{LEVEL:.0%} interval {details['success_low']:.1%} to {details['success_high']:.1%}"
 
 
-def scoring_remarks(scorer: Scorer, agents: Iterable[Algorithm]) -> list[str]:
+def scoring_remarks(scorer: Scorer, agents: Iterable[Algorithm] = ()) -> list[str]:
     """Why a user's env has no regret, and how it could train faster."""
     remarks = []
+    if scorer.task is None and inspect_env(scorer.env).unknown:
+        remarks.append(f"Returns are sampled. {scorer.why_sampled.rstrip('.')}.")
     if scorer.why_no_optimum:
         remarks.append(f"Returns are exact, but there is no regret. {scorer.why_no_optimum}")
     if scorer.trains_without_table and any(each.is_ours and not each.is_planner for each in agents):

@@ -2,18 +2,21 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.rollout import Chooser, Moment, greedy, rollout
+from gym_rlsuite.rows import is_numbered
 from gym_rlsuite.twins import inspect_env
 from gym_rlsuite.vector import KernelVectorEnv
+from rlsuite_agents.sb3_policy import SB3Policy, normalizer_in
 from rlsuite_train.metrics import Score
 
 STEP_CAP = 10_000
@@ -37,28 +40,44 @@ def at_random(space: gym.Space) -> Chooser:
 
 
 def sample(
-    sub_envs: gym.vector.VectorEnv,
+    envs: gym.Env | gym.vector.VectorEnv,
     model: object,
     budget: Budget,
     seed: int,
     gamma: float,
     horizon: int,
 ) -> Score:
-    width, steps = sub_envs.num_envs, 0
+    width, steps, normalize = getattr(envs, "num_envs", 1), 0, _normalization(model)
     batches: list[Moment] = []
     while len(batches) * width < budget.episodes or steps < budget.steps:
         start = None if batches else seed  # later batches go on in the same random streams
-        batches.append(play_out(sub_envs, greedy(model), horizon, start, gamma))
+        batches.append(play_out(envs, greedy(model, normalize), horizon, start, gamma))
         steps += batches[-1].steps * width
     count = None if budget.steps else budget.episodes
     returns, has_ended, successes = (
-        np.concatenate(column)[:count] for column in list(zip(*batches, strict=True))[1:]
+        np.hstack(column)[:count] for column in list(zip(*batches, strict=True))[1:]
     )
     # An episode cut short where the discount is negligible might yet have succeeded.
     is_unknown = np.isnan(successes).all() or (horizon < STEP_CAP and not has_ended.all())
     success = None if is_unknown else float(np.nan_to_num(successes).mean())
     cut_off = int((~has_ended).sum()) if horizon == STEP_CAP else 0
     return Score(float(returns.mean()), None, None, success, returns, gamma, cut_off)
+
+
+def _normalization(model: Any) -> Callable[[Any], Any] | None:
+    """What the model's `VecNormalize` does to observations. A model that has lost it is refused."""
+    if normalizer := normalizer_in(model):
+        return normalizer.normalize_obs
+    has_lost_it = getattr(model, "saw_normalized_observations", False)
+    if isinstance(model, BaseAlgorithm) and model.env is None:  # one of SB3's, loaded
+        has_lost_it = SB3Policy(model).saw_normalized()
+    if has_lost_it and not is_numbered(model.observation_space):
+        raise ValueError(
+            f"{type(model).__name__} was trained under VecNormalize, whose statistics its file "
+            "lacks, so it would misread raw observations. Score it with SB3's evaluate_policy, on "
+            "VecNormalize.load(path, vec_env)"
+        )
+    return None
 
 
 def vector_env(env: gym.Env, spec: EnvSpec, count: int) -> gym.vector.VectorEnv:

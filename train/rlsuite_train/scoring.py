@@ -14,9 +14,11 @@ from gym_rlsuite import checks, exact
 from gym_rlsuite.changing import ChangingEnv
 from gym_rlsuite.exact import play
 from gym_rlsuite.exact.policies import Choices, choices_of
-from gym_rlsuite.exact.problem import EndlessGain
 from gym_rlsuite.twins import inspect_env
+from rlsuite_agents.sb3_policy import on_raw_observations
+from rlsuite_train.environments import best_return
 from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric, Score
+from rlsuite_train.plain_agent import PlainAgent
 from rlsuite_train.sampling import STEP_CAP, Budget, at_random, play_out, sample, vector_env
 
 CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
@@ -102,17 +104,14 @@ class Scorer:
     def optimum(self, gamma: float | None) -> float | None:
         """The best return, or for no gamma the best gain. Hidden state may leave it unknown."""
         if self.task is not None and gamma not in self._optima:
-            mdp, limit = self.task
             try:
                 self._optima[gamma] = (
-                    exact.optimal_gain(mdp)
+                    exact.optimal_gain(self.task.mdp)
                     if gamma is None
-                    else exact.optimal_return(mdp, gamma, limit or False)
+                    else best_return(self.task, gamma)
                 )
             except exact.HiddenState as error:
                 self._optima[gamma], self.why_no_optimum = None, str(error)
-            except EndlessGain as error:
-                raise ValueError(f"{error}: --gamma X, or --env-arg max_episode_steps=N") from None
         return self._optima.get(gamma)
 
     def score(
@@ -125,6 +124,7 @@ class Scorer:
         if self.task is None or _is_recurrent(model):
             return self._sample(model, budget, seed, gamma)
         mdp = self.task.mdp
+        model = on_raw_observations(model, mdp.observation_space)
         if metric == GAIN:
             return _with_regret(exact.policy_gain(mdp, model), self.optimum(None), metric=metric)
         return self._exact_return(self.task, choices_of(model, mdp, True), gamma)
@@ -181,12 +181,15 @@ class Scorer:
             needed = math.log(_NEGLIGIBLE_DISCOUNT) / math.log(max(gamma, _NEGLIGIBLE_DISCOUNT))
             horizon = min(horizon, math.ceil(needed))
         width, spec = min(budget.episodes, _MOST_SUB_ENVS), self.env.spec
-        if self.has_spec and spec:
-            sub_envs = vector_env(self.env, spec, width)
+        envs: gym.Env | gym.vector.VectorEnv
+        if isinstance(model, PlainAgent) and inspect_env(self.env).unknown:
+            envs = self._copy()  # a vector env would cast the observations that the agent knows
+        elif self.has_spec and spec:
+            envs = vector_env(self.env, spec, width)
         else:
-            sub_envs = gym.vector.SyncVectorEnv([self._copy] * width)
-        with contextlib.closing(sub_envs):
-            return sample(sub_envs, model, budget, seed, gamma, horizon)
+            envs = gym.vector.SyncVectorEnv([self._copy] * width)
+        with contextlib.closing(envs):
+            return sample(envs, model, budget, seed, gamma, horizon)
 
 
 def score(

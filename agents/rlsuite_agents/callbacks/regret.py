@@ -6,31 +6,15 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecNormalize
-
 from gym_rlsuite import checks, exact
 from gym_rlsuite.exact.bellman import table_of
 from gym_rlsuite.exact.play import Play
-from gym_rlsuite.exact.policies import choices_of, probabilities_method
-from gym_rlsuite.rollout import takes_masks
+from gym_rlsuite.exact.policies import choices_of
 from rlsuite_agents.callbacks.curve import CurveRecorder
 from rlsuite_agents.files.archive import atomic_text_file
+from rlsuite_agents.sb3_policy import on_raw_observations
 
 _MODEL, _SCORE = "best_model.zip", "best_model.json"
-
-
-class _Normalized:
-    def __init__(self, model: BaseAlgorithm, normalizer: VecNormalize) -> None:
-        ask: Any = probabilities_method(model)
-        self.ask, self.normalizer, self.action_masking = ask, normalizer, takes_masks(model, ask)
-
-    def action_probabilities(
-        self, observations: Any, deterministic: bool, action_masks: np.ndarray | None = None
-    ) -> np.ndarray:
-        masks = {} if action_masks is None else {"action_masks": action_masks}
-        return self.ask(self.normalizer.normalize_obs(observations), deterministic, **masks)
 
 
 class RegretCallback(CurveRecorder):
@@ -152,11 +136,7 @@ class RegretCallback(CurveRecorder):
         return exact.scoring_gamma(mdp, self.model, self.gamma, limit or False)
 
     def _policy(self) -> Any:
-        """The model, or under `VecNormalize` the model as it acts on raw observations."""
-        model, normalizer = self.model, self.model.get_vec_normalize_env()
-        ours, theirs = self.task.mdp.observation_space, model.observation_space
-        fits = theirs == ours and not hasattr(model.policy, "lstm_actor")
-        return _Normalized(model, normalizer) if normalizer and fits else model
+        return on_raw_observations(self.model, self.task.mdp.observation_space)
 
     def _log(self, evaluation: exact.Evaluation) -> None:
         self.timesteps.append(self.num_timesteps)

@@ -12,15 +12,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.type_aliases import GymEnv
 
 from rlsuite_agents.core.settings import refuse_unknown, setting_names
 from rlsuite_agents.files.allowed import CLASSES
 from rlsuite_agents.files.archive import LARGEST_MODEL, PathOrFile
+from rlsuite_agents.files.codec import Missing, first_missing
+from rlsuite_agents.files.model_file import completed
 
 _PICKLED, _LARGEST_DATA = ":serialized:", 2**28
+_UNREAD = Missing("a pickle")
 COUNTERS = (
     "num_timesteps",
     "_total_timesteps",
@@ -71,7 +76,10 @@ def load(
     names, given = set(setting_names(agent_class)), custom_objects | keywords
     data["stats_window_size"] = data.get("_stats_window_size", 100)
     settings = {name: _setting(name, data[name]) for name in names & data.keys() - given.keys()}
-    unread = sorted(name for name, value in settings.items() if value is _PICKLED)
+    if "policy_kwargs" in given:
+        saved = _setting("policy_kwargs", data.get("policy_kwargs"))
+        settings["policy_kwargs"] = completed(saved, given.pop("policy_kwargs"))
+    unread = sorted(name for name, value in settings.items() if first_missing(value))
     policy = given.get("policy_class") or _policy(data["policy_class"])
     for name in {*unread, "policy_class" * (policy is None)} & {"policy_kwargs", "policy_class"}:
         raise ValueError(
@@ -93,7 +101,27 @@ def load(
         raise ValueError(f"The weights in {path} do not fit this env or agent: {error}") from error
     for name in COUNTERS:
         setattr(model, name, data.get(name, 0))
+    model.saw_normalized_observations = _was_normalized(data, model.observation_space)
     return model
+
+
+def _was_normalized(data: dict[str, Any], space: spaces.Space) -> bool:
+    """Whether the env's last observation lay in its space, but the one the model saw did not."""
+    entries = [data.get(name) for name in ("_last_original_obs", "_last_obs")]
+    if not (isinstance(space, spaces.Box) and all(entries)):
+        return False
+    with contextlib.suppress(ValueError):
+        raw, seen = (_array_in(each, space) for each in entries)
+        return all(map(space.contains, raw)) and not all(map(space.contains, seen))
+    return False
+
+
+def _array_in(entry: Any, space: spaces.Box) -> np.ndarray:
+    """The observations in a pickled array: its longest run of bytes."""
+    operations = pickletools.genops(base64.b64decode(entry[_PICKLED]))
+    runs = [each for _, each, _ in operations if isinstance(each, bytes | bytearray)]
+    dtype = np.float32 if "f4" in _constants(entry) else space.dtype  # as VecNormalize gives them
+    return np.frombuffer(max(runs, key=len), dtype).reshape(-1, *space.shape).astype(space.dtype)
 
 
 @contextlib.contextmanager
@@ -123,7 +151,7 @@ def _policy(entry: dict[str, str]) -> str | None:
 
 
 def _setting(name: str, entry: Any) -> Any:
-    """Its value, or `_PICKLED` if only unpickling could tell."""
+    """Its value, with `_UNREAD` for whatever only unpickling could tell."""
     if not (isinstance(entry, dict) and _PICKLED in entry):
         return entry
     if name == "train_freq":
@@ -133,15 +161,13 @@ def _setting(name: str, entry: Any) -> Any:
         module, cls, *_ = _constants(entry)
         if module == "stable_baselines3.common.buffers":  # SB3 fills that in by itself
             return None
-        return CLASSES.get(cls, _PICKLED) if module.startswith("stable_baselines3.") else _PICKLED
+        return CLASSES.get(cls, _UNREAD) if module.startswith("stable_baselines3.") else _UNREAD
     if name != "policy_kwargs":
-        return _PICKLED
+        return _UNREAD
     # Beside the pickle of a dict, SB3 writes each entry as JSON or as its `str`.
     arguments = {key: value for key, value in entry.items() if not key.startswith(":")}
     for key, value in arguments.items():
         if isinstance(value, str):
             found = re.fullmatch(r"<class '((?:torch|stable_baselines3)\..*)\.(\w+)'>", value)
-            if not found or found[2] not in CLASSES:
-                return _PICKLED
-            arguments[key] = CLASSES[found[2]]
+            arguments[key] = CLASSES.get(found[2], _UNREAD) if found else _UNREAD
     return arguments

@@ -81,12 +81,26 @@ def save(
             "action_space": model.action_space,
             "n_envs": model.n_envs,
         },
-        "settings": {name: unstorable(value) or value for name, value in settings.items()},
+        "settings": {name: _storable(value) for name, value in settings.items()},
         "attributes": attributes,
         "parameters": model.get_parameters(),
         "state": state,
     }
     archive.write(path, "model", contents)
+
+
+def _storable(setting: object) -> object:
+    """A dict such as `policy_kwargs` keeps those of its entries that a file can hold."""
+    if type(setting) is dict and not unstorable(list(setting)):
+        return {key: unstorable(each) or each for key, each in setting.items()}
+    return unstorable(setting) or setting
+
+
+def completed(saved: object, given: object) -> object:
+    """`given` in place of `saved`. A dict that lacks some entries needs only those again."""
+    if isinstance(saved, dict) and isinstance(given, dict) and first_missing(saved):
+        return saved | given
+    return given
 
 
 def read(path: PathOrFile) -> dict[str, Any]:
@@ -117,7 +131,9 @@ def settings_for(
     if unknown := saved["settings"].keys() - known:
         raise TypeError(f"{agent_class.__name__} has no setting {min(unknown)!r}")
     settings = saved["settings"] | {
-        name: replacements[name] for name in known if name in replacements
+        name: completed(saved["settings"].get(name), replacements[name])
+        for name in known
+        if name in replacements
     }
     if "policy_class" in replacements:  # SB3's name for it
         settings["policy"] = replacements["policy_class"]

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from gym_rlsuite import checks
-from gym_rlsuite.rows import RowIndex
+from gym_rlsuite.rows import RowIndex, is_numbered
 from rlsuite_agents.files.allowed import storable_record
 from rlsuite_agents.linear.maps import CosineMap, FeatureMap, GridMap, UnitCube, Unscaled
 
@@ -89,7 +89,8 @@ class OneHot:
             raise ValueError(
                 f'one-hot needs discrete observations: use "bins" or "tiles" on {space}'
             )
-        return Bins(list(RowIndex(space).sizes)).layout(space)
+        low, high = _bounds(space)
+        return Bins((high - low).astype(int).tolist()).layout(space)
 
 
 @storable_record
@@ -171,8 +172,11 @@ def _grids(features: Any, cube: UnitCube, name: str, tilings: int, joint: bool |
 def _bounds(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(space, spaces.Box):
         return space.low.ravel().astype(float), space.high.ravel().astype(float)
-    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.Tuple):
-        raise ValueError(f"Features need a Box or a discrete space, not {space}: flatten it")
+    if not is_numbered(space):
+        raise ValueError(
+            f"Features need a Box or a discrete space, not {space}. Wrap the env in "
+            "gym.wrappers.FlattenObservation"
+        )
     index = RowIndex(space)
     low = np.array(index.starts) - 0.5
     return low, low + index.sizes

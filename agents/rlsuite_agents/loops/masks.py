@@ -43,7 +43,14 @@ class ActionMasks:
             self.vec_env.envs = envs
 
     def at_start(self, env: int) -> Mask:
-        return self.after_step(env, self.vec_env.reset_infos[env], False)
+        info = self.vec_env.reset_infos[env]
+        if self.are_used and not self.has_method and "action_mask" not in info:
+            warnings.warn(
+                'The env gives info["action_mask"] in step() but not in reset(), so an '
+                "episode's first action may be any. Give it in both",
+                stacklevel=1,
+            )
+        return self.after_step(env, info, False)
 
     def now(self, env: int) -> Mask:
         """In the middle of an episode. An env with a twin may have been stepped without `info`."""

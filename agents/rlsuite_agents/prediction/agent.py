@@ -131,6 +131,10 @@ class PredictionAgent(TabularOrLinear):
             return np.array(policy, order="C")
         twins = [each.twin for each in inspect_env(self.env).sub_envs] if self.env else []
         mdp = twins[0].mdp if twins and not inspect_env(self.env).unknown else None
+        if mdp is None and self.env and callable(policy) and exact.has_model(self.env):
+            own = exact.model_of(self.env).mdp  # which knows the form that a function expects
+            has_own_form = own.given_observations is not None or own.observations.dtype == object
+            mdp = own if has_own_form else None
         mdp = mdp or idle_mdp(index.observations(np.arange(shape[0])), space, self.action_space)
         table = np.full(shape, 1 / self.n_actions)  # in rows that are no state
         table[rows_of(mdp, index)] = probabilities_at(policy, mdp, explores)

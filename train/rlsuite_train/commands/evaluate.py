@@ -8,7 +8,7 @@ from typing import Annotated, cast, get_args
 
 import typer
 
-from rlsuite_train.options import EnvArgs, Wrappers, count_option, parse_pairs
+from rlsuite_train.options import EnvArgs, TabulateLarge, Wrappers, count_option, parse_pairs
 
 
 def evaluate(
@@ -21,6 +21,7 @@ def evaluate(
     ] = None,
     env_args: EnvArgs = None,
     wrappers: Wrappers = None,
+    tabulate: TabulateLarge = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     kind: Annotated[
         str | None,
@@ -59,6 +60,7 @@ def evaluate(
         None if kind is None else cast(Kind, checks.choice("--kind", kind, get_args(Kind))),
         masked,
         None if episodes is None else checks.integer("--episodes", episodes, 2),
+        tabulate,
     )
     # With --json, all that is meant for people goes to standard error.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlsuite_train.options import EnvArgs, EnvId, Wrappers, parse_pairs
+from rlsuite_train.options import EnvArgs, EnvId, TabulateLarge, Wrappers, parse_pairs
 
 if TYPE_CHECKING:
     from gymnasium import Env
@@ -18,6 +18,7 @@ def solve(
     env: EnvId,
     env_args: EnvArgs = None,
     wrappers: Wrappers = None,
+    tabulate: TabulateLarge = False,
     gamma: Annotated[float, typer.Option(metavar="X", help="The discount.")] = 1.0,
     out: Annotated[
         Path | None,
@@ -25,19 +26,21 @@ def solve(
     ] = None,
 ) -> None:
     """Print the exact optimum, and draw the best route."""
+    import gym_rlsuite
     from gym_rlsuite import checks, exact
-    from rlsuite_train.environments import make_env, with_wrappers
-    from rlsuite_train.scoring import Scorer
+    from gym_rlsuite.twins import inspect_env
+    from rlsuite_train.environments import best_return, make_env, with_wrappers
     from rlsuite_train.terminal import console, print_table
 
     if out is not None:
         checks.choice("picture format", out.suffix.lower(), [".png", ".gif"])
     arguments = with_wrappers(parse_pairs(env_args, "--env-arg"), wrappers)
     bare = make_env(env, arguments)
-    mdp, limit = exact.model_of(bare)
-    scorer = Scorer(lambda: bare)
-    if (best := scorer.optimum(gamma)) is None:
-        raise ValueError(scorer.why_no_optimum)
+    has_twin = not inspect_env(bare).unknown
+    if tabulate and not has_twin:
+        bare = gym_rlsuite.tabulate(bare)
+    mdp, limit = task = exact.model_of(bare)
+    best = best_return(task, gamma)
     discount = f"gamma {gamma}, " if gamma < 1 else ""
     within = f"within {limit:,} steps" if limit else "with no time limit"
     lines = [("Optimal return", f"{best:,.6f}", discount + within)]
@@ -52,17 +55,16 @@ def solve(
     if f"{endless:.6f}" != f"{best:.6f}":
         lines.append(("", f"{endless:,.6f}", discount + "with no time limit"))
     print_table(lines)
-    _draw_route(env, arguments, bare, solution, out)
+    _draw_route(env, arguments, bare, solution, out, has_twin)
 
 
 def _draw_route(
-    name: str, arguments: dict, env: "Env", solution: "Solution", out: Path | None
+    name: str, arguments: dict, env: "Env", solution: "Solution", out: Path | None, has_twin: bool
 ) -> None:
     from gym_rlsuite import plot
     from gym_rlsuite.env import KernelEnv
     from gym_rlsuite.plot.sources import placement_of
     from gym_rlsuite.plot.style import offscreen
-    from gym_rlsuite.twins import inspect_env
     from rlsuite_train.environments import file_stem
     from rlsuite_train.playback import along, open_stage, route_text
     from rlsuite_train.terminal import console
@@ -72,7 +74,7 @@ def _draw_route(
     geometry, actions = placement.geometry, solution.policy - placement.mdp.first_action
     route = plot.likeliest_route(placement.mdp, actions)
     # The route is replayed by putting the env in each state, which takes a twin.
-    can_replay = route and geometry.has_arrows and not inspect_env(env).unknown
+    can_replay = route and geometry.has_arrows and has_twin
     if not (route and geometry.has_arrows):
         route = []
         if placement.mdp.success.any() and geometry.has_arrows:

@@ -8,6 +8,7 @@ from gym_rlsuite.plot.style import offscreen
 from rlsuite_train.grading import display, gradebook
 from rlsuite_train.grading.grade import blame_of, grade_of
 from rlsuite_train.grading.submissions import Assignment, GradingOptions, open_submission
+from rlsuite_train.remarks import scoring_remarks
 from rlsuite_train.terminal import console, progress_bar
 
 
@@ -33,6 +34,7 @@ def grade_file(
     if not as_json:
         console.print(f"{path} on {assignment}", style="bold")
         display.print_grade(grade)
+        _print_remarks(assignment)
         if blame:
             display.print_blame(blame)
         out = out or Path(f"{path.resolve().stem}_regret.png")
@@ -71,5 +73,11 @@ def grade_folder(folder: Path, assignment: Assignment | None, out: Path | None) 
     gradebook.write_grades(rows, out)
     console.print(f"{folder} on {assignment}", style="bold")
     display.print_grades(rows)
+    _print_remarks(assignment)
     console.print(f"\nSaved {out}")
     return {"env": assignment.env_id, "env_args": assignment.env_args, "submissions": rows}
+
+
+def _print_remarks(assignment: Assignment) -> None:
+    for remark in scoring_remarks(assignment.scorer):
+        console.print(f"\n{remark}", soft_wrap=False)

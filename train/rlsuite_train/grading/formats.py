@@ -76,7 +76,7 @@ def _from_text(text: str, layout: Layout) -> Any:
     """A frame for delimited text, or the lists and dicts of JSON or of a printed object."""
     if "\0" in text:
         raise ValueError("It is not UTF-8 text. Save it as CSV UTF-8")
-    if re.search(r"(?<![^\s,\[])\.\.\.?(?![^\s,\]])", text):
+    if ".." in text and re.search(r"(?<![^\s,\[])\.\.\.?(?![^\s,\]])", text):
         raise ValueError("The print is cut short by '...'. Save the table with np.save or to_csv")
     text = re.sub(r"np\.(?:\w+\(([^()]*)\)|(True|False)_)", r"\1\2", text)  # np.int64(3) is 3
     start = min(text.index(mark) if mark in text else len(text) for mark in "[{")
@@ -100,7 +100,8 @@ def _from_text(text: str, layout: Layout) -> Any:
 def _split(text: str, layout: Layout) -> Iterator[list[str]]:
     """The cells of each line of a CSV file, or of a printed table."""
     text = re.sub(r"[(\[][^][()]*[)\]]", lambda group: re.sub(r"[\s,]+", _GLUE, group[0]), text)
-    text = re.sub(r"\b((?i:state)|Action) (?=\d+\b|\()", rf"\1{_GLUE}", text)
+    text = re.sub(r"(?m): (?i:action) (?=\d+$)", ": ", text)
+    text = re.sub(r" (?:(?<=\b(?i:state) )|(?<=\bAction ))(?=\d+\b|\()", _GLUE, text)
     lines = [line.strip(" ") for line in text.split("\n")]
     written = [line for line in lines if line] or [""]
     sample = written[len(written) * 2 // 3]  # below any title, above any footer
@@ -110,7 +111,7 @@ def _split(text: str, layout: Layout) -> Iterator[list[str]]:
             lines[at] = ""
         elif separator == " " and len(line) == layout.natural[-1] and _is_drawn(line):
             lines[at] = " ".join(line)
-        else:
+        elif ": " in line:
             lines[at] = re.sub(r"(?<=[\d)]): ", separator, line)  # as in "State 3: left"
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
@@ -142,7 +143,12 @@ def _from_python(data: Any, layout: Layout, notes: list[str]) -> Contents:
 def _from_dict(data: dict[Any, Any], layout: Layout, notes: list[str]) -> Contents:
     """A dict holds states or actions, the columns of a table, or a table among other things."""
     first = next(iter(data.values()), None)
-    if data and all(re.match(r"(?i)(s|state|a|action|q)?[\W_]*\d|\(", str(key)) for key in data):
+    are_tables = isinstance(first, np.ndarray) and first.size == layout.n_rows * layout.n_actions
+    if (
+        data
+        and not are_tables
+        and all(re.match(r"(?i)(s|state|a|action|q)?[\W_]*\d|\(", str(key)) for key in data)
+    ):
         if isinstance(first, dict) and any(role_of(str(key)) for key in first):
             return _indexed(pd.DataFrame.from_dict(data, "index"), layout)
         if isinstance(first, dict) and first.keys() == data.keys() and "0" in data:

@@ -92,12 +92,10 @@ def actions_named(labels: Iterable[str], layout: Layout) -> dict[str, int]:
 
 def with_moves_numbered(text: str, layout: Layout) -> str:
     """On a Racetrack, with `a2` in place of the acceleration `(-1, 1)`."""
-
-    def numbered(move: re.Match[str]) -> str:
-        return f"a{3 * int(move[1] or 0) + int(move[2] or 0) + 4}"
-
+    if not ((")" in text or "]" in text or "coast" in text) and "vx" in layout.parts):
+        return text  # this runs for each cell, and most are numbers
     move = r"[(\[] ?(-1|0|1)[,\s]+(-1|0|1)[)\]]|\bcoast\b"
-    return re.sub(move, numbered, text) if "vx" in layout.parts else text
+    return re.sub(move, lambda m: f"a{3 * int(m[1] or 0) + int(m[2] or 0) + 4}", text)
 
 
 def with_accelerations_joined(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:

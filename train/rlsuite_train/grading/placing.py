@@ -124,11 +124,12 @@ def _are_labels(frame: pd.DataFrame, at: int, layout: Layout) -> bool:
 
 def _numbered(labels: pd.Series, layout: Layout) -> pd.Series:
     """The labels as numbers, under the name "action" or "state" where that is clear."""
-    named = actions_named(labels, layout)
-    numbers = {label: named.get(label, integer_in(label)) for label in labels.unique()}
-    for line, label in labels.items():
-        if numbers[label] is None:
-            raise _unplaced(str(line), [label], layout)
+    distinct = labels.unique().tolist()
+    named = actions_named(distinct, layout)
+    numbers = {label: named.get(label, integer_in(label)) for label in distinct}
+    for label, number in numbers.items():
+        if number is None:
+            raise _unplaced(str((labels == label).idxmax()), [label], layout)
     prefix = role_of(labels.iloc[0].rstrip("0123456789"))  # of s3 or Action 2
     is_action = named or "action" in (prefix, role_of(str(labels.name)))
     return labels.map(numbers).astype(np.int64).rename("action" if is_action else prefix)

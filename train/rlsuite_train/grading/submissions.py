@@ -39,6 +39,7 @@ class GradingOptions(NamedTuple):
     kind: Kind | None
     masked: bool
     episodes: int | None
+    tabulate: bool
 
 
 class Assignment:
@@ -46,7 +47,7 @@ class Assignment:
 
     def __init__(self, env_id: str, env_args: Mapping[str, Any], options: GradingOptions) -> None:
         self.env_id, self.env_args, self.options = env_id, dict(env_args), options
-        self.scorer = Context().scorer(env_id, env_args, False)
+        self.scorer = Context().scorer(env_id, env_args, options.tabulate)
         self.env = self.scorer.env
 
     @functools.cached_property

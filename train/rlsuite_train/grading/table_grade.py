@@ -53,6 +53,11 @@ def policy_notes(table: Table, env: gym.Env, layout: Layout, played: Score) -> I
         meant = [("With x and y swapped", each) for each in _swapped(policy, layout)]
         if table.kind == "q-values":
             meant.append(("As costs", table._replace(numbers=-table.numbers).policy()))
+        if table.kind == "q-values" and set(layout.natural) == {layout.n_actions}:
+            turned = table.numbers.reshape(layout.n_actions, -1).T
+            meant.append(
+                ("With the actions as its first axis", turned.argmax(axis=1) + table.first_action)
+            )
         if "vx" in layout.parts:
             wrapped = policy.reshape(*layout.natural, -1)
             unwrapped = np.roll(wrapped, layout.parts["vx"], axis=(2, 3)).reshape(policy.shape)

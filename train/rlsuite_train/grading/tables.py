@@ -71,8 +71,10 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
         notes.append(
             f"It lacks {missing:,} of {layout.is_used.sum():,} states, taken as untrained."
         )
-    floats, named = cells, {}
-    if cells.dtype.kind not in "biuf":
+    named: dict[str, int] = {}
+    try:
+        floats = cells.astype(float)
+    except (TypeError, ValueError):
         texts = [with_moves_numbered(str(cell), layout) for cell in cells]
         if places.shape[1] == 1:
             named = actions_named((texts[at] for at in places[is_used, 0]), layout)

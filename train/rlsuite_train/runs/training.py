@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 
+from rlsuite_agents.sb3_policy import normalizer_in
 from rlsuite_train.data_files import FilesRead, conflicting_files
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.experiment import Experiment
@@ -37,6 +38,11 @@ class Training:
             prints = Fingerprint(experiment.env_code()), Fingerprint(agent.maker)
             checkpoint = load_checkpoint(folder, experiment)
             self.model: Any = checkpoint[0] if checkpoint else experiment.make_model()
+        if normalizer_in(self.model):
+            raise ValueError(
+                f"{experiment.algo} wraps its env in VecNormalize, whose statistics a run does not "
+                "save, so its model could not be resumed, scored or played. Use rlsuite compare"
+            )
         self.env_code, self.agent_code = (p.digest if p.has_foreign_code else None for p in prints)
         self._files.with_modules = any(each.imports_by_name for each in prints)
         self._earlier_inputs: dict[str, str] = {}

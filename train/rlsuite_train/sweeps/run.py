@@ -21,6 +21,7 @@ from gym_rlsuite.stock import replaced_method
 from rlsuite_agents import TabularAgent
 from rlsuite_agents.callbacks.curve import CurveRecorder
 from rlsuite_agents.reruns import CannotRerun, Reruns
+from rlsuite_agents.sb3_policy import on_raw_observations
 from rlsuite_train.data_files import FilesRead
 from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.metrics import RETURN, TRAINING_RETURN, Score
@@ -272,5 +273,6 @@ class _Record(CurveRecorder):
     def _route(self) -> list[int]:
         assert self.scorer.task is not None
         mdp = self.scorer.task.mdp
-        policy = by_row(mdp, choices_of(self.model, mdp, True).actions[:, 0], 0)
+        model = on_raw_observations(self.model, mdp.observation_space)
+        policy = by_row(mdp, choices_of(model, mdp, True).actions[:, 0], 0)
         return [stop.state for stop in likeliest_route(mdp, policy)]
