@@ -134,6 +134,23 @@ def as_numbers(space: spaces.Space, observation: Any) -> np.ndarray:
     return np.concatenate(parts, axis=None, dtype=float)
 
 
+def from_numbers(space: spaces.Space, numbers: np.ndarray) -> Any:
+    """The inverse of `as_numbers`."""
+    rest = iter(numbers.tolist())
+
+    def part(space: spaces.Space) -> Any:
+        if isinstance(space, spaces.Dict):
+            return {name: part(space[name]) for name in space}
+        if isinstance(space, spaces.Tuple):
+            return tuple(map(part, space))
+        if isinstance(space, spaces.Discrete):
+            return int(next(rest))
+        shape = space.shape or ()
+        return np.fromiter(rest, space.dtype, math.prod(shape)).reshape(shape)
+
+    return part(space)
+
+
 def stacked(space: spaces.Space, observations: list[Any]) -> np.ndarray:
     """Observations as `FiniteMDP` holds them: an array of numbers if one will do, or of objects."""
     if space.shape is not None:

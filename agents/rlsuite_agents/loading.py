@@ -23,8 +23,8 @@ def load(path: PathOrFile, env: GymEnv | str | None = None, **replacements: Any)
     saved = model_file.read(path)
     if saved.get("has_own_predict"):
         warnings.warn(
-            f"The file's {saved['algorithm']!s:.60} has a predict of its own, so as a "
-            f"{saved['family']!s:.60} it may play otherwise. Open it with that class's load()",
+            f"The file's {saved['algorithm']!s:.60} has a hook or a predict of its own, so as "
+            f"a {saved['family']!s:.60} it may play otherwise. Open it with that class's load()",
             stacklevel=2,
         )
     agents = {

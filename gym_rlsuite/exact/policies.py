@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import itertools
 import pkgutil
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -16,10 +17,11 @@ from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.rows import batched, by_labels, is_numbered
 from gym_rlsuite.stock import replaced_method
+from gym_rlsuite.tabulation.memory import Memory, differences, memory_of, recall
 from gym_rlsuite.tabulation.peeking import attributes_read, changes_in_play
 
 _BATCH = 4096
-_REPEATS = 300  # enough to notice a function that explores at one step in fifty
+_REPEATS = 1000  # enough to notice a function that explores at one step in a hundred
 _FEW = 20
 HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
 
@@ -128,7 +130,9 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         _check_model(policy, mdp)
         return _ask_model(policy, mdp, deterministic)
     if callable(policy):
-        return _ask_users_code(lambda states: _ask_singly(policy, mdp, states, None), mdp, True)
+        return _ask_users_code(
+            policy, lambda states: _ask_singly(policy, mdp, states, None), mdp, True
+        )
     table = by_labels(policy, mdp.state_names, mdp.action_names)
     sizes = tuple(np.ravel(getattr(mdp.observation_space, "nvec", mdp.n_rows)))
     if table.shape in (sizes, (*sizes, mdp.n_actions)):  # an axis per part of the observation
@@ -148,8 +152,9 @@ def _ask_all(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
     return np.concatenate(list(map(ask, batches)))
 
 
-def _ask_users_code(ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
+def _ask_users_code(policy: object, ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
     """`_ask_all`, if the answers depend on the observation alone."""
+    memories = [memory_of(policy)]
     with attributes_read() as envs:
         answers = _ask_all(ask, mdp)
     if answers.dtype.kind not in "biuf":
@@ -160,10 +165,14 @@ def _ask_users_code(ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
         return states[~is_same.reshape(len(states), -1).all(axis=1)]
 
     spread = np.arange(_REPEATS) * mdp.n_states // _REPEATS
-    if may_draw and len(states := differing(spread)):
+    memories.append(memory_of(policy))
+    states = differing(np.random.default_rng(0).permutation(spread)) if may_draw else spread[:0]
+    _refuse_memory([*memories, memory_of(policy)], ask, np.unique(spread[::10]))
+    if len(states):
         raise ValueError(
             f"The policy gives different answers for the observation {mdp.observations[states[0]]}"
             f". One that acts at random must return its {mdp.n_actions} probabilities, not a draw"
+            f". One that remembers {HISTORY}"
         )
     for env, names in envs.values():  # each of which stood still while all states were asked about
         few = np.unique(spread[:: _REPEATS // _FEW])
@@ -174,6 +183,32 @@ def _ask_users_code(ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
                 "masks, make it an object with predict(observation, action_masks)"
             )
     return answers
+
+
+def _refuse_memory(memories: list[Memory], ask: Ask, states: np.ndarray) -> None:
+    """Ask with each of these memories in place. The first is put back at the end."""
+    places, contents = differences(memories)
+
+    def answers(values: list[Any], state: int, times: int) -> set[bytes]:
+        found = set()
+        for _ in range(times):
+            recall(places, values)
+            found.add(ask(np.array([state])).tobytes())
+        return found
+
+    if not places:
+        return
+    for state, other in itertools.product(states.tolist(), contents[1:]):
+        # Twice, since answers that differ once may be draws among equal actions.
+        if all(
+            answers(contents[0], state, n).isdisjoint(answers(other, state, n)) for n in (1, _FEW)
+        ):
+            recall(places, contents[0])
+            names = ", ".join(place.name for place in places[:5]).replace(
+                "cell_contents", "a variable"
+            )
+            raise ValueError(f"The policy sets {names} as it acts, and goes by that: it {HISTORY}")
+    recall(places, contents[0])
 
 
 def _follows(
@@ -243,7 +278,7 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     if not replaced_method(model, ["predict", "action_probabilities"]):
         return _ask_all(about, mdp)
     return _ask_users_code(
-        about, mdp, may_draw=ask is not _probabilities and not _knows_option(method)
+        model, about, mdp, may_draw=ask is not _probabilities and not _knows_option(method)
     )
 
 

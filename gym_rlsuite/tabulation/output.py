@@ -30,6 +30,13 @@ def _open(files: Files, real: Real, file: Any, mode: str = "r", *more: Any, **op
     return real(file, mode, *more, **options)
 
 
+def note_read(files: Files, file: Any, flags: int) -> None:
+    """Source files are read for messages, and are followed as code."""
+    is_data = not isinstance(file, int) and not os.fsdecode(file).endswith(".py")
+    if is_data and not flags & _WRITING_FLAGS and is_called_by_env():
+        files.note_file(file, False)
+
+
 def _os_open(files: Files, real: Real, path: Any, flags: int, *more: Any, **options: Any) -> Any:
     if flags & _WRITING_FLAGS and is_called_by_env():
         files.note_file(path, True)

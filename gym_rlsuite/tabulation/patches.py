@@ -2,6 +2,8 @@
 
 import builtins
 import contextlib
+import functools
+import io
 import logging
 import os
 import random
@@ -51,7 +53,8 @@ class Sandbox:
             stack.callback(set_global_states, global_states())
             stack.callback(setattr, _thread, "sandbox", getattr(_thread, "sandbox", None))
             stack.callback(logging.disable, logging.root.manager.disable)
-            for patch in PATCHES.values():
+            _listen_for_reads()
+            for patch in (*PATCHES.values(), *_notebook_patches()):
                 stack.callback(setattr, patch.owner, patch.name, getattr(patch.owner, patch.name))
                 setattr(patch.owner, patch.name, patch)
             if "write" not in getattr(stdout := sys.stdout, "__dict__", ["write"]):
@@ -118,6 +121,24 @@ class Patch:
         return self.real | other
 
     __ror__ = __or__
+
+
+@functools.cache
+def _listen_for_reads() -> None:
+    """Libraries such as NumPy keep their own reference to `open`, which no patch reaches."""
+
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and (sandbox := getattr(_thread, "sandbox", None)):
+            output.note_read(sandbox, arguments[0], arguments[2])
+
+    sys.addaudithook(on_event)
+
+
+def _notebook_patches() -> list[Patch]:
+    """IPython gives its cells an `open` of its own."""
+    shell = sys.modules.get("IPython.core.interactiveshell")
+    is_real = getattr(shell, "io_open", None) is PATCHES[io, "open"].real
+    return [Patch(shell, "io_open", PATCHES[io, "open"].stand_in)] if is_real else []
 
 
 def _is_fixed(seed: object = None, *_: object) -> bool:

@@ -124,6 +124,8 @@ class Survey:
         self.members.append(function.__code__)  # which a reload replaces in the same function
         if {"environ", "getenv"} & {*names.attributes, *names.globals}:
             self.members.append(dict(os.environ))
+        if {"eval", "exec", "globals"} & {*names.globals}:
+            self.members.append(object())  # it may read any global, so no table is remembered
         for name in names.imports:
             self._visit(_imported(name, function.__globals__.get("__package__")))
         self.has_heaps |= any(each.startswith("heap") for each in names.globals + names.attributes)

@@ -159,9 +159,11 @@ class Thawer:
         if (state := self.thaw(state)) is not None and hasattr(made, "__setstate__"):
             made.__setstate__(state)
         elif state is not None:
-            for part in state if isinstance(state, tuple) else [state]:
-                for name, value in (part or {}).items():
-                    object.__setattr__(made, name, value)
+            attributes, slots = state if isinstance(state, tuple) else (state, None)
+            for name, value in (attributes or {}).items():
+                vars(made)[name] = value
+            for name, value in (slots or {}).items():
+                object.__setattr__(made, name, value)
         for item in self.thaw(items):
             made.append(item)
         for key, value in self.thaw(pairs):

@@ -2,6 +2,7 @@ import contextlib
 import csv
 import itertools
 import json
+import pkgutil
 import shutil
 import signal
 import sys
@@ -14,8 +15,10 @@ import torch
 from command_line import rlsuite, train
 
 from rlsuite_agents import load
+from rlsuite_train.data_files import FilesRead
 from rlsuite_train.episodes import EpisodeRecorder
-from rlsuite_train.runs import training
+from rlsuite_train.own_code import module_of
+from rlsuite_train.runs import results, training
 from rlsuite_train.runs.checkpoints import load_checkpoint
 from rlsuite_train.runs.folder import open_run, read_experiment, sole_writer
 from rlsuite_train.scoring import score
@@ -194,6 +197,42 @@ def test_a_run_on_a_users_env_is_resumed_only_with_the_same_code(monkeypatch, tm
     define(1)
     assert "from step 100" in rlsuite("train my_lake:MyLake-v0 --resume run")
     del gym.registry["MyLake-v0"]
+
+
+@pytest.mark.parametrize("name", ["Ours", "Stock"])
+def test_a_subclass_goes_on_with_its_own_state_and_is_told_what_it_lacks(name, monkeypatch):
+    finished, write = [], results.write_results
+    monkeypatch.setattr(results, "write_results", lambda run: finished.append(run) or write(run))
+    stop(monkeypatch, f"CartPole-v1 --algo subclasses:{name} --steps 40 --out run", 20)
+    assert "snapshots could not be saved" in rlsuite(f"train --resume run --algo subclasses:{name}")
+    model = finished[0].model
+    assert model.counts["steps"] == model.predictor.bias.item() >= 39
+
+
+@pytest.mark.parametrize("name", ["Halving", "Flipping", "Stacking"])
+def test_an_agent_is_not_scored_without_the_wrapper_that_it_trains_behind(name):
+    assert "wraps its env in" in rlsuite(f"train CartPole-v1 --algo subclasses:{name}", 1)
+
+
+def test_an_agent_may_shape_its_rewards():
+    assert train("CartPole-v1 --algo subclasses:Shaping --steps 40")["steps"] == 40
+
+
+def test_a_run_is_not_graded_without_its_hooks():
+    train("CartPole-v1 --algo subclasses:Hooked --steps 4")
+    assert "has a hook" in rlsuite("evaluate run", 1)
+
+
+def test_a_search_for_modules_makes_no_folder_an_input(monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("listing.py").write_text("import os\ndef names(): return os.listdir('levels')")
+    Path("levels").mkdir()
+    with FilesRead() as files:
+        list(pkgutil.iter_modules(["levels"]))
+        listing = module_of("listing.py:names")
+        assert not [name for name in files.digests() if Path(name).is_dir()]
+        listing.names()
+    assert "levels" in files.digests()
 
 
 def test_a_run_is_resumed_only_with_the_same_data_but_its_own_logs_may_grow(monkeypatch, tmp_path):

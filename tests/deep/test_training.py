@@ -376,3 +376,18 @@ def test_a_loaded_model_warns_of_a_run_too_short_to_learn_without_its_buffer(tmp
     model.save(tmp_path / "model")
     with pytest.warns(UserWarning, match="make no update"):
         type(model).load(tmp_path / "model", "CartPole-v1").learn(50, reset_num_timesteps=False)
+
+
+def test_runs_that_are_each_shorter_than_train_freq_add_up():
+    model = small(train_freq=64, learning_starts=0, gradient_steps=1)
+    for _ in range(8):
+        model.learn(40)
+    assert model._n_updates == 8 * 40 // 64
+
+
+@pytest.mark.parametrize("algorithm", [PERDoubleDQN, Rainbow])
+def test_the_network_alone_saves_and_loads(algorithm, tmp_path):
+    network = small(algorithm=algorithm, dueling=True, policy_kwargs={"layer_norm": True}).q_net
+    network.save(tmp_path / "network")
+    loaded, seen = type(network).load(tmp_path / "network", "cpu"), torch.ones(1, 4)
+    assert torch.equal(loaded(seen), network.cpu()(seen))

@@ -245,3 +245,57 @@ def test_an_id_serves_as_the_env_and_an_array_may_have_an_axis_per_variable():
     optimum = exact.optimal_return("Racetrack-L-mild-v0")
     assert exact.policy_return(env, by_observation) == pytest.approx(optimum)
     assert exact.policy_return(env, np.eye(9)[by_observation]) == pytest.approx(optimum)
+
+
+class Latch:
+    """Goes down from the moment that it has seen the start."""
+
+    action = 0
+
+    def predict(self, state):
+        if state == 0:
+            self.action = 1
+        return self.action if state != 15 else 3
+
+
+class Thermostat:
+    def __init__(self):
+        self.memory = {"is_on": True}
+
+    def predict(self, state, deterministic=True):
+        if not 2 < state < 7:
+            self.memory["is_on"] = state <= 2
+        return int(self.memory["is_on"])
+
+
+def latched():
+    has_started = False
+
+    def policy(state):
+        nonlocal has_started
+        has_started |= state == 0
+        return int(has_started)
+
+    return policy
+
+
+@pytest.mark.parametrize("make", [Latch, Thermostat, lambda: Thermostat().predict, latched])
+def test_a_policy_that_remembers_is_refused_and_left_as_it_was(make):
+    policy = make()
+    with pytest.raises(ValueError, match="goes by that: it depends on history"):
+        exact.policy_return("FrozenLake-v1", policy)
+    used, new = (getattr(each, "predict", each) for each in (policy, make()))
+    assert used(4) == new(4)
+
+
+def test_a_policy_that_only_takes_notes_is_scored_and_left_as_it_was():
+    class Learner:
+        calls = 0
+
+        def predict(self, state):
+            self.calls, self.last_state = self.calls + 1, state
+            return state % 4
+
+    found = exact.policy_return("FrozenLake-v1", learner := Learner())
+    assert found == exact.policy_return("FrozenLake-v1", np.arange(16) % 4)
+    assert vars(learner) == {}

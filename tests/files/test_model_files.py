@@ -296,7 +296,7 @@ def test_a_subclass_with_its_own_predict_is_not_passed_off_as_its_base(tmp_path)
             return 3 - super().predict(observation, *args, **kwargs)[0], None
 
     Contrary("TabularPolicy", "FrozenLake-v1").save(path := tmp_path / "model.zip")
-    with pytest.warns(match="Contrary has a predict of its own"):
+    with pytest.warns(match="Contrary has a hook or a predict of its own"):
         rlsuite_agents.load(path)
     assert "a predict of its own" in " ".join(rlsuite(f"evaluate {path}", exit_code=1).split())
 

@@ -77,3 +77,30 @@ def test_fractions_in_a_space_of_integers_are_refused():
 def test_a_linear_agent_names_the_wrapper_for_a_dict():
     with pytest.raises(ValueError, match="FlattenObservation"):
         LinearQLearning("LinearPolicy", line(*FORMS["keys out of order"]))
+
+
+def cell(observation):
+    features = np.zeros((5, 2))
+    features[observation] = 1
+    return features.ravel()
+
+
+@pytest.mark.parametrize(
+    ("form", "features"),
+    [
+        ("named tuple", cell),
+        ("tuple", lambda seen: cell(tuple(seen))),
+        ("keys out of order", lambda seen: cell((seen["x"], seen["side"]))),
+    ],
+)
+def test_a_feature_function_gets_one_form_in_training_and_in_predict(form, features):
+    space, observe = FORMS[form]
+    model = LinearQLearning("LinearPolicy", line(space, observe), features=features, seed=0)
+    model.learn(2000)
+    np.testing.assert_allclose(model.action_values(observe(3)).ravel(), model.weights[7])
+    assert exact.policy_return(line(space, observe), model) == -4
+
+
+def test_a_feature_function_that_takes_an_array_for_a_tuple_is_refused():
+    with pytest.raises(ValueError, match=r"x\[tuple\(obs\)\]"):
+        LinearQLearning("LinearPolicy", line(*FORMS["tuple"]), features=cell)

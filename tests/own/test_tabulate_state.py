@@ -4,6 +4,8 @@ import heapq
 import itertools
 import logging
 import math
+import sys
+from types import ModuleType
 
 import gymnasium as gym
 import numpy as np
@@ -326,3 +328,26 @@ def test_a_count_in_info_is_state_if_a_wrapper_looks_it_up():
                 break
     assert exact.policy_return(played, policy) == pytest.approx(np.mean(returns))
     assert np.mean(returns) > 0
+
+
+def test_what_numpy_or_eval_reads_is_never_answered_from_memory(tmp_path):
+    path, names = tmp_path / "cost", {}
+    exec("def pay(env): return {'reward': eval('-COST')}", names)
+    envs = Line(lambda env: {"reward": -float(np.loadtxt(path))}), Line(names["pay"])
+    for names["COST"] in (1, 2):
+        path.write_text(str(names["COST"]))
+        assert list(map(exact.optimal_return, envs)) == [-4 * names["COST"]] * 2
+
+
+def test_a_notebooks_own_open_writes_nothing(tmp_path, monkeypatch):
+    exec("def wrapped(*given): return io_open(*given)", vars(shell := ModuleType("numpy.shell")))
+    shell.io_open = open  # as IPython keeps it
+    monkeypatch.setitem(sys.modules, "IPython.core.interactiveshell", shell)
+    wrapped = shell.wrapped
+    assert exact.optimal_return(Line(lambda env: wrapped(tmp_path / "log", "w").close())) == -4
+    assert not (tmp_path / "log").exists()
+
+
+def test_an_object_whose_properties_guard_its_dict_is_copied():
+    env = Line(lambda env: {"reward": -env.cost(env.x)}, cost=np.poly1d([1, 1]))
+    assert exact.optimal_return(env) == pytest.approx(-2 - 3 - 4 - 5)

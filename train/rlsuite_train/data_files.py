@@ -6,6 +6,7 @@ import hashlib
 import os
 import sys
 import sysconfig
+import traceback
 from collections.abc import Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -91,12 +92,25 @@ def _listen_for_files() -> None:
             return
         if (reader := _reader.get()) is None or isinstance(file := arguments[0], int):
             return
+        if event in ("os.listdir", "os.scandir") and _is_search_for_modules():
+            return
         if event != "exec":
             reader.note(file or ".", arguments[2] if event == "open" else 0)
         elif getattr(file, "co_filename", "").endswith(".py"):  # perhaps read from its cache
             reader.note(file.co_filename)
 
     sys.addaudithook(on_event)
+
+
+def _is_search_for_modules() -> bool:
+    """Whether a folder is being listed by the import system or by us, and not by a user's code."""
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if "importlib" in package or package in ("pkgutil", *OUR_PACKAGES):
+            return True
+        if package not in sys.stdlib_module_names:
+            break
+    return False
 
 
 def _is_data(path: Path) -> bool:

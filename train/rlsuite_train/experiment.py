@@ -19,6 +19,7 @@ from stable_baselines3.common.logger import Logger
 
 from gym_rlsuite import checks
 from rlsuite_agents.core.lean import LeanMonitor
+from rlsuite_train.agent_wrappers import refuse_own_wrappers
 from rlsuite_train.algorithms import Algorithm, algorithm, algorithm_name, check_name
 from rlsuite_train.context import Context
 from rlsuite_train.environments import (
@@ -122,7 +123,9 @@ class Experiment:
             tabulate,
             context,
         )
-        experiment.make_model()
+        model = experiment.make_model(given := experiment.make_training_env())
+        if not agent.is_plain:
+            refuse_own_wrappers(model, given)
         return experiment
 
     @classmethod

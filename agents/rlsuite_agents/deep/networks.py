@@ -23,9 +23,13 @@ class DeepQNetwork(QNetwork):
         for index, width in enumerate(self.net_arch if layer_norm else []):
             self.q_net.insert(3 * index + 1, nn.LayerNorm(width))
         self.dueling = dueling
+        self.options: dict[str, Any] = {"dueling": dueling, "layer_norm": layer_norm}
         self.n_heads = int(self.action_space.n) + dueling
         if dueling:
             self.q_net[-1] = nn.Linear(self.q_net[-1].in_features, self.n_heads)  # type: ignore[arg-type]
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | self.options
 
     def features(self, obs: PyTorchObs) -> torch.Tensor:
         if type(self.features_extractor) is NatureCNN and not isinstance(obs, dict):
@@ -49,6 +53,7 @@ class RainbowNetwork(DeepQNetwork):
 
     def __init__(self, *args: Any, n_atoms: int, noise_std: float, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.options |= {"n_atoms": n_atoms, "noise_std": noise_std}
         self.register_buffer("support", torch.linspace(-10, 10, n_atoms))
         for index, layer in enumerate(self.q_net):
             if isinstance(layer, nn.Linear):

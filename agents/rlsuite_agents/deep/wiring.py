@@ -173,7 +173,10 @@ class WiredAgent(SB3Loop):
 
     def _catch_up(self, is_new_run: bool) -> None:
         self._finish_step()
-        if is_new_run:
+        # Runs that are each shorter than `train_freq` must add up, or none would ever update.
+        rounds, unit = self.train_freq
+        was_short = unit.value == "step" and 0 < self.num_timesteps < rounds * self.n_envs
+        if is_new_run and not was_short:
             self._counts["rollout_rounds"] = self._counts["rollout_episodes"] = 0
         else:
             self._train_if_due()

@@ -73,7 +73,7 @@ def save(
     contents = {
         "algorithm": type(model).__name__,
         "family": family_of(type(model)).__name__,
-        "has_own_predict": bool(replaced_method(model, ["predict"])),
+        "has_own_predict": _acts_by_own_code(model),
         "versions": versions(),
         "env": {
             **_identity(model.env),
@@ -87,6 +87,13 @@ def save(
         "state": state,
     }
     archive.write(path, "model", contents)
+
+
+def _acts_by_own_code(model: BaseAlgorithm) -> bool:
+    """Whether the class of ours that it extends would act otherwise, with the same weights."""
+    layers = model.policy.modules() if family_of(type(model)) is not type(model) else ()
+    has_hooks = any(each._forward_hooks or each._forward_pre_hooks for each in layers)
+    return has_hooks or bool(replaced_method(model, ["predict"]))
 
 
 def _storable(setting: object) -> object:

@@ -1,5 +1,6 @@
 """Weights over features: as an SB3 policy, and as the kernels see them."""
 
+import contextlib
 import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from gymnasium import spaces
 
 from gym_rlsuite.dynamics import Dynamics
 from gym_rlsuite.jit import compiled, kernel_methods
-from gym_rlsuite.rows import RowIndex
+from gym_rlsuite.rows import RowIndex, from_numbers
 from gym_rlsuite.twins import Twin
 from rlsuite_agents.core.memory import Memory
 from rlsuite_agents.files.allowed import storable_class
@@ -115,10 +116,7 @@ class LinearPolicy(ValuePolicy):
         space, values = self.observation_space, self.values(Memory(), 1)
         values = values._replace(weights=self.array(name), scaler=self.layout.scaler)
         if callable(self.features):
-            shape = space.shape if space.shape is not None else -1
-            observations = np.array(
-                [self._features(each.reshape(shape)[()]) for each in observations]
-            )
+            observations = np.array(list(map(self._features, observations)))
         elif not isinstance(space, spaces.Box):
             RowIndex(space).rows(observations)  # refuses what the features would only clip
         q = np.empty((len(observations), values.weights.shape[1]))
@@ -137,7 +135,16 @@ class LinearPolicy(ValuePolicy):
         return getattr(self.own_code.compiled, "scaler", None)
 
     def _features(self, observation: Any) -> np.ndarray:
+        """The function gets an observation in the form of the space, however it comes here."""
         features: Any = self.features
+        if isinstance(observation, np.ndarray):
+            space = self.observation_space
+            is_box = isinstance(space, spaces.Box)  # whose dtype VecNormalize need not keep
+            observation = (
+                observation.reshape(space.shape)[()]
+                if is_box
+                else from_numbers(space, observation.ravel())
+            )
         return np.array(features(observation), float).reshape(self.layout.n_features)
 
     def encoder(self) -> Callable[[Any], np.ndarray]:
@@ -171,5 +178,20 @@ def _function_layout(function: Callable[[Any], Any], space: spaces.Space) -> Lay
     space = copy.deepcopy(space)
     space.seed(0)
     size = np.size(function(space.sample()))
+    if isinstance(space, spaces.MultiDiscrete) and _takes_arrays_for_tuples(function, space):
+        raise ValueError(
+            "The feature function is given a MultiDiscrete observation as an array, but makes "
+            "other features of a tuple. x[obs] with an array sets whole rows: write x[tuple(obs)]"
+        )
     require_fitting("The feature function", size, 0)
     return Layout(Unscaled(), NonZeroMap(), size, size, size)
+
+
+def _takes_arrays_for_tuples(function: Callable[[Any], Any], space: spaces.Space) -> bool:
+    """Whether both forms give a vector of one length, but not the same vector."""
+    with contextlib.suppress(Exception):
+        seen = space.sample()
+        ours, theirs = (np.ravel(function(each)) for each in (seen, tuple(seen.tolist())))
+        is_steady = np.array_equal(ours, np.ravel(function(seen)))
+        return is_steady and ours.shape == theirs.shape and not np.allclose(ours, theirs)
+    return False

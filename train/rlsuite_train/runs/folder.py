@@ -16,10 +16,11 @@ from stable_baselines3.common.vec_env import VecTransposeImage
 import rlsuite_agents
 from rlsuite_agents.deep.building import Building
 from rlsuite_agents.files import archive, model_file
+from rlsuite_agents.files.codec import first_missing
 from rlsuite_train.algorithms import ALGORITHMS
 from rlsuite_train.environments import file_stem
 from rlsuite_train.experiment import Experiment, checksum
-from rlsuite_train.runs import stock
+from rlsuite_train.runs import own_state, stock
 
 EXPERIMENT, MODEL, SUMMARY = "experiment.json", "model.zip", "summary.json"
 RUN_FORMAT = 2
@@ -74,8 +75,8 @@ def load_as_it_plays(path: Path) -> BaseAlgorithm:
     """A model file, unless its policy lies in code that the file does not hold."""
     if (saved := model_file.read(path)).get("has_own_predict"):
         raise ValueError(
-            f"{saved['algorithm']!r:.60} has a predict of its own, which a file cannot hold. Save "
-            "the action that it takes in each state, with np.save"
+            f"{saved['algorithm']!r:.60} has a hook or a predict of its own, which a file "
+            "cannot hold. Save the action that it takes in each state, with np.save"
         )
     return rlsuite_agents.load(path, device="cpu")
 
@@ -155,16 +156,27 @@ def save_model(experiment: Experiment, model: BaseAlgorithm, path: Path) -> None
     if experiment.algorithm.is_stock:
         stock.save_model(model, path)
     else:
-        model.save(path)
+        model.save(path, exclude=own_state.left_out(model))
 
 
 def load_model(experiment: Experiment, path: Path, env: gym.Env) -> BaseAlgorithm:
     """The saved model, on `env`."""
     if not experiment.algorithm.is_stock:
-        return experiment.algorithm.maker.load(path, env, experiment.settings.get("device", "auto"))
+        device, lacking = experiment.settings.get("device", "auto"), _lacking(experiment, path)
+        return experiment.algorithm.maker.load(path, env, device, lacking)
     model = experiment.make_model(env)
     stock.load_weights(model, path)
     return model
+
+
+def _lacking(experiment: Experiment, path: Path) -> dict[str, Any]:
+    """What the file could not hold of a subclass's settings, from a model that is made anew."""
+    saved = model_file.read(path)
+    names = [
+        n for n, each in (saved["settings"] | saved["attributes"]).items() if first_missing(each)
+    ]
+    made = experiment.make_model() if names else None
+    return {name: getattr(made, "policy_class" if name == "policy" else name) for name in names}
 
 
 def description_of(experiment: Experiment) -> dict[str, Any]:

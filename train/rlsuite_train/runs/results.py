@@ -2,6 +2,7 @@
 
 import contextlib
 import platform
+import sys
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
@@ -20,6 +21,7 @@ from gym_rlsuite.rollout import Moment, greedy
 from rlsuite_agents.files.model_file import versions
 from rlsuite_train.metrics import RETURN, TRAINING_RETURN, Score
 from rlsuite_train.playback import open_stage
+from rlsuite_train.runs import own_state
 from rlsuite_train.runs.checkpoints import remove_checkpoints
 from rlsuite_train.runs.curve import draw_curve
 from rlsuite_train.runs.folder import MODEL, SUMMARY, write_json
@@ -36,6 +38,10 @@ def write_results(training: Training) -> tuple[Score, dict[str, Any]]:
         raise FileExistsError(
             f"The run ended at step {model.num_timesteps:,}, but {folder / MODEL} has trained for "
             f"{training.kept_steps:,} steps. Move that file elsewhere"
+        )
+    if training.experiment.algorithm.is_ours and (names := own_state.left_out(model)):
+        print(
+            f"{MODEL} lacks the agent's {', '.join(names)}, which it cannot hold.", file=sys.stderr
         )
     scorer, metric = training.experiment.scorer, training.metric
     final = scorer.try_score(model, FINAL_BUDGET, SCORING_SEED, training.gamma, metric)

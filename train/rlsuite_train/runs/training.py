@@ -18,6 +18,7 @@ from rlsuite_train.episodes import EpisodeRecorder, solved_score
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.fingerprint import Fingerprint
 from rlsuite_train.metrics import RETURN
+from rlsuite_train.runs import own_state
 from rlsuite_train.runs.checkpoints import load_checkpoint, save_checkpoint
 from rlsuite_train.runs.folder import MODEL, save_model, saved_facts
 from rlsuite_train.runs.progress import LatestValues, Progress, Row
@@ -89,6 +90,7 @@ class Training:
             "episodes": self.recorder.state(),
             "rows": self.progress.rows,
             "seconds": self.progress.stopwatch.seconds,
+            "own_state": own_state.state_of(self.model),
             "aids": [_counters(callback) for callback in self.preset_callbacks],
         }
         try:
@@ -164,6 +166,11 @@ class Training:
             raise ValueError(
                 f"{changed[0]} has changed since the run in {self.folder} began, and --resume "
                 "finishes a run only as it was begun. Undo the change, or start a new run"
+            )
+        if "own_state" in record and (lost := own_state.restore(self.model, record["own_state"])):
+            print(
+                f"The agent's {', '.join(lost)} could not be saved, and start anew.",
+                file=sys.stderr,
             )
         self.has_ended = record.get("has_ended", False)
         self.recorder.restore(record["episodes"])

@@ -258,6 +258,8 @@ class _Record(CurveRecorder):
             )
         if taken := figures.keys() & {*columns, *self.job.key_columns}:
             raise ValueError(f"a measure gives {min(taken)}, which is already a column: rename it")
+        for key in (key for key, each in figures.items() if isinstance(each, str)):
+            raise ValueError(f"a measure gives numbers, but its {key} is {figures[key]!r:.60}")
         return {key: float(each) for key, each in figures.items()}
 
     def _final_row(self, steps: int, last: Score) -> dict[str, Any]:
