@@ -31,10 +31,11 @@ def takes_masks(model: object, method: Callable[..., Any]) -> bool:
 def greedy(model: Any, normalize: Callable[[Any], Any] | None = None) -> Chooser:
     """The model's deterministic actions, within the action mask if its `predict` takes one.
 
+    A model that predicts values plays its target policy as that is.
     A recurrent model's state is carried from call to call, so it needs a chooser for each rollout.
     """
     is_masked = takes_masks(model, model.predict)
-    keywords: dict[str, Any] = {"deterministic": True}
+    keywords: dict[str, Any] = {"deterministic": not hasattr(model, "target_policy")}
 
     def choose(observation: Any, info: Mapping[str, Any]) -> Any:
         masks = {"action_masks": info.get("action_mask")} if is_masked else {}

@@ -9,7 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.vec_env import VecNormalize
 
-from gym_rlsuite.exact.policies import HISTORY, probabilities_method
+from gym_rlsuite.exact.asking import HISTORY
+from gym_rlsuite.exact.policies import probabilities_method
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.rows import as_numbers, is_numbered

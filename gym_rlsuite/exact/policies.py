@@ -3,34 +3,22 @@
 import contextlib
 import functools
 import inspect
-import itertools
 import pkgutil
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from gym_rlsuite.exact.asking import HISTORY, ask_all, ask_users_code
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.rows import batched, by_labels, is_numbered
 from gym_rlsuite.stock import replaced_method
-from gym_rlsuite.tabulation.memory import Memory, differences, memory_of, recall
-from gym_rlsuite.tabulation.peeking import attributes_read, changes_in_play
-
-_BATCH = 4096
-_REPEATS = 1000  # enough to notice a function that explores at one step in a hundred
-_FEW = 20
-HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
 
 ADAPTERS = {"stable_baselines3": "rlsuite_agents.sb3_policy:SB3Policy"}
 """By library, what makes a `Policy` of its models. Each is imported when such a model comes."""
-
-
-Ask = Callable[[np.ndarray], np.ndarray]
-"""A policy's answers for some states."""
 
 
 class Policy(Protocol):
@@ -130,7 +118,7 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         _check_model(policy, mdp)
         return _ask_model(policy, mdp, deterministic)
     if callable(policy):
-        return _ask_users_code(
+        return ask_users_code(
             policy, lambda states: _ask_singly(policy, mdp, states, None), mdp, True
         )
     table = by_labels(policy, mdp.state_names, mdp.action_names)
@@ -145,83 +133,6 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
             f"probabilities, with rows in np.ravel_multi_index order; not {given}"
         )
     return table[mdp.rows]
-
-
-def _ask_all(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
-    batches = np.split(np.arange(mdp.n_states), range(_BATCH, mdp.n_states, _BATCH))
-    return np.concatenate(list(map(ask, batches)))
-
-
-def _ask_users_code(policy: object, ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
-    """`_ask_all`, if the answers depend on the observation alone."""
-    memories = [memory_of(policy)]
-    with attributes_read() as envs:
-        answers = _ask_all(ask, mdp)
-    if answers.dtype.kind not in "biuf":
-        return answers
-
-    def differing(states: np.ndarray) -> np.ndarray:
-        is_same = np.isclose(answers[states], ask(states), equal_nan=True)
-        return states[~is_same.reshape(len(states), -1).all(axis=1)]
-
-    spread = np.arange(_REPEATS) * mdp.n_states // _REPEATS
-    memories.append(memory_of(policy))
-    states = differing(np.random.default_rng(0).permutation(spread)) if may_draw else spread[:0]
-    _refuse_memory([*memories, memory_of(policy)], ask, np.unique(spread[::10]))
-    if len(states):
-        raise ValueError(
-            f"The policy gives different answers for the observation {mdp.observations[states[0]]}"
-            f". One that acts at random must return its {mdp.n_actions} probabilities, not a draw"
-            f". One that remembers {HISTORY}"
-        )
-    for env, names in envs.values():  # each of which stood still while all states were asked about
-        few = np.unique(spread[:: _REPEATS // _FEW])
-        if "_elapsed_steps" in names or _follows(env, few, differing):
-            raise ValueError(
-                f"The policy's answers change with the state of the {type(env).__name__}, of which "
-                f"it reads {', '.join(sorted(names)[:5])}. Have it use its observation alone. For "
-                "masks, make it an object with predict(observation, action_masks)"
-            )
-    return answers
-
-
-def _refuse_memory(memories: list[Memory], ask: Ask, states: np.ndarray) -> None:
-    """Ask with each of these memories in place. The first is put back at the end."""
-    places, contents = differences(memories)
-
-    def answers(values: list[Any], state: int, times: int) -> set[bytes]:
-        found = set()
-        for _ in range(times):
-            recall(places, values)
-            found.add(ask(np.array([state])).tobytes())
-        return found
-
-    if not places:
-        return
-    for state, other in itertools.product(states.tolist(), contents[1:]):
-        # Twice, since answers that differ once may be draws among equal actions.
-        if all(
-            answers(contents[0], state, n).isdisjoint(answers(other, state, n)) for n in (1, _FEW)
-        ):
-            recall(places, contents[0])
-            names = ", ".join(place.name for place in places[:5]).replace(
-                "cell_contents", "a variable"
-            )
-            raise ValueError(f"The policy sets {names} as it acts, and goes by that: it {HISTORY}")
-    recall(places, contents[0])
-
-
-def _follows(
-    env: gym.Env, states: np.ndarray, differing: Callable[[np.ndarray], np.ndarray]
-) -> bool:
-    """Whether an answer changes as `env` plays. One that varies anyway says nothing."""
-    steady = np.setdiff1d(states, differing(np.tile(states, 3)))
-
-    def has_changed() -> bool:
-        changed = differing(steady)[:1]
-        return len(changed) > 0 and len(differing(changed.repeat(_FEW))) == _FEW
-
-    return len(steady) > 0 and changes_in_play(env, has_changed)
 
 
 def _check_model(model: Any, mdp: FiniteMDP) -> None:
@@ -276,8 +187,8 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         return ask(method, mdp, states, deterministic, keywords)
 
     if not replaced_method(model, ["predict", "action_probabilities"]):
-        return _ask_all(about, mdp)
-    return _ask_users_code(
+        return ask_all(about, mdp)
+    return ask_users_code(
         model, about, mdp, may_draw=ask is not _probabilities and not _knows_option(method)
     )
 
@@ -336,9 +247,12 @@ def _ask_singly(
 ) -> np.ndarray:
     each = map(mdp.observation, states.tolist())
     if masks is None:
-        return np.array([_action_in(ask(observation)) for observation in each])
-    pairs = zip(each, masks, strict=True)
-    return np.array([_action_in(ask(seen, action_masks=mask)) for seen, mask in pairs])
+        answers = list(map(ask, each))
+    else:
+        answers = [ask(seen, action_masks=mask) for seen, mask in zip(each, masks, strict=True)]
+    if hasattr(answers[0], "sort_index"):
+        answers = [by_labels(answer, mdp.action_names) for answer in answers]
+    return np.array(list(map(_action_in, answers)))
 
 
 def _action_in(answer: Any) -> Any:

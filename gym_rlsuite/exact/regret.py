@@ -1,5 +1,7 @@
 """What a policy earns, how far that is from the optimum, and which states are to blame."""
 
+import warnings
+
 import numpy as np
 
 from gym_rlsuite.exact import graph
@@ -18,6 +20,7 @@ from gym_rlsuite.exact.play import Play, never_ends
 from gym_rlsuite.exact.policies import PolicyLike, choices_of
 from gym_rlsuite.exact.problem import EndlessGain, problem_of
 from gym_rlsuite.exact.results import Diagnosis, Evaluation
+from gym_rlsuite.mdp import FiniteMDP
 
 
 def scoring_gamma(
@@ -150,6 +153,12 @@ def _play(
 def _untimed_play(env: EnvLike, policy: PolicyLike, gamma: float, deterministic: bool) -> Play:
     mdp, terminal_step = untimed_model(env)
     play = _play(mdp, policy, gamma, False, deterministic)
+    if mdp.hidden:  # of a user's env, whose author may not know of it
+        warnings.warn(
+            f"States that look alike differ in {mdp.hidden}, so each value is "
+            "a mean over the policy's visits to them. To keep them apart, observe that too",
+            stacklevel=3,
+        )
     if terminal_step:
         within = Play(mdp, terminal_step, play.choices, play.gamma).expected_return()
         warn_of_lifted_limit(terminal_step, play.expected_return(), within, depth=3)
@@ -158,9 +167,19 @@ def _untimed_play(env: EnvLike, policy: PolicyLike, gamma: float, deterministic:
 
 def _evaluation(play: Play) -> Evaluation:
     best, earned = best_return(play.mdp, play.gamma, play.time_limit), play.expected_return()
+    warn_if_past_mask(play.mdp, best, earned)
     evaluation = Evaluation(earned, best, _difference(best, earned), play.success_probability())
     evaluation.gamma = play.gamma
     return evaluation
+
+
+def warn_if_past_mask(mdp: FiniteMDP, best: float, earned: float) -> None:
+    if mdp.action_mask is not None and _difference(best, earned) < 0:
+        warnings.warn(
+            "The regret is negative, since the policy takes actions that the env's mask forbids "
+            "and the optimum does not",
+            stacklevel=1,
+        )
 
 
 def _difference(one: float, other: float) -> float:

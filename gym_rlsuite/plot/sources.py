@@ -217,7 +217,8 @@ class Source:
 
     @property
     def is_greedy(self) -> bool:
-        return self.kind in ("q-values", "values") or (self.kind == "model" and self.deterministic)
+        acts_greedily = self.deterministic and not hasattr(self.given, "target_policy")
+        return self.kind in ("q-values", "values") or (self.kind == "model" and acts_greedily)
 
     @cached_property
     def weights(self) -> np.ndarray:

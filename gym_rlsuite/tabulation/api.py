@@ -16,6 +16,7 @@ from gym_rlsuite.tabulation.errors import OverBudget, Refusal
 from gym_rlsuite.tabulation.exploring import Explored, explore
 from gym_rlsuite.tabulation.patches import LOCK, Sandbox
 from gym_rlsuite.tabulation.renderer import Renderer
+from gym_rlsuite.tabulation.renumbering import check_mask_numbering
 from gym_rlsuite.tabulation.state import Findings
 from gym_rlsuite.tabulation.table import Table
 from gym_rlsuite.tabulation.workspace import Workspace
@@ -83,6 +84,8 @@ def _explored(env: gym.Env, max_states: int, budget: float) -> tuple[Explored, F
         raise ValueError(f"{refusal}: its state is nested too deep to copy") from None
     if isinstance(entry.result, str):
         raise ValueError(f"{refusal}: {entry.result}")
+    if entry.result.table.mdp.action_mask is not None:
+        check_mask_numbering(env)
     return entry.result, entry.findings, workspace
 
 

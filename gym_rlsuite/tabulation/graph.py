@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from gym_rlsuite.rows import is_numbered
 from gym_rlsuite.tabulation.branches import TAIL, Branch, Branches, Script
 from gym_rlsuite.tabulation.calls import Caller, Result, Seen, Snapshot, StepLimit
 from gym_rlsuite.tabulation.errors import Failure, OverBudget, Refusal, Restart
@@ -133,6 +134,8 @@ class Search:
                     cause = f"{call} at {self._shown(observation)} raises {failure}"
                     raise Refusal(cause) from failure.__cause__
                 branches = []
+            if mask is not None and not mask[action] and not all(map(self._fits_space, branches)):
+                branches = []  # the env trusts its mask
             if len(branches) > 2 and _tail_matters(branches):
                 raise Refusal(
                     f"at {self._shown(observation)} ever rarer rewards grow so fast that the list "
@@ -158,6 +161,12 @@ class Search:
         for stop in stops:
             if stop not in self._was_reset:
                 self._reset_from(stop, episodes + 1)
+
+    def _fits_space(self, branch: Branch[Result]) -> bool:
+        view, player = branch.result[0].view, self.caller.player
+        if view in self.graph.views or not is_numbered(space := player.env.observation_space):
+            return True
+        return space.contains(player.coder.observation(view[0]))
 
     def _add(self, probability: float, target: int, seen: Seen, kind: int, script: Script) -> None:
         graph = self.graph

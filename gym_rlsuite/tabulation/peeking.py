@@ -42,12 +42,19 @@ def attributes_read() -> Iterator[dict[int, tuple[gym.Env, set[str]]]]:
 
 def changes_in_play(env: gym.Env, is_changed: Callable[[], bool]) -> bool:
     """Whether `is_changed()` comes true during some random steps, which leave `env` as it was."""
-    with contextlib.suppress(Exception, Interruption), LOCK:  # an env that cannot be played so
+    with contextlib.suppress(Exception, Interruption), isolated(env) as copied:
+        return any(is_changed() for _ in _random_steps(copied))
+    return False  # an env that cannot be played so
+
+
+@contextlib.contextmanager
+def isolated(env: gym.Env) -> Iterator[gym.Env]:
+    """The env on a copy of its values, with its own generators and with its output swallowed."""
+    with LOCK:
         workspace, sandbox = Workspace(env), Sandbox(None)
         with workspace.entered(), sandbox.entered():
             workspace.fill(IsolatedThawer(workspace.kept, sandbox.generators, Call()))
-            return any(is_changed() for _ in _random_steps(workspace.env))
-    return False
+            yield workspace.env
 
 
 def _random_steps(env: Any) -> Iterator[None]:

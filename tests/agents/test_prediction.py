@@ -177,3 +177,9 @@ def test_what_cannot_be_learned_is_refused(settings, message):
 def test_a_target_policy_whose_rows_do_not_sum_to_1_is_refused():
     with pytest.raises(ValueError, match="sum to 1"):
         TDPrediction("TabularPolicy", "FrozenLake-v1", target_policy=np.ones((16, 4))).learn(1)
+
+
+def test_exact_takes_the_target_policy_as_it_is():
+    env = gym.make("Gridworld-4x4-v0")
+    values = exact.state_values(env, TDPrediction("TabularPolicy", env, gamma=1))
+    assert values[:4] == pytest.approx([0, -14, -20, -22])  # Sutton and Barto's Figure 4.1

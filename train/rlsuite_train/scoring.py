@@ -14,6 +14,7 @@ from gym_rlsuite import checks, exact
 from gym_rlsuite.changing import ChangingEnv
 from gym_rlsuite.exact import play
 from gym_rlsuite.exact.policies import Choices, choices_of
+from gym_rlsuite.exact.regret import warn_if_past_mask
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.sb3_policy import on_raw_observations
 from rlsuite_train.environments import best_return
@@ -164,9 +165,9 @@ class Scorer:
         best, played = self.optimum(gamma), play.Play(*task, choices, gamma)
         has_goal = task.mdp.knows_success and not self.never_ends
         success = played.success_probability() if has_goal else None
-        return _with_regret(
-            played.expected_return(), best, success_probability=success, gamma=gamma
-        )
+        earned = played.expected_return()
+        warn_if_past_mask(task.mdp, math.inf if best is None else best, earned)
+        return _with_regret(earned, best, success_probability=success, gamma=gamma)
 
     def _copy(self) -> gym.Env:
         if not self.has_spec:

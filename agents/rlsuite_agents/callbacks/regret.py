@@ -6,6 +6,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from gym_rlsuite import checks, exact
 from gym_rlsuite.exact.bellman import table_of
 from gym_rlsuite.exact.play import Play
@@ -47,7 +49,8 @@ class RegretCallback(CurveRecorder):
         verbose: int = 0,
     ) -> None:
         super().__init__()
-        self.verbose, self.task = verbose, exact.model_of(eval_env)
+        self.eval_env = gym.make(eval_env) if isinstance(eval_env, str) else eval_env
+        self.verbose, self.task = verbose, exact.model_of(self.eval_env)
         self.eval_freq = checks.integer("eval_freq", eval_freq, 1)
         self.gamma = None if gamma is None else checks.number("gamma", gamma, 0, 1)
         self.deterministic = checks.choice("deterministic", deterministic, [True, False])
@@ -67,6 +70,7 @@ class RegretCallback(CurveRecorder):
         return (position // self.eval_freq + 1) * self.eval_freq
 
     def _init_callback(self) -> None:
+        self._follow_env()
         # A policy that cannot be evaluated is refused now, not eval_freq steps from now.
         choices_of(self._policy(), self.task.mdp, self.deterministic)
         if self.task.time_limit is None or self.task.mdp.has_hidden_state:
@@ -77,6 +81,7 @@ class RegretCallback(CurveRecorder):
                 self.best = self._saved_best(folder)
 
     def record(self, step: int, position: int) -> bool:
+        self._follow_env()
         self._log(evaluation := self._evaluate())
         if self.best is not None and self.best.gamma != evaluation.gamma:
             self.best = None  # the model's gamma has changed, and returns at two do not compare
@@ -86,6 +91,14 @@ class RegretCallback(CurveRecorder):
                 self._save_best(Path(self.best_model_save_path), evaluation)
         goes_on = self.target_regret is None or evaluation.regret > self.target_regret
         return goes_on or self.stop_with_this_policy()
+
+    def _follow_env(self) -> None:
+        """A curriculum may have changed the rules, and returns under two sets do not compare."""
+        before, task = self.task, exact.model_of(self.eval_env)
+        if task != before:
+            checksum, self.task = self._task_checksum(), task
+            if self._task_checksum() != checksum:
+                self.best = None
 
     def _save_best(self, folder: Path, evaluation: exact.Evaluation) -> None:
         self.model.save(folder / _MODEL)

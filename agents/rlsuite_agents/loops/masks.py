@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env import VecEnv
 
+from gym_rlsuite.tabulation.renumbering import check_mask_numbering
 from gym_rlsuite.twins.inspection import has_own_masks, inspect_env, wrappers_of
 
 Mask = np.ndarray | None
@@ -22,6 +23,8 @@ class ActionMasks:
         self.are_used = self.has_method or "action_mask" in self.vec_env.reset_infos[0]
         self._may_miss_masks = False  # those of last states, in other processes
         self._copies_infos = hasattr(self.vec_env, "step_alone")  # as a `LeanVecEnv` does
+        if self.are_used and hasattr(self.vec_env, "envs"):
+            check_mask_numbering(self.vec_env.envs[0])
 
     @property
     def is_lost_in_reset(self) -> bool:

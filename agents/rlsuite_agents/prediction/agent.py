@@ -177,9 +177,8 @@ class PredictionAgent(TabularOrLinear):
     def action_probabilities(
         self, observations: Any, deterministic: bool = False, action_masks: ArrayLike | None = None
     ) -> np.ndarray:
-        probabilities, _ = self._probabilities(observations, action_masks)
-        likeliest = probabilities.argmax(axis=1)
-        return np.eye(self.n_actions)[likeliest] if deterministic else probabilities
+        """The target policy's. It has no greedy form, so `exact` scores what the model values."""
+        return self._probabilities(observations, action_masks)[0]
 
     @property
     def action_values(self) -> Any:

@@ -1,0 +1,97 @@
+"""Asking about every state, and refusing a policy that goes by more than its observation."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from gym_rlsuite.mdp import FiniteMDP
+from gym_rlsuite.tabulation.memory import Memory, differences, memory_of, recall
+from gym_rlsuite.tabulation.peeking import attributes_read, changes_in_play
+
+_BATCH = 4096
+_REPEATS = 1000  # enough to notice a function that explores at one step in a hundred
+_FEW = 20
+HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
+
+Ask = Callable[[np.ndarray], np.ndarray]
+"""A policy's answers for some states."""
+
+
+def ask_all(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
+    batches = np.split(np.arange(mdp.n_states), range(_BATCH, mdp.n_states, _BATCH))
+    return np.concatenate(list(map(ask, batches)))
+
+
+def ask_users_code(policy: object, ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
+    """`ask_all`, if the answers depend on the observation alone."""
+    memories = [memory_of(policy)]
+    with attributes_read() as envs:
+        answers = ask_all(ask, mdp)
+    if answers.dtype.kind not in "biuf":
+        return answers
+
+    def differing(states: np.ndarray) -> np.ndarray:
+        is_same = np.isclose(answers[states], ask(states), equal_nan=True)
+        return states[~is_same.reshape(len(states), -1).all(axis=1)]
+
+    spread = np.arange(_REPEATS) * mdp.n_states // _REPEATS
+    memories.append(memory_of(policy))
+    states = differing(np.random.default_rng(0).permutation(spread)) if may_draw else spread[:0]
+    _refuse_memory([*memories, memory_of(policy)], ask, np.unique(spread[::10]))
+    if len(states):
+        raise ValueError(
+            f"The policy gives different answers for the observation {mdp.observations[states[0]]}"
+            f". One that acts at random must return its {mdp.n_actions} probabilities, not a draw"
+            f". One that remembers {HISTORY}"
+        )
+    for env, names in envs.values():  # each of which stood still while all states were asked about
+        few = np.unique(spread[:: _REPEATS // _FEW])
+        if "_elapsed_steps" in names or _follows(env, few, differing):
+            raise ValueError(
+                f"The policy's answers change with the state of the {type(env).__name__}, of which "
+                f"it reads {', '.join(sorted(names)[:5])}. Have it use its observation alone. For "
+                "masks, make it an object with predict(observation, action_masks)"
+            )
+    return answers
+
+
+def _refuse_memory(memories: list[Memory], ask: Ask, states: np.ndarray) -> None:
+    """Ask with each of these memories in place. The first is put back at the end."""
+    places, contents = differences(memories)
+
+    def answers(values: list[Any], state: int, times: int) -> set[bytes]:
+        found = set()
+        for _ in range(times):
+            recall(places, values)
+            found.add(ask(np.array([state])).tobytes())
+        return found
+
+    if not places:
+        return
+    for state, other in itertools.product(states.tolist(), contents[1:]):
+        # Twice, since answers that differ once may be draws among equal actions.
+        if all(
+            answers(contents[0], state, n).isdisjoint(answers(other, state, n)) for n in (1, _FEW)
+        ):
+            recall(places, contents[0])
+            names = ", ".join(place.name for place in places[:5]).replace(
+                "cell_contents", "a variable"
+            )
+            raise ValueError(f"The policy sets {names} as it acts, and goes by that: it {HISTORY}")
+    recall(places, contents[0])
+
+
+def _follows(
+    env: gym.Env, states: np.ndarray, differing: Callable[[np.ndarray], np.ndarray]
+) -> bool:
+    """Whether an answer changes as `env` plays. One that varies anyway says nothing."""
+    steady = np.setdiff1d(states, differing(np.tile(states, 3)))
+
+    def has_changed() -> bool:
+        changed = differing(steady)[:1]
+        return len(changed) > 0 and len(differing(changed.repeat(_FEW))) == _FEW
+
+    return len(steady) > 0 and changes_in_play(env, has_changed)
