@@ -56,6 +56,7 @@ class FiniteMDP:
     hidden: str = ""  # what states with one observation differ in, for messages
     knows_success: bool = True  # or else `success` is a guess, good enough to draw a route by
     given_observations: np.ndarray | None = None  # if the env gives another form than its space's
+    is_earliest: np.ndarray | None = None  # among states that look alike, if only time is hidden
 
     def __post_init__(self) -> None:
         next_state = np.asarray(self.next_state)  # as given: casting it would hide a fault

@@ -1,5 +1,6 @@
 """Models in which several states give one observation, so that an agent cannot tell them apart."""
 
+import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -35,7 +36,10 @@ def observing_optimum(
     """By state, a policy that goes by the observation and the mask alone, and earns `bound`."""
     allowed = _allowed(mdp)
     view = np.unique(np.column_stack([mdp.rows, allowed]), axis=0, return_inverse=True)[1].ravel()
-    best = -np.inf
+    best, off_route = (
+        -np.inf,
+        1e-100 if mdp.is_earliest is None else 1e-120 + 1e-100 * mdp.is_earliest,
+    )
     for discount in (gamma, 0.99 * gamma):  # which prefers the quickest of equally good ways
         with suppress(EndlessGain):
             planner = Planner(table_of(mdp), discount)
@@ -46,7 +50,7 @@ def observing_optimum(
             )
             for _ in range(_ROUNDS):
                 # For each observation, the action that loses least under the last policy's visits.
-                weights = _visits(mdp, choices_for(policy), time_limit) + 1e-100
+                weights = _visits(mdp, choices_for(policy), time_limit) + off_route
                 totals = np.zeros((view.max() + 1, mdp.n_actions))
                 np.add.at(totals, view, np.where(allowed, weights[:, None] * losses, np.inf))
                 policy = totals.argmin(axis=1)[view]
@@ -56,6 +60,25 @@ def observing_optimum(
                 if best >= bound - 1e-9 * max(abs(bound), 1e-3):
                     return policy
     raise hidden_state(mdp, bound, best)
+
+
+def optimum_by_row(mdp: FiniteMDP, by_state: np.ndarray, policy: np.ndarray) -> np.ndarray:
+    """By state, one optimal value for its row. Where only time is hidden, it has the most left."""
+    if mdp.is_earliest is None:
+        return mean_by_row(mdp, by_state, choices_for(policy))
+    earliest = np.empty(mdp.n_rows, np.int64)
+    earliest[mdp.rows[mdp.is_earliest]] = np.flatnonzero(mdp.is_earliest)
+    return by_state[earliest[mdp.rows]]
+
+
+def warn_of_means(mdp: FiniteMDP, depth: int) -> None:
+    """Only for a tabulated env, whose author may not know of its hidden state."""
+    if mdp.hidden:
+        warnings.warn(
+            f"States that look alike differ in {mdp.hidden}, so each value is a mean over the "
+            "policy's visits to them. To keep them apart, observe that too",
+            stacklevel=depth + 1,
+        )
 
 
 def mean_by_row(mdp: FiniteMDP, by_state: np.ndarray, choices: Choices) -> np.ndarray:

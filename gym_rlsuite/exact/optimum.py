@@ -7,7 +7,7 @@ import numpy as np
 from gym_rlsuite import checks
 from gym_rlsuite.exact.bellman import START, action_values, table_of
 from gym_rlsuite.exact.envs import EnvLike, model_of, untimed_model, warn_of_lifted_limit
-from gym_rlsuite.exact.hidden import mean_by_row, observing_optimum
+from gym_rlsuite.exact.hidden import mean_by_row, observing_optimum, optimum_by_row, warn_of_means
 from gym_rlsuite.exact.planner import Planner
 from gym_rlsuite.exact.play import Play
 from gym_rlsuite.exact.policies import choices_for
@@ -34,10 +34,12 @@ def solve(env: EnvLike, gamma: float = 1.0, *, tolerance: float = TOLERANCE) -> 
     policy = planner.optimal_policy
     if mdp.has_hidden_state:
         policy = observing_optimum(mdp, planner.gamma, None, planner.start_value())
-        play = Play(mdp, None, choices_for(policy), planner.gamma)
-        values, q_values = values_by_row(play), action_values_by_row(play)
-    else:
-        values, q_values = by_row(mdp, values, np.nan), by_row(mdp, q_values, np.nan)
+        if mdp.is_earliest is None:
+            warn_of_means(mdp, depth=2)
+            earned = Play(mdp, None, choices_for(policy), planner.gamma).values()
+            values, q_values = earned[:START], action_values(planner.table, planner.gamma, earned)
+        values, q_values = (optimum_by_row(mdp, each, policy) for each in (values, q_values))
+    values, q_values = by_row(mdp, values, np.nan), by_row(mdp, q_values, np.nan)
     warn_if_limit_matters(planner, terminal_step, depth=2)
     solution = Solution(values, q_values, by_row(mdp, policy, 0) + mdp.first_action)
     vars(solution).update(gamma=planner.gamma, _env=env)

@@ -8,6 +8,7 @@ from gym_rlsuite.exact import graph
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.bellman import action_values as backups
 from gym_rlsuite.exact.envs import EnvLike, model_of, untimed_model, warn_of_lifted_limit
+from gym_rlsuite.exact.hidden import warn_of_means
 from gym_rlsuite.exact.optimum import (
     action_values_by_row,
     best_return,
@@ -153,12 +154,7 @@ def _play(
 def _untimed_play(env: EnvLike, policy: PolicyLike, gamma: float, deterministic: bool) -> Play:
     mdp, terminal_step = untimed_model(env)
     play = _play(mdp, policy, gamma, False, deterministic)
-    if mdp.hidden:  # of a user's env, whose author may not know of it
-        warnings.warn(
-            f"States that look alike differ in {mdp.hidden}, so each value is "
-            "a mean over the policy's visits to them. To keep them apart, observe that too",
-            stacklevel=3,
-        )
+    warn_of_means(mdp, depth=3)
     if terminal_step:
         within = Play(mdp, terminal_step, play.choices, play.gamma).expected_return()
         warn_of_lifted_limit(terminal_step, play.expected_return(), within, depth=3)

@@ -107,7 +107,7 @@ def lines(
     curves = [line._replace(x=np.asarray(line.x), y=np.asarray(line.y, float)) for line in curves]
     ax = ax or new_figure(7.4, 4.4 + 0.1 * len(curves)).add_subplot()
     handles: dict[str, Artist] = {}
-    bands = []
+    bands, is_cut = [], False
     for index, line in enumerate(curves):
         # Markers take turns, so that those of equal curves do not cover each other.
         gap = max(
@@ -120,14 +120,17 @@ def lines(
         (handles[line.label],) = ax.plot(line.x, line.y, label=line.label, **look)
         if line.low is not None:
             low, high = np.asarray(line.low, float), np.asarray(line.high, float)
-            high = high if optimum is None else np.minimum(high, np.fmax(optimum, line.y))
+            if optimum is not None and (high > (ceiling := np.fmax(optimum, line.y)) + 1e-9).any():
+                high, is_cut = np.minimum(high, ceiling), True
             _draw_band(ax, line.x, low, high, look["color"])
             bands += [low, high]
     if optimum is not None:
         label = f"Optimum, {optimum:,.4g}".replace("-", MINUS)
         handles[label] = ax.axhline(optimum, label=label, zorder=1.9, **OPTIMUM_LINE)
     if any(np.isfinite(each).any() for each in bands):
-        handles[band] = Patch(color=FAINT_INK, alpha=0.25, linewidth=0)
+        handles[band + ",\nup to the optimum" * is_cut] = Patch(
+            color=FAINT_INK, alpha=0.25, linewidth=0
+        )
     if yscale is None and "return" not in ylabel.lower():
         yscale = "linear"
     remark = scales.fit(ax, [line.y for line in curves], bands, optimum, yscale)

@@ -81,6 +81,8 @@ def table_from(search: Search, space: spaces.Space) -> Table:
         "horizon": caller.time_limit if caller.findings.stops_at_limit else None,
         "hidden": _hidden(search, first_nodes, shown[: len(first_nodes)]),
     }
+    if fields["hidden"] and _hides_only_time(graph):
+        fields["is_earliest"] = _earliest(np.asarray(graph.depth), state_of_node, shown[order])
     try:
         mdp = FiniteMDP(**fields)
         mdp.rows  # noqa: B018  It checks the observations.
@@ -147,6 +149,19 @@ def _counted_limit(graph: Graph, steps: np.ndarray, kind: np.ndarray) -> int | N
     if graph.is_layered and len(cuts) and cuts.min() > steps[kind == GOES_ON].max(initial=0):
         return int(cuts.min())
     return None
+
+
+def _hides_only_time(graph: Graph) -> bool:
+    """Whether the observation and the number of steps tell the state, as with a time-out fine."""
+    return graph.is_layered and len({*zip(graph.view, graph.depth, strict=True)}) == len(graph.view)
+
+
+def _earliest(depth: np.ndarray, state_of_node: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """By state, whether no state with its observation is reached in fewer steps."""
+    steps, fewest = np.full(len(shown), np.inf), np.full(shown.max() + 1, np.inf)
+    np.minimum.at(steps, state_of_node, depth)
+    np.minimum.at(fewest, shown, steps)
+    return steps == fewest[shown]
 
 
 def _hidden(search: Search, nodes: np.ndarray, shown: np.ndarray) -> str:

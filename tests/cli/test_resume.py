@@ -119,7 +119,7 @@ def test_a_stock_algorithm_keeps_its_weights_buffer_and_schedule(monkeypatch):
 def test_the_entropy_coefficient_of_sac_is_restored(monkeypatch):
     small = "--set learning_starts=5 --set batch_size=4 --set policy_kwargs.net_arch=[4]"
     stop(monkeypatch, f"Pendulum-v1 --algo sac {small} --set ent_coef=auto --out run", 20)
-    assert torch.all(open_run("run").model.log_ent_coef < 0)
+    assert torch.all(open_run("run").model.log_ent_coef != 0)  # which is where it starts
 
 
 def test_the_visits_behind_a_count_bonus_are_restored(monkeypatch):
@@ -214,8 +214,19 @@ def test_an_agent_is_not_scored_without_the_wrapper_that_it_trains_behind(name):
     assert "wraps its env in" in rlsuite(f"train CartPole-v1 --algo subclasses:{name}", 1)
 
 
-def test_an_agent_may_shape_its_rewards():
-    assert train("CartPole-v1 --algo subclasses:Shaping --steps 40")["steps"] == 40
+def test_an_agent_may_shape_its_rewards_but_is_reported_in_the_envs():
+    train("CartPole-v1 --algo subclasses:Shaping --steps 200")
+    with Path("run/progress.csv").open() as file:
+        *_, last = csv.DictReader(file)
+    assert float(last["rollout/ep_rew_mean"]) == float(last["rollout/ep_len_mean"]) > 8
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="Windows has no SIGHUP")
+def test_a_closed_terminal_leaves_a_checkpoint(monkeypatch):
+    previous = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    stop(monkeypatch, f"{LAKE} --out run", 1, signal.SIGHUP)
+    signal.signal(signal.SIGHUP, previous)
+    assert ", from step " in rlsuite("train --resume run")
 
 
 def test_a_run_is_not_graded_without_its_hooks():

@@ -391,3 +391,9 @@ def test_the_network_alone_saves_and_loads(algorithm, tmp_path):
     network.save(tmp_path / "network")
     loaded, seen = type(network).load(tmp_path / "network", "cpu"), torch.ones(1, 4)
     assert torch.equal(loaded(seen), network.cpu()(seen))
+
+
+def test_chunks_that_never_get_past_the_warm_up_are_named(tmp_path):
+    small(learning_starts=50).learn(20).save(tmp_path / "model")
+    with pytest.warns(UserWarning, match="will make no update"):
+        PERDoubleDQN.load(tmp_path / "model", "CartPole-v1").learn(20, reset_num_timesteps=False)

@@ -8,7 +8,7 @@ from gymnasium import wrappers
 from own_envs import RIGHT, Line
 
 from gym_rlsuite import exact
-from rlsuite_agents import PERDoubleDQN, QLearning, RegretCallback
+from rlsuite_agents import PERDoubleDQN, QLearning, RegretCallback, ValueIteration
 
 
 class Walled(Line):
@@ -81,3 +81,18 @@ def test_values_of_states_that_look_alike_are_named_as_means():
 
 def test_probabilities_in_a_series_go_by_their_labels():
     assert exact.policy_return(Line(), lambda _: pd.Series({1: 1.0, 0: 0.0})) == -4
+
+
+def test_a_fine_for_running_out_of_time_leaves_the_optimal_values_of_every_cell():
+    class Fined(Line):
+        def reset(self, **arguments):
+            super().reset(**arguments)
+            self.x = 2  # so that the best route misses the first two cells
+            return 2, {}
+
+    env = Fined(lambda env: {"reward": -99, "truncated": True} if env.steps == 12 else {})
+    for values in (
+        exact.solve(env).values,
+        ValueIteration("TabularPolicy", env, gamma=1).learn(99).values,
+    ):
+        assert values[:4] == pytest.approx([-4, -3, -2, -1])

@@ -134,6 +134,24 @@ def test_an_env_past_the_budget_is_solved_and_graded_exactly_on_request(mine, mo
     assert (found["exact"], found["regret"]) == (True, pytest.approx(0, abs=1e-9))
 
 
+@pytest.mark.parametrize(("epsilon", "right"), [(1, 0.5), (0.2, 1)])
+def test_a_random_baseline_is_scored_as_random_and_an_exploring_agent_as_greedy(epsilon, right):
+    class Baseline:
+        def __init__(self, env, gamma, seed):
+            self.generator = np.random.default_rng(seed)
+
+        def learn(self, steps):
+            pass
+
+        def predict(self, _):
+            return self.generator.integers(2) if self.generator.random() < epsilon else 1
+
+    corridor = run_cell()["Corridor"]
+    expected = exact.policy_return(corridor(), lambda _: [1 - right, right])
+    returns = compare(corridor, Baseline, **SMALL | {"seeds": 5}).finals["return"]
+    assert returns.tolist() == pytest.approx([expected] * 5)
+
+
 def test_the_command_takes_an_env_a_wrapper_a_rule_and_a_plain_agent(mine, no_report):
     printed = rlsuite(
         "compare mine:Corridor --env-arg length=2 --wrapper mine:Double --algo mine:Rule "

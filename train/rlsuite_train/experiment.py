@@ -18,6 +18,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.logger import Logger
 
 from gym_rlsuite import checks
+from gym_rlsuite.stock import is_library
 from rlsuite_agents.core.lean import LeanMonitor
 from rlsuite_train.agent_wrappers import refuse_own_wrappers
 from rlsuite_train.algorithms import Algorithm, algorithm, algorithm_name, check_name
@@ -198,8 +199,10 @@ class Experiment:
         try:
             if agent.is_plain:
                 return PlainAgent(agent.maker, env, self.seed, **keywords)
+            # Under any reward wrapper that a subclass adds, the monitor sees the env's own rewards.
+            is_monitored = agent.is_stock or not is_library(agent.maker.__init__.__module__)
             model = agent.maker(
-                env=LeanMonitor(env) if agent.is_stock else env, seed=self.seed, **keywords
+                env=LeanMonitor(env) if is_monitored else env, seed=self.seed, **keywords
             )
         except (AssertionError, TypeError, LookupError, RuntimeError) as error:
             names = map(short_name, (self.algo, self.env))
@@ -245,7 +248,10 @@ def as_plain_data(values: dict[str, Any]) -> dict[str, Any]:
 
     def listed(value: object) -> Any:
         if not hasattr(value, "tolist"):
-            raise ValueError(f"An experiment holds only numbers, text, lists and dicts: {value!r}")
+            raise ValueError(
+                f"An experiment holds only numbers, text, lists and dicts, not {value!r}. "
+                "Write a falling learning rate as 'lin_1e-3', or set it in a subclass"
+            )
         return value.tolist()
 
     return dict(json.loads(json.dumps(values, default=listed)))

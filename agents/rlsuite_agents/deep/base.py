@@ -116,7 +116,10 @@ class DeepAgent(LearningAgent, DQN):
         if issubclass(self.policy_class, policies.DeepMlpPolicy):
             arguments |= self._network_arguments()
         elif self._network_arguments() != {"network_kwargs": {"dueling": False}}:
-            raise ValueError("For dueling or Rainbow, a policy must extend DeepMlpPolicy")
+            raise ValueError(
+                "For Rainbow, and for dueling=True as in the command's presets, a policy must "
+                "extend rlsuite_agents.deep.policies.DeepMlpPolicy"
+            )
         if self.policy_class in self.policy_aliases.values():
             _check_stock_policy(self.policy_class, self.policy_kwargs, self.observation_space)
         both_spaces = self.observation_space, self.action_space

@@ -164,7 +164,8 @@ class WiredAgent(SB3Loop):
     def _begin_run(self, steps: int, is_new_run: bool) -> None:
         super()._begin_run(steps, is_new_run)
         self._published_updates = self._n_updates
-        if self._n_updates and steps <= self.learning_starts and not self._n_collected():
+        has_trained = self._n_updates or self.num_timesteps
+        if has_trained and 0 < steps <= self.learning_starts and not self._n_collected():
             warnings.warn(
                 f"These {steps:,} steps will make no update: the replay buffer is empty, and needs "
                 f"over learning_starts={self.learning_starts:,}. Load it with load_replay_buffer",

@@ -14,7 +14,7 @@ from gym_rlsuite import checks
 from gym_rlsuite.exact import FiniteMDP, model_of
 from gym_rlsuite.exact.bellman import START, table_of
 from gym_rlsuite.exact.envs import untimed_model
-from gym_rlsuite.exact.hidden import choices_for, mean_by_row, observing_optimum
+from gym_rlsuite.exact.hidden import observing_optimum, optimum_by_row
 from gym_rlsuite.exact.optimum import warn_if_limit_matters
 from gym_rlsuite.exact.planner import Planner
 from rlsuite_agents.core.agent import Agent
@@ -215,7 +215,7 @@ class PlanningAgent(Agent, BaseAlgorithm):
         values = values[:START]
         if mdp.has_hidden_state:  # states that look alike share a row
             seen = observing_optimum(mdp, self.gamma, None, planner.start_value())
-            values, q_values = (mean_by_row(mdp, x, choices_for(seen)) for x in (values, q_values))
+            values, q_values = (optimum_by_row(mdp, x, seen) for x in (values, q_values))
             actions = seen if is_done else q_values.argmax(axis=1)
         # `predict` takes the first of equal actions, which may never finish. Tip the balance.
         is_finite = np.isfinite(q_values.max(axis=1))

@@ -165,7 +165,7 @@ def _table(cells: np.ndarray, axes: list[pd.Series], layout: Layout) -> np.ndarr
     places = rows, 0 if actions is None else actions
     table[places] = cells
     if (is_lost := table[places] != cells).any():
-        raise ValueError(f"{label(is_lost.argmax())} is listed again")
+        raise ValueError(f"{label(is_lost.argmax())} is listed again, or the table is transposed")
     if not (has_action := (table >= 0).any(axis=0)).all():
         raise ValueError(f"The table has no value for action {has_action.argmin()}")
     is_listed = table.max(axis=1) >= 0

@@ -109,7 +109,7 @@ class Training:
 
     @contextlib.contextmanager
     def signals_deferred(self) -> Iterator[None]:
-        """Ctrl-C and SIGTERM ask for a stop at the next step. A second Ctrl-C does not wait."""
+        """A signal asks for a stop at the next step. A second Ctrl-C does not wait."""
 
         def ask_to_stop(number: int, _: object) -> None:
             if self.stop_signal == number == signal.SIGINT:
@@ -120,7 +120,7 @@ class Training:
 
         is_main = threading.current_thread() is threading.main_thread()
         with contextlib.ExitStack() as stack:
-            for number in (signal.SIGINT, signal.SIGTERM) if is_main else ():
+            for number in _stop_signals() if is_main else ():
                 stack.callback(signal.signal, number, signal.signal(number, ask_to_stop))
             yield
 
@@ -201,6 +201,12 @@ class _Supervisor(CallbackList):
             took = time.monotonic() - began
             self.save_at = began + max(CHECKPOINT_SECONDS, took / _SAVING_SHARE)
         return not training.was_stopped
+
+
+def _stop_signals() -> list[int]:
+    """SIGHUP comes when the terminal closes, unless `nohup` has it ignored."""
+    hangs_up = hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN
+    return [signal.SIGINT, signal.SIGTERM, *([signal.SIGHUP] if hangs_up else [])]
 
 
 def _counters(callback: BaseCallback) -> dict[str, Any]:
