@@ -100,6 +100,19 @@ def by_labels(
     return np.asarray(table)
 
 
+def from_grid(
+    table: np.ndarray, space: spaces.Space, observations: np.ndarray
+) -> np.ndarray | None:
+    """The entries for these observations, of a table with an axis for each integer of a `Box`."""
+    if not (isinstance(space, spaces.Box) and space.is_bounded() and len(space.shape) == 1):
+        return None
+    sizes = tuple((space.high.astype(float) - space.low + 1).tolist())
+    digits = observations - space.low.astype(float)
+    is_on_grid = ((digits % 1 == 0) & (digits >= 0) & (digits < sizes)).all()
+    fits = is_on_grid and len(sizes) > 1 and table.shape[: len(sizes)] == sizes
+    return table[tuple(digits.astype(np.int64).T)] if fits else None
+
+
 def _order(labels: list[Any], names: Sequence[Hashable]) -> list[int]:
     """The places of `names` among the labels, or of rising numbers, or else all as they stand."""
     for key in (lambda label: label, _plain):

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from gym_rlsuite.exact.asking import HISTORY, ask_all, ask_users_code
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rollout import takes_masks
-from gym_rlsuite.rows import batched, by_labels, is_numbered
+from gym_rlsuite.rows import batched, by_labels, from_grid, is_numbered
 from gym_rlsuite.stock import replaced_method
 
 ADAPTERS = {"stable_baselines3": "rlsuite_agents.sb3_policy:SB3Policy"}
@@ -126,6 +126,8 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     if table.shape in (sizes, (*sizes, mdp.n_actions)):  # an axis per part of the observation
         table = table.reshape(mdp.n_rows, -1)
     if table.shape not in ((mdp.n_rows,), (mdp.n_rows, 1), (mdp.n_rows, mdp.n_actions)):
+        if (by_state := from_grid(table, mdp.observation_space, mdp.observations)) is not None:
+            return by_state
         given = f"shape {table.shape}" if table.ndim else f"a {type(policy).__name__}"
         raise ValueError(
             f"A policy is a model with predict(), a function of one observation, or an array of "

@@ -10,6 +10,8 @@ from own_envs import Line
 from gym_rlsuite import exact, tabulate
 from rlsuite_agents import LinearQLearning, QLearning, TDPrediction
 from rlsuite_train import compare
+from rlsuite_train.grading.layout import layout_of
+from rlsuite_train.grading.tables import read_table
 from rlsuite_train.sampling import Budget
 
 Place = namedtuple("Place", "x side")
@@ -104,3 +106,12 @@ def test_a_feature_function_gets_one_form_in_training_and_in_predict(form, featu
 def test_a_feature_function_that_takes_an_array_for_a_tuple_is_refused():
     with pytest.raises(ValueError, match=r"x\[tuple\(obs\)\]"):
         LinearQLearning("LinearPolicy", line(*FORMS["tuple"]), features=cell)
+
+
+def test_a_table_for_a_box_of_whole_numbers_may_have_an_axis_for_each(tmp_path):
+    env = line(spaces.Box(1, 5, (2,), np.int64), lambda x: np.array([x + 1, 2]))
+    q_values = np.zeros((5, 5, 2))
+    q_values[:, 1, 1] = 0.5
+    np.save(tmp_path / "q.npy", q_values)
+    assert exact.policy_return(env, q_values.argmax(axis=2)) == -4
+    assert exact.policy_return(env, read_table(tmp_path / "q.npy", layout_of(env)).policy()) == -4

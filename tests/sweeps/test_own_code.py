@@ -350,6 +350,30 @@ def test_a_factory_of_differing_envs_is_refused():
         compare(lambda: corridor(next(lengths)), "sarsa", **SMALL)
 
 
+@pytest.mark.parametrize("cost", [None, 1])
+def test_an_env_whose_seed_draws_its_rules_is_refused(cost):
+    class Drawn(run_cell()["Corridor"]):
+        def reset(self, *, seed=None, options=None):
+            result = super().reset(seed=seed)
+            if seed is not None or self.cost is None:
+                self.cost = int(self.np_random.integers(2, 9))
+            return result
+
+        def step(self, action):
+            state, _, *rest = super().step(action)
+            return state, -self.cost, *rest
+
+    Drawn.cost = cost
+    with pytest.raises(ValueError, match="draws its rules at its first or a seeded reset"):
+        compare(Drawn, "sarsa", **SMALL)
+
+
+@pytest.mark.parametrize("name", ["Gridworld", "FrozenLake"])
+def test_a_class_comes_before_a_registered_env_of_its_name(name, mine):
+    Path("mine.py").write_text(f"{MINE}\nclass {name}(Corridor): pass")
+    assert f"{BEST:.6f}" in rlsuite(f"solve mine:{name}")
+
+
 def test_an_instance_that_cannot_be_copied_truly_is_refused():
     inner = run_cell()["Corridor"]()
     env = gym.wrappers.TransformReward(inner, lambda reward: inner.cell)

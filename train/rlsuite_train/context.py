@@ -4,8 +4,10 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
+from gym_rlsuite.twins import inspect_env
 from rlsuite_train.environments import WRAPPERS, argument_names, make_env, source_of
 from rlsuite_train.fingerprint import Fingerprint
 from rlsuite_train.own_code import short_name
@@ -28,6 +30,7 @@ class Context:
             scorer = Scorer(make, is_id and WRAPPERS not in env_args, tabulate)
             if last is None and not argument_names(env) and not tabulate:
                 _check_is_one_env(env, scorer)
+                _check_seed_draws_no_rules(env, scorer)
             last = self._last = key, scorer
         return last[1]
 
@@ -45,3 +48,25 @@ def _check_is_one_env(name: str, scorer: Scorer) -> None:
         "it. Seed what it draws, with an argument set to {seed} for an env per run; or use "
         "--tabulate, or an instance in Python, so that all runs share one"
     )
+
+
+def _check_seed_draws_no_rules(name: str, scorer: Scorer) -> None:
+    """A run's env is reset with the run's seed, but the envs that score it are not."""
+
+    def seeded(seed: int) -> gym.Env:
+        (env := scorer.make()).reset(seed=seed)
+        return env
+
+    if not (
+        inspect_env(scorer.env).unknown and isinstance(scorer.env.action_space, gym.spaces.Discrete)
+    ):
+        return
+    tasks = (Scorer(functools.partial(seeded, seed)).task for seed in range(1, 4))
+    first = scorer.task or next(tasks)
+    for task in tasks if first else ():
+        if task and task != first and Fingerprint(task).digest != Fingerprint(first).digest:
+            raise ValueError(
+                f"{short_name(name)} draws its rules at its first or a seeded reset(), so a run "
+                "would be scored on other rules than it trained on. Draw them in __init__, from "
+                "an argument that is set to {seed} for an env per run"
+            )

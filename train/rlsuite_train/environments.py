@@ -101,7 +101,11 @@ def source_of(env_id: str, objects: Objects | None = None) -> Any:
             )
         return name
     module, name = module_of(env_id), env_id.rpartition(":")[2]
-    if name.isidentifier() and all(spec.name != name for spec in gym.registry.values()):
+    namesakes = [spec.entry_point for spec in gym.registry.values() if spec.name == name]
+    if hasattr(module, name):  # which comes before any env of that name that is not its own
+        own = getattr(module, name)
+        namesakes = [each for each in namesakes if each in (own, f"{module.__name__}:{name}")]
+    if name.isidentifier() and not namesakes:
         return resolve(env_id)
     return f"{module.__name__}:{name}"
 

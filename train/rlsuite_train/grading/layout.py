@@ -64,6 +64,7 @@ class Layout(NamedTuple):
             f"The table has shape {shape}. {self.name} needs {(self.n_rows, self.n_actions)} for "
             f"Q-values or probabilities, or ({self.n_rows},) for actions or state values."
             + (order if len(self.natural) > 1 else "")
+            + " Its rows are the observations that can occur, in rising order." * bool(self.listed)
         )
 
 

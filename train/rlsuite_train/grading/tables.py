@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gym_rlsuite import exact
+from gym_rlsuite.rows import from_grid
 from rlsuite_train.grading.formats import read_contents
 from rlsuite_train.grading.labels import (
     actions_named,
@@ -54,6 +55,10 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
     limit = min(size * _BYTES_PER_CELL + _SPARE_BYTES, LARGEST_FILE)
     contents = read_contents(path, layout, limit, notes)
     if isinstance(contents, np.ndarray):
+        if layout.listed and contents.shape not in layout.shapes:
+            listed = np.array(sorted(layout.listed, key=layout.listed.__getitem__))
+            by_row = from_grid(contents, layout.env.observation_space, listed)
+            contents = contents if by_row is None else by_row
         cells, lines, places = contents.ravel(), None, _places_in(contents, layout)
         has_named_columns = False
     else:
