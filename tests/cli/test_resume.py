@@ -116,6 +116,14 @@ def test_a_stock_algorithm_keeps_its_weights_buffer_and_schedule(monkeypatch):
     assert json.loads(Path("run/summary.json").read_text())["steps"] == 400
 
 
+def test_a_stock_agents_mean_return_goes_on_over_a_resume(monkeypatch):
+    stop(monkeypatch, "Taxi-v4 --algo dqn --steps 230 --set learning_starts=999 --out run", 210)
+    assert "DQN may play forbidden actions" in " ".join(rlsuite("train --resume run").split())
+    with Path("run/progress.csv").open() as file:
+        *_, last = csv.DictReader(file)
+    assert 0 < float(last["rollout/ep_len_mean"]) <= 200
+
+
 def test_the_entropy_coefficient_of_sac_is_restored(monkeypatch):
     small = "--set learning_starts=5 --set batch_size=4 --set policy_kwargs.net_arch=[4]"
     stop(monkeypatch, f"Pendulum-v1 --algo sac {small} --set ent_coef=auto --out run", 20)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.twins import inspect_env
 from rlsuite_train.algorithms import Algorithm
 from rlsuite_train.sampling import STEP_CAP
@@ -46,12 +47,22 @@ def success_remark(details: Mapping[str, Any]) -> str:
 
 
 def scoring_remarks(scorer: Scorer, agents: Iterable[Algorithm] = ()) -> list[str]:
-    """Why a user's env has no regret, and how it could train faster."""
-    remarks = []
+    """Why a user's env has no regret or an odd one, and how it could train faster."""
+    remarks, agents = [], list(agents)
     if scorer.task is None and inspect_env(scorer.env).unknown:
         remarks.append(f"Returns are sampled. {scorer.why_sampled.rstrip('.')}.")
     if scorer.why_no_optimum:
         remarks.append(f"Returns are exact, but there is no regret. {scorer.why_no_optimum}")
+    unmasked = {
+        each.maker.__name__
+        for each in agents
+        if each.is_stock and not takes_masks(None, each.maker.predict)
+    }
+    if unmasked and scorer.task and scorer.task.mdp.action_mask is not None:
+        remarks.append(
+            f"The optimum and our agents keep to the env's action mask, but {', '.join(sorted(unmasked))} "
+            "may play forbidden actions."
+        )
     if scorer.trains_without_table and any(each.is_ours and not each.is_planner for each in agents):
         remarks.append(TABULATE_ADVICE)
     return remarks

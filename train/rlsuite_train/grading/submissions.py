@@ -28,7 +28,10 @@ from rlsuite_train.runs.folder import (
 
 _WHAT_IS_GRADED = f"Only runs, model files (.zip) and tables ({', '.join(SUFFIXES)}) are graded"
 _OTHER = "It was trained on another env, or with other arguments."
-_UNSURE = "The file does not show its env's arguments, so the defaults are used. See --env-arg."
+_UNSURE = (
+    "The file does not show its env's arguments or wrappers, so the defaults are used. See "
+    "--env-arg and --wrapper."
+)
 
 
 class GradingOptions(NamedTuple):

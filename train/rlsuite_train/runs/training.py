@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,7 @@ class Training:
             "rows": self.progress.rows,
             "seconds": self.progress.stopwatch.seconds,
             "own_state": own_state.state_of(self.model),
+            "recent": [[each["r"], each["l"]] for each in self.model.ep_info_buffer or ()],
             "aids": [_counters(callback) for callback in self.preset_callbacks],
         }
         try:
@@ -172,6 +174,11 @@ class Training:
                 f"The agent's {', '.join(lost)} could not be saved, and start anew.",
                 file=sys.stderr,
             )
+        if self.experiment.algorithm.is_stock:  # SB3 pickles the episodes that it averages over
+            recent = ({"r": each, "l": length} for each, length in record.get("recent", ()))
+            window = self.model._stats_window_size
+            self.model.ep_info_buffer = deque(recent, window)
+            self.model.ep_success_buffer = deque(maxlen=window)
         self.has_ended = record.get("has_ended", False)
         self.recorder.restore(record["episodes"])
         self.progress.rows, self.progress.stopwatch.seconds = record["rows"], record["seconds"]
