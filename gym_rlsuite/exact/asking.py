@@ -1,11 +1,13 @@
 """Asking about every state, and refusing a policy that goes by more than its observation."""
 
 import itertools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from scipy import special
 
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.tabulation.memory import Memory, differences, memory_of, recall
@@ -14,6 +16,7 @@ from gym_rlsuite.tabulation.peeking import attributes_read, changes_in_play
 _BATCH = 4096
 _REPEATS = 1000  # enough to notice a function that explores at one step in a hundred
 _FEW = 20
+_CLEAR_LEAD = 10  # votes. A fair coin gets this far ahead once in 500 times
 HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
 
 Ask = Callable[[np.ndarray], np.ndarray]
@@ -25,8 +28,11 @@ def ask_all(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
     return np.concatenate(list(map(ask, batches)))
 
 
-def ask_users_code(policy: object, ask: Ask, mdp: FiniteMDP, may_draw: bool) -> np.ndarray:
-    """`ask_all`, if the answers depend on the observation alone."""
+def ask_users_code(policy: object, ask: Ask, mdp: FiniteMDP, is_greedy: bool) -> np.ndarray:
+    """`ask_all`, if the answers depend on the observation alone.
+
+    :param is_greedy: it is being told not to explore. If it draws all the same, it is polled.
+    """
     memories = [memory_of(policy)]
     with attributes_read() as envs:
         answers = ask_all(ask, mdp)
@@ -39,9 +45,9 @@ def ask_users_code(policy: object, ask: Ask, mdp: FiniteMDP, may_draw: bool) -> 
 
     spread = np.arange(_REPEATS) * mdp.n_states // _REPEATS
     memories.append(memory_of(policy))
-    states = differing(np.random.default_rng(0).permutation(spread)) if may_draw else spread[:0]
+    states = differing(np.random.default_rng(0).permutation(spread))
     _refuse_memory([*memories, memory_of(policy)], ask, np.unique(spread[::10]))
-    if len(states):
+    if len(states) and not (is_greedy and answers.size == mdp.n_states):
         raise ValueError(
             f"The policy gives different answers for the observation {mdp.observations[states[0]]}"
             f". One that acts at random must return its {mdp.n_actions} probabilities, not a draw"
@@ -55,7 +61,37 @@ def ask_users_code(policy: object, ask: Ask, mdp: FiniteMDP, may_draw: bool) -> 
                 f"it reads {', '.join(sorted(names)[:5])}. Have it use its observation alone. For "
                 "masks, make it an object with predict(observation, action_masks)"
             )
-    return answers
+    return _poll(ask, mdp) if len(states) else answers
+
+
+def _poll(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
+    """Probabilities that are equal for each state's usual actions, as where ties are drawn."""
+    actions = mdp.first_action + np.arange(mdp.n_actions)
+    votes, states = np.zeros((mdp.n_states, mdp.n_actions)), np.arange(mdp.n_states)
+    for count in range(1, 40 * mdp.n_actions + 1):
+        answers = ask(states).reshape(-1, 1)
+        if not (is_vote := answers == actions).any(axis=1).all():
+            raise ValueError(
+                f"The policy gives {answers[~is_vote.any(axis=1)][0, 0]}, which is no action"
+            )
+        votes[states] += is_vote
+        ordered = np.sort(np.column_stack([votes[states], np.zeros(len(states))]))
+        is_settled = ordered[:, -1] >= 3 * ordered[:, -2] + _CLEAR_LEAD
+        if count % (8 * mdp.n_actions) == 0:
+            is_settled |= ordered[:, -1] <= 2 * ordered[:, 1]  # all are about as common
+        if not len(states := states[~is_settled]):
+            break
+    is_usual = 2.5 * votes >= votes.max(axis=1, keepdims=True)
+    probabilities = is_usual / is_usual.sum(axis=1, keepdims=True)
+    expected = (probabilities * (votes * is_usual).sum(axis=1, keepdims=True))[is_usual]
+    chi_square = ((votes[is_usual] - expected) ** 2 / expected).sum()
+    if special.chdtrc(max(is_usual.sum() - mdp.n_states, 1), chi_square) < 1e-6:
+        warnings.warn(
+            "The policy draws its actions unevenly, so its score is only that of its commonest "
+            "answers, and varies from call to call. Give its probabilities instead",
+            stacklevel=1,
+        )
+    return probabilities
 
 
 def _refuse_memory(memories: list[Memory], ask: Ask, states: np.ndarray) -> None:

@@ -119,7 +119,7 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
         return _ask_model(policy, mdp, deterministic)
     if callable(policy):
         return ask_users_code(
-            policy, lambda states: _ask_singly(policy, mdp, states, None), mdp, True
+            policy, lambda states: _ask_singly(policy, mdp, states, None), mdp, False
         )
     table = by_labels(policy, mdp.state_names, mdp.action_names)
     sizes = tuple(np.ravel(getattr(mdp.observation_space, "nvec", mdp.n_rows)))
@@ -191,7 +191,7 @@ def _ask_model(model: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     if not replaced_method(model, ["predict", "action_probabilities"]):
         return ask_all(about, mdp)
     return ask_users_code(
-        model, about, mdp, may_draw=ask is not _probabilities and not _knows_option(method)
+        model, about, mdp, is_greedy=ask is not _probabilities and _knows_option(method)
     )
 
 

@@ -299,3 +299,28 @@ def test_a_policy_that_only_takes_notes_is_scored_and_left_as_it_was():
     found = exact.policy_return("FrozenLake-v1", learner := Learner())
     assert found == exact.policy_return("FrozenLake-v1", np.arange(16) % 4)
     assert vars(learner) == {}
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.1])
+def test_a_predict_that_draws_although_told_not_to_is_scored_by_its_usual_actions(epsilon):
+    generator, is_best = np.random.default_rng(0), np.eye(4)[np.arange(16) % 3]
+    is_best[[0, 4, 14], 2] = is_best[9] = 1
+
+    class TieBreaker:
+        def predict(self, state, deterministic=False):
+            explores = generator.random() < epsilon
+            return generator.choice(np.flatnonzero(is_best[int(state)] + explores))
+
+    expected = exact.policy_return("FrozenLake-v1", is_best / is_best.sum(axis=1, keepdims=True))
+    assert exact.policy_return("FrozenLake-v1", TieBreaker()) == pytest.approx(expected)
+
+
+def test_a_predict_that_draws_unevenly_is_said_to_be_estimated():
+    class Soft:
+        generator = np.random.default_rng(0)
+
+        def predict(self, state, deterministic=False):
+            return self.generator.choice(4, p=[0.1, 0.55, 0.3, 0.05])
+
+    with pytest.warns(UserWarning, match="draws its actions unevenly"):
+        exact.policy_return("FrozenLake-v1", Soft())

@@ -14,10 +14,10 @@ from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.rows import parts_of
 from rlsuite_agents.core.lean import LeanMonitor
 from rlsuite_agents.probes.agents import (
+    answers_of,
     default_gamma,
     make_plain_agent,
     usual_action,
-    usual_actions,
 )
 
 
@@ -93,27 +93,17 @@ class PlainAgent:
             self._last_step = self.num_timesteps  # it may still learn from this step
 
 
-class Polled:
-    """A plain agent for `exact`: its usual actions at one observation, as probabilities."""
+class Unvoted:
+    """A plain agent for `exact`, which takes its own vote among answers that vary."""
 
     def __init__(self, model: PlainAgent) -> None:
         self.agent, self.action_masking = model.agent, model.action_masking
         self.observation_space = model.observation_space
-        self.action_space: Any = model.action_space
 
-    def predict(
-        self, observation: Any, deterministic: bool, action_masks: Any = None
-    ) -> np.ndarray:
+    def predict(self, observation: Any, deterministic: bool, action_masks: Any = None) -> Any:
         if _is_batch(observation, self.observation_space):
             raise TypeError("It takes one observation at a time")
-        actions = range(self.action_space.start, self.action_space.start + self.action_space.n)
-        usual = usual_actions(self.agent, observation, action_masks, len(actions))
-        for action in (each for each in usual if each not in actions):
-            raise ValueError(
-                f"The action must be an integer from {actions[0]} to {actions[-1]}, but the policy "
-                f"gives {action} for the observation {observation}"
-            )
-        return np.array([(action in usual) / len(usual) for action in actions])
+        return next(answers_of(self.agent, observation, action_masks)).item()
 
 
 def _is_batch(observation: Any, space: gym.Space) -> bool:

@@ -60,8 +60,8 @@ def scoring_remarks(scorer: Scorer, agents: Iterable[Algorithm] = ()) -> list[st
     }
     if unmasked and scorer.task and scorer.task.mdp.action_mask is not None:
         remarks.append(
-            f"The optimum and our agents keep to the env's action mask, but {', '.join(sorted(unmasked))} "
-            "may play forbidden actions."
+            f"The optimum and our agents keep to the env's action mask, but "
+            f"{', '.join(sorted(unmasked))} may play forbidden actions."
         )
     if scorer.trains_without_table and any(each.is_ours and not each.is_planner for each in agents):
         remarks.append(TABULATE_ADVICE)

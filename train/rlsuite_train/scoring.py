@@ -19,7 +19,7 @@ from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.sb3_policy import on_raw_observations
 from rlsuite_train.environments import best_return
 from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric, Score
-from rlsuite_train.plain_agent import PlainAgent, Polled
+from rlsuite_train.plain_agent import PlainAgent, Unvoted
 from rlsuite_train.sampling import STEP_CAP, Budget, at_random, play_out, sample, vector_env
 
 CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
@@ -126,7 +126,7 @@ class Scorer:
             return self._sample(model, budget, seed, gamma)
         mdp = self.task.mdp
         is_plain = isinstance(model, PlainAgent)
-        model = Polled(model) if is_plain else on_raw_observations(model, mdp.observation_space)
+        model = Unvoted(model) if is_plain else on_raw_observations(model, mdp.observation_space)
         if metric == GAIN:
             return _with_regret(exact.policy_gain(mdp, model), self.optimum(None), metric=metric)
         return self._exact_return(self.task, choices_of(model, mdp, True), gamma)

@@ -22,7 +22,6 @@ Factory = Callable[..., Any]
 _GAMMA = 0.99
 _SYNONYMS = ("^_*.?$|gamma|disc", "^_*.?$|seed|rand|rng")
 _MOST_VOTES, _CLEAR_LEAD = 15, 5
-_UNRIVALLED = 10  # votes. A fair coin gets this far ahead once in 500 times
 # SB3's defaults are for runs a thousand times as long as a probe's, and would learn nothing here.
 _OFF_POLICY = {"learning_rate": 3e-3, "target_update_interval": 100, "exploration_final_eps": 0.2}
 _ON_POLICY = {"learning_rate": 0.01, "n_steps": 100, "batch_size": 100, "n_epochs": 4}
@@ -94,7 +93,7 @@ def default_gamma(factory: Factory) -> float:
 def usual_action(agent: Any, observation: Any, action_masks: np.ndarray | None = None) -> Any:
     """The greedy action. A `predict` without `deterministic` may explore, so it gets a vote."""
     votes: Counter[Any] = Counter()
-    answers = itertools.islice(_answers(agent, observation, action_masks), _MOST_VOTES)
+    answers = itertools.islice(answers_of(agent, observation, action_masks), _MOST_VOTES)
     for count, action in enumerate(answers, 1):
         if action.size != 1 or (action.dtype.kind == "f" and action.ndim):
             return action  # a continuous one
@@ -104,28 +103,9 @@ def usual_action(agent: Any, observation: Any, action_masks: np.ndarray | None =
     return votes.most_common(1)[0][0]
 
 
-def usual_actions(
-    agent: Any, observation: Any, action_masks: np.ndarray | None, n_actions: int
-) -> list[Any]:
-    """`usual_action`, or all that come about equally often, as where ties are broken at random."""
-    votes: Counter[Any] = Counter()
-    answers = itertools.islice(_answers(agent, observation, action_masks), 40 * n_actions)
-    for count, action in enumerate(answers, 1):
-        votes[action.item()] += 1
-        if count >= _UNRIVALLED:
-            first, second, *_ = *(counts := sorted(votes.values(), reverse=True)), 0
-            if first >= 3 * second + _UNRIVALLED:
-                break
-            if (
-                count % (8 * n_actions) == 0
-                and len(counts) == n_actions
-                and first <= 2 * counts[-1]
-            ):
-                break
-    return [action for action, count in votes.items() if 2.5 * count >= max(votes.values())]
-
-
-def _answers(agent: Any, observation: Any, action_masks: np.ndarray | None) -> Iterator[np.ndarray]:
+def answers_of(
+    agent: Any, observation: Any, action_masks: np.ndarray | None
+) -> Iterator[np.ndarray]:
     takes_option = _takes_option(getattr(agent.predict, "__func__", agent.predict))
     options: dict[str, Any] = {"deterministic": True} if takes_option else {}
     options |= {} if action_masks is None else {"action_masks": action_masks}

@@ -224,7 +224,11 @@ def _agent_table(comparison: Findings) -> Table:
     note = ""
     if "regret" in summary:
         decimals = decimals_for([*intervals, [comparison.optimum() or 0] * 3])
-        columns["Regret"] = [number_text(each, decimals) for each in summary["regret"]]
+        columns["Regret"] = [
+            # A regret that is shown as 0 would read as optimal.
+            number_text(each, decimals) if round(each, decimals) or not each else f"{each:.1g}"
+            for each in summary["regret"]
+        ]
         note = f"Regret is how far the mean {metric.noun} falls short of the optimum. "
     if (summary["success"] > 0).any():
         columns["Success"] = ["n/a" if math.isnan(p) else f"{p:.1%}" for p in summary["success"]]
