@@ -49,7 +49,7 @@ class CellText(Text):
 
 
 def number_texts(numbers: np.ndarray, digits: int | None = None) -> list[str]:
-    """The numbers with `digits` decimals, or enough for three figures of the largest."""
+    """The numbers with `digits` decimals, or three figures of the largest: more if all are near."""
     finite = numbers[np.isfinite(numbers)]
     if digits is None:
         largest = abs(finite).max(initial=0)
@@ -57,6 +57,8 @@ def number_texts(numbers: np.ndarray, digits: int | None = None) -> list[str]:
             return [_signed(f"{each:.1e}") for each in numbers]
         is_whole = np.allclose(finite, finite.round(), 0, 1e-6)
         digits = 0 if is_whole else int((largest < np.array([100, 10, 0.1, 0.01])).sum())
+        if not is_whole and (spread := np.ptp(finite)) > 1e-6 * largest:
+            digits += int((spread * 10**digits < np.array([10, 1, 0.1])).sum())
     return [_signed(f"{each:z.{digits}f}") for each in numbers]
 
 

@@ -1,5 +1,8 @@
 """SB3's own tools, used as its documentation uses them."""
 
+
+import threading
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -66,6 +69,15 @@ def test_csv_and_tensorboard_logs(name, tmp_path):
     events = EventAccumulator(str(tmp_path / f"{name}_1")).Reload()
     logged = [each.value for each in events.Scalars("rollout/ep_rew_mean")]
     assert logged == pytest.approx(table["rollout/ep_rew_mean"].dropna().tolist())
+
+
+def test_learning_again_ends_the_last_log_writers_thread(tmp_path):
+    before = set(threading.enumerate())
+    model = make("QLearning", tensorboard_log=str(tmp_path)).learn(100)
+    writers = set(threading.enumerate()) - before
+    assert writers
+    model.learn(100)
+    assert not any(each.is_alive() for each in writers)
 
 
 def test_evaluate_policy_agrees_with_the_exact_return():

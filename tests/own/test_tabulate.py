@@ -120,6 +120,27 @@ def test_the_env_its_globals_and_the_generators_are_as_before(stop, tmp_path, ca
     assert log.read_text() == capsys.readouterr().out == ""
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.integers(3),
+        lambda rng: rng.integers(3, dtype=np.uint8),
+        lambda rng: rng.integers(3, dtype=int),
+        lambda rng: rng.integers(3, size=2, dtype=int),
+        lambda _: np.random.randint(3),
+        lambda _: np.random.randint(3, size=2),
+        lambda _: np.random.randint(3, dtype=np.int8),
+    ],
+)
+def test_a_drawn_integer_has_the_type_that_numpy_gives_it(draw):
+    def kind_of(value):
+        return type(value).__name__, np.asarray(value).dtype.name
+
+    real = kind_of(draw(np.random.default_rng()))
+    env = Line(lambda env: {"reward": -1 if kind_of(draw(env.np_random)) == real else -2})
+    assert exact.optimal_return(env) == pytest.approx(-4)
+
+
 def test_another_thread_keeps_the_real_generators():
     with Sandbox(Chooser(Call())).entered(), ThreadPoolExecutor() as pool:
         here, elsewhere = np.random.random(), pool.submit(lambda: np.random.random()).result()

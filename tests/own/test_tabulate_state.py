@@ -303,11 +303,15 @@ def test_an_object_whose_class_names_no_module_is_no_obstacle():
     assert exact.optimal_return(Line(engine=Nameless("Engine", (), {})())) == -4
 
 
-def test_a_count_in_info_is_state_if_a_wrapper_looks_it_up():
+@pytest.mark.parametrize(
+    "look_up",
+    [lambda info: info["cells"], lambda info: info.get("cells", 0), lambda info: info.pop("cells")],
+)
+def test_a_count_in_info_is_state_if_a_wrapper_looks_it_up(look_up):
     class Paying(gym.Wrapper):
         def step(self, action):
             observation, _, terminated, truncated, info = self.env.step(action)
-            return observation, float(info["cells"] == 7), terminated, truncated, info
+            return observation, float(look_up(info) == 7), terminated, truncated, info
 
     class Summing(Line):
         def step(self, action):

@@ -96,6 +96,14 @@ def test_the_answer_key_of_the_four_by_three_grid():
     assert (1, 1) not in found
 
 
+@pytest.mark.parametrize(
+    ("low", "step", "expected"),
+    [(0, 0.25, "0.25"), (100, 0.25, "100.2"), (100, 0.01, "100.01"), (0.5, 1e-12, "0.50")],
+)
+def test_values_that_lie_close_together_get_the_decimals_to_tell_them_apart(low, step, expected):
+    assert texts(plot.values("FrozenLake-v1", low + step * np.arange(16)))[1, 0] == expected
+
+
 def test_cells_that_the_wind_keeps_out_of_reach_get_no_value():
     found = texts(plot.values("Gridworld-windy-v0", np.full(70, 7.5)))
     assert found[0, 3] == "7.50"
