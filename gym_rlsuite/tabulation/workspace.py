@@ -50,7 +50,10 @@ class Workspace:
                 "monitor outermost"
             )
         self._outside = {
-            f"{label}'" if label in self.places else label: place
+            # A layer may have an attribute of the same name, or gain one in a later call.
+            f"the class attribute {label}"
+            if label.partition(".")[0] in self._dicts
+            else label: place
             for label, place in self.survey.places.items()
         }
         self.places |= self._outside

@@ -108,6 +108,27 @@ def test_a_refusal_gives_the_cause(make, cause):
         tabulate(make(), max_states=300)
 
 
+def test_an_attribute_is_followed_also_if_the_class_gives_its_first_value():
+    class Fading(gym.RewardWrapper):
+        steps = 0
+
+        def reward(self, reward):
+            self.steps += 1
+            return reward - (self.steps < 100_000)
+
+    class Keyed(Line):
+        has_key = False
+
+    def pay_once(env):
+        is_found, env.has_key = not env.has_key and env.x == 1, env.has_key or env.x == 1
+        return {"reward": 5.0 if is_found else -1.0}
+
+    with pytest.raises(ValueError, match=r"earlier episodes, through Fading\.steps"):
+        tabulate(Fading(gym.make("FrozenLake-v1")))
+    env = Keyed(pay_once, lambda env: setattr(env, "has_key", False))
+    assert exact.policy_return(env, lambda _: 1) == 2
+
+
 def test_an_episode_count_that_only_gets_printed_is_no_curriculum():
     def report(env):
         count_episodes(env)
