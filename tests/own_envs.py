@@ -197,3 +197,24 @@ class Line(gym.Env):
 
     def render(self):
         return f"{self.x} after {self.trail}"
+
+
+class Switching(gym.Env):
+    """A bandit whose second arm takes over after 1,000 pulls. Any seed begins it anew."""
+
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(2)
+
+    def __init__(self, noise=0.0, log=None):
+        self.pulls, self.noise, self.log = 0, noise, log
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.pulls *= seed is None
+        return 0, {}
+
+    def step(self, action):
+        self.pulls += 1
+        if self.log:
+            self.log.write(f"{self.pulls}\n")
+        reward = float(action == (self.pulls > 1000)) + self.np_random.normal(0, self.noise)
+        return 0, reward, True, False, {}

@@ -17,6 +17,7 @@ _BATCH = 4096
 _REPEATS = 1000  # enough to notice a function that explores at one step in a hundred
 _FEW = 20
 _CLEAR_LEAD = 10  # votes. A fair coin gets this far ahead once in 500 times
+_FEWEST_VOTES = 3000  # over all states, to tell 60:40 from a tie
 HISTORY = "depends on history, so no table by state describes it. Sample episodes instead"
 
 Ask = Callable[[np.ndarray], np.ndarray]
@@ -61,14 +62,15 @@ def ask_users_code(policy: object, ask: Ask, mdp: FiniteMDP, is_greedy: bool) ->
                 f"it reads {', '.join(sorted(names)[:5])}. Have it use its observation alone. For "
                 "masks, make it an object with predict(observation, action_masks)"
             )
-    return _poll(ask, mdp) if len(states) else answers
+    return _poll(ask, mdp, getattr(policy, "may_explore", False)) if len(states) else answers
 
 
-def _poll(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
+def _poll(ask: Ask, mdp: FiniteMDP, may_explore: bool) -> np.ndarray:
     """Probabilities that are equal for each state's usual actions, as where ties are drawn."""
     actions = mdp.first_action + np.arange(mdp.n_actions)
     votes, states = np.zeros((mdp.n_states, mdp.n_actions)), np.arange(mdp.n_states)
-    for count in range(1, 40 * mdp.n_actions + 1):
+    between = max(8 * mdp.n_actions, _FEWEST_VOTES // mdp.n_states)  # tests for a tie
+    for count in range(1, max(40 * mdp.n_actions, between) + 1):
         answers = ask(states).reshape(-1, 1)
         if not (is_vote := answers == actions).any(axis=1).all():
             raise ValueError(
@@ -77,7 +79,7 @@ def _poll(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
         votes[states] += is_vote
         ordered = np.sort(np.column_stack([votes[states], np.zeros(len(states))]))
         is_settled = ordered[:, -1] >= 3 * ordered[:, -2] + _CLEAR_LEAD
-        if count % (8 * mdp.n_actions) == 0:
+        if count % between == 0:
             is_settled |= ordered[:, -1] <= 2 * ordered[:, 1]  # all are about as common
         if not len(states := states[~is_settled]):
             break
@@ -89,6 +91,12 @@ def _poll(ask: Ask, mdp: FiniteMDP) -> np.ndarray:
         warnings.warn(
             "The policy draws its actions unevenly, so its score is only that of its commonest "
             "answers, and varies from call to call. Give its probabilities instead",
+            stacklevel=1,
+        )
+    elif votes[~is_usual].any() and not may_explore:
+        warnings.warn(
+            "The policy explores even with deterministic=True, so its score is that of its "
+            "commonest answers. To score it as it plays, give its probabilities instead",
             stacklevel=1,
         )
     return probabilities

@@ -1,6 +1,5 @@
 """SB3's own tools, used as its documentation uses them."""
 
-
 import threading
 
 import gymnasium as gym

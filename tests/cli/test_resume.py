@@ -365,3 +365,9 @@ def test_sb3s_own_agents_resume_to_their_episodes(monkeypatch):
     stop(monkeypatch, "FrozenLake-v1 --algo a2c --episodes 12 --seed 0 --out run", 30)
     rlsuite("train --resume run")
     assert json.loads(Path("run/summary.json").read_text())["episodes"] == 12
+
+
+def test_a_resumed_run_is_told_that_its_changing_env_starts_anew(monkeypatch):
+    line = "own_envs:Switching --algo q-learning --steps 2000 --out run"
+    stop(monkeypatch, line, 1500)
+    assert "the env starts anew" in rlsuite("train own_envs:Switching --resume run")

@@ -1,6 +1,7 @@
 """The kinds of env and policy that are accepted, and those that are refused."""
 
 import dataclasses
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -312,15 +313,19 @@ def test_a_predict_that_draws_although_told_not_to_is_scored_by_its_usual_action
             return generator.choice(np.flatnonzero(is_best[int(state)] + explores))
 
     expected = exact.policy_return("FrozenLake-v1", is_best / is_best.sum(axis=1, keepdims=True))
-    assert exact.policy_return("FrozenLake-v1", TieBreaker()) == pytest.approx(expected)
+    with (
+        pytest.warns(match="explores even") if epsilon else warnings.catch_warnings(action="error")
+    ):
+        assert exact.policy_return("FrozenLake-v1", TieBreaker()) == pytest.approx(expected)
 
 
-def test_a_predict_that_draws_unevenly_is_said_to_be_estimated():
+@pytest.mark.parametrize("shares", [[0.1, 0.55, 0.3, 0.05], [0.2, 0.3, 0.3, 0.2]])
+def test_a_predict_that_draws_unevenly_is_said_to_be_estimated(shares):
     class Soft:
         generator = np.random.default_rng(0)
 
         def predict(self, state, deterministic=False):
-            return self.generator.choice(4, p=[0.1, 0.55, 0.3, 0.05])
+            return self.generator.choice(4, p=shares)
 
     with pytest.warns(UserWarning, match="draws its actions unevenly"):
         exact.policy_return("FrozenLake-v1", Soft())

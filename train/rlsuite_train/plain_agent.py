@@ -35,13 +35,13 @@ class PlainAgent:
         self.observation_space, self.action_space = env.observation_space, env.action_space
         self.seed, self.num_timesteps, self.logger = seed, 0, Logger(None, [])
         self._last_step, self._callback = 0, CallbackList([])
-        self._monitor = LeanMonitor(env)
+        self.monitor = LeanMonitor(env)
         set_random_seed(seed)
         # Other seeds than the agent's, or an agent and its env would draw the same numbers.
         env_seed, space_seed = np.random.SeedSequence(seed).generate_state(2).tolist()
-        self._monitor.reset(seed=env_seed)
+        self.monitor.reset(seed=env_seed)
         env.action_space.seed(space_seed)
-        counted = _Counted(self._monitor, self)
+        counted = _Counted(self.monitor, self)
         self.agent = make_plain_agent(maker, counted, self.gamma, seed, **settings)
         self.action_masking = takes_masks(self.agent, self.agent.predict)
 
@@ -78,7 +78,7 @@ class PlainAgent:
         self.logger = logger
 
     def dump_logs(self) -> None:
-        if returns := self._monitor.get_episode_rewards():
+        if returns := self.monitor.get_episode_rewards():
             self.logger.record("rollout/ep_rew_mean", float(np.mean(returns)))
         self.logger.dump(self.num_timesteps)
 
@@ -95,6 +95,8 @@ class PlainAgent:
 
 class Unvoted:
     """A plain agent for `exact`, which takes its own vote among answers that vary."""
+
+    may_explore = True  # its own `predict` need not take `deterministic`
 
     def __init__(self, model: PlainAgent) -> None:
         self.agent, self.action_masking = model.agent, model.action_masking

@@ -43,11 +43,11 @@ def sample(
     envs: gym.Env | gym.vector.VectorEnv,
     model: object,
     budget: Budget,
-    seed: int,
+    seed: int | None,
     gamma: float,
     horizon: int,
 ) -> Score:
-    width, steps, normalize = getattr(envs, "num_envs", 1), 0, _normalization(model)
+    width, steps, normalize = getattr(envs, "num_envs", 1), 0, normalization_of(model)
     batches: list[Moment] = []
     while len(batches) * width < budget.episodes or steps < budget.steps:
         start = None if batches else seed  # later batches go on in the same random streams
@@ -64,7 +64,7 @@ def sample(
     return Score(float(returns.mean()), None, None, success, returns, gamma, cut_off)
 
 
-def _normalization(model: Any) -> Callable[[Any], Any] | None:
+def normalization_of(model: Any) -> Callable[[Any], Any] | None:
     """What the model's `VecNormalize` does to observations. A model that has lost it is refused."""
     if normalizer := normalizer_in(model):
         return normalizer.normalize_obs

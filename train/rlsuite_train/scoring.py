@@ -21,6 +21,7 @@ from rlsuite_train.environments import best_return
 from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric, Score
 from rlsuite_train.plain_agent import PlainAgent, Unvoted
 from rlsuite_train.sampling import STEP_CAP, Budget, at_random, play_out, sample, vector_env
+from rlsuite_train.trained_env import FrozenEnv, changed_env
 
 CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
 SCORING_SEED = 1_000_000_007
@@ -116,14 +117,21 @@ class Scorer:
         return self._optima.get(gamma)
 
     def score(
-        self, model: Any, budget: Budget, seed: int, gamma: float, metric: Metric = RETURN
+        self,
+        model: Any,
+        budget: Budget,
+        seed: int,
+        gamma: float,
+        metric: Metric = RETURN,
+        as_trained: bool = False,
     ) -> Score:
+        """With `as_trained`, episodes are sampled on the model's own env as it now stands."""
         if metric == VALUE_ERROR:
             return Score(model.value_error(), metric=metric)
         if metric == TRAINING_RETURN:  # which only the run itself knows
             return Score(math.nan, metric=metric)
         if self.task is None or _is_recurrent(model):
-            return self._sample(model, budget, seed, gamma)
+            return self._sample(model, budget, seed, gamma, as_trained)
         mdp = self.task.mdp
         is_plain = isinstance(model, PlainAgent)
         model = Unvoted(model) if is_plain else on_raw_observations(model, mdp.observation_space)
@@ -146,15 +154,22 @@ class Scorer:
     def try_score(
         self, model: object, budget: Budget, seed: int, gamma: float, metric: Metric
     ) -> Score:
-        """As `score`, but an error is returned in the score, so that training can go on."""
+        """A run's `score`. An error is returned in it, so that training goes on."""
         try:
-            return self.score(model, budget, seed, gamma, metric)
+            return self.score(model, budget, seed, gamma, metric, as_trained=True)
         except Exception as error:
             return Score(math.nan, gamma=gamma, error=f"{type(error).__name__}: {error}")
 
     def on_curve(self, model: object, seed: int, step: int, gamma: float, metric: Metric) -> Score:
         """The score at a point of a learning curve. Each run and step samples its own episodes."""
         return self.try_score(model, CURVE_BUDGET, fresh_seed(seed, step), gamma, metric)
+
+    def changed_env(self, model: object) -> FrozenEnv | None:
+        """The env that `model` is training on, if a new one would play otherwise."""
+        if self.task is not None or not inspect_env(self.env).unknown:
+            return None
+        with contextlib.closing(self._copy()) as new:
+            return changed_env(model, new, self.time_limit or STEP_CAP)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker makes its own env, and any model that is quick to make."""
@@ -177,15 +192,22 @@ class Scorer:
             raise ValueError("Sampling needs copies of the env, so it must come from gym.make")
         return gym.make(self.env.spec)
 
-    def _sample(self, model: object, budget: Budget, seed: int, gamma: float) -> Score:
+    def _sample(
+        self, model: object, budget: Budget, seed: int, gamma: float, as_trained: bool
+    ) -> Score:
         horizon = self.time_limit or STEP_CAP
         if gamma < 1 and not self.time_limit:
             needed = math.log(_NEGLIGIBLE_DISCOUNT) / math.log(max(gamma, _NEGLIGIBLE_DISCOUNT))
             horizon = min(horizon, math.ceil(needed))
         width, spec = min(budget.episodes, _MOST_SUB_ENVS), self.env.spec
         envs: gym.Env | gym.vector.VectorEnv
-        if isinstance(model, PlainAgent) and inspect_env(self.env).unknown:
-            envs = self._copy()  # a vector env would cast the observations that the agent knows
+        # A vector env would cast the observations that a plain agent knows.
+        is_single = isinstance(model, PlainAgent) and inspect_env(self.env).unknown
+        if as_trained and (trained := self.changed_env(model)):
+            envs = trained.copy(seed) if is_single else trained.copies(seed, width)
+            return sample(envs, model, budget, None, gamma, horizon)
+        if is_single:
+            envs = self._copy()
         elif self.has_spec and spec:
             envs = vector_env(self.env, spec, width)
         else:

@@ -88,6 +88,7 @@ class Training:
             "agent_code": self.agent_code,
             "inputs": self._inputs(),
             "has_ended": self.has_ended,
+            "env_has_changed": self.experiment.scorer.changed_env(self.model) is not None,
             "episodes": self.recorder.state(),
             "rows": self.progress.rows,
             "seconds": self.progress.stopwatch.seconds,
@@ -172,6 +173,12 @@ class Training:
         if "own_state" in record and (lost := own_state.restore(self.model, record["own_state"])):
             print(
                 f"The agent's {', '.join(lost)} could not be saved, and start anew.",
+                file=sys.stderr,
+            )
+        if record.get("env_has_changed"):
+            print(
+                "The env had changed during the run, as a curriculum does. That could not be "
+                "saved, so the env starts anew, and the run will differ from an unbroken one.",
                 file=sys.stderr,
             )
         if self.experiment.algorithm.is_stock:  # SB3 pickles the episodes that it averages over

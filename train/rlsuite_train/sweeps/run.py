@@ -217,7 +217,8 @@ class _Record(CurveRecorder):
             del self.rows[-1], self.tracked[len(self.rows) :]
         # Each run is tested on episodes of its own, so intervals over seeds include that noise.
         seed = SCORING_SEED + FINAL_BUDGET.episodes * job.experiment.seed
-        last = self._score(self.scorer.score, FINAL_BUDGET, seed, job.gamma, job.metric)
+        score = functools.partial(self.scorer.score, as_trained=True)
+        last = self._score(score, FINAL_BUDGET, seed, job.gamma, job.metric)
         if job.metric == TRAINING_RETURN:
             last = last._replace(mean_return=episodes.mean_return())
         if math.isnan(last.mean_return):
