@@ -103,7 +103,12 @@ def by_labels(
 def from_grid(
     table: np.ndarray, space: spaces.Space, observations: np.ndarray
 ) -> np.ndarray | None:
-    """The entries for these observations, of a table with an axis for each integer of a `Box`."""
+    """The entries for these observations, of a table with an axis for each integer of a `Box`.
+
+    Or for each key of a `Dict`, if the axes' lengths tell which is whose.
+    """
+    if isinstance(space, spaces.Dict):
+        return _from_axes_by_key(table, space, observations)
     if not (isinstance(space, spaces.Box) and space.is_bounded() and len(space.shape) == 1):
         return None
     sizes = tuple((space.high.astype(float) - space.low + 1).tolist())
@@ -111,6 +116,19 @@ def from_grid(
     is_on_grid = ((digits % 1 == 0) & (digits >= 0) & (digits < sizes)).all()
     fits = is_on_grid and len(sizes) > 1 and table.shape[: len(sizes)] == sizes
     return table[tuple(digits.astype(np.int64).T)] if fits else None
+
+
+def _from_axes_by_key(
+    table: np.ndarray, space: spaces.Dict, observations: np.ndarray
+) -> np.ndarray | None:
+    parts = [part for part in space.values() if isinstance(part, spaces.Discrete)]
+    sizes, lengths = [int(part.n) for part in parts], table.shape[: len(space)]
+    if not 1 < len(set(sizes)) == len(space) or sorted(lengths) != sorted(sizes):
+        return None
+    if observations.dtype == object:
+        observations = np.array([as_numbers(space, each) for each in observations])
+    digits = observations.astype(np.int64) - [part.start for part in parts]
+    return table[tuple(digits[:, sizes.index(length)] for length in lengths)]
 
 
 def _order(labels: list[Any], names: Sequence[Hashable]) -> list[int]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from command_line import rlsuite, train
 from PIL import Image
@@ -300,3 +301,15 @@ def test_a_lakes_table_in_other_conventions_is_read_or_else_explained():
     assert "actions as its first axis" in graded(f"first.npy {lake}")["note"]
     np.savez("double.npz", Q1=q_values, Q2=q_values)
     assert "Either 'Q1' or 'Q2'" in rlsuite(f"evaluate double.npz {lake}", 1)
+
+
+def test_a_model_whose_name_has_a_decimal_point_is_graded_and_two_arrays_in_a_file_are_not():
+    model = QLearning("TabularPolicy", "FrozenLake-v1", seed=0).learn(50_000)
+    model.save("class/q_lr0.1")
+    with Path("class/twice.npy").open("wb") as file:
+        np.save(file, np.zeros((16, 4)))
+        np.save(file, model.q_table)
+    rlsuite("evaluate class --env FrozenLake-v1")
+    graded, refused = pd.read_csv("class_grades.csv").to_dict("records")
+    assert graded["mean_return"] == pytest.approx(exact.policy_return("FrozenLake-v1", model))
+    assert "more follows its first array" in refused["error"]

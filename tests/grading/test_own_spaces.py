@@ -10,7 +10,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
 from gym_rlsuite import exact
 from rlsuite_train.grading.layout import layout_of
+from rlsuite_train.grading.table_grade import policy_notes
 from rlsuite_train.grading.tables import read_table
+from rlsuite_train.metrics import Score
 
 PAIRS = list(itertools.product((1, 2, 3), (1, 2, 3)))
 SPACES = {
@@ -83,6 +85,23 @@ def test_a_dicts_parts_go_by_their_names_or_are_refused():
     assert graded(env, csv("col,row,a0,a1,a2", turned)) == (pytest.approx(1), "")
     with pytest.raises(ValueError, match="columns named"):
         graded(env, {pair: env.row(pair) for pair in PAIRS})
+
+
+def test_a_dicts_table_without_labels_goes_by_its_axes_or_is_told_the_order():
+    pairs = list(itertools.product(range(3), range(5)))
+    space = Dict({"row": Discrete(3), "col": Discrete(5)})  # which Gymnasium sorts
+    env = Quiz(space, lambda pair: {"row": pair[0], "col": pair[1]}, questions=pairs)
+    grid = np.reshape([env.row(pair) for pair in pairs], (3, 5, 3))
+    for table in (grid, grid.swapaxes(0, 1)):
+        assert graded(env, table.tolist()) == (pytest.approx(1), "")
+        assert exact.policy_return(env, table.argmax(axis=2)) == pytest.approx(1)
+
+    np.save("flat.npy", grid.reshape(15, 3))
+    table = read_table(Path("flat.npy"), layout := layout_of(env))
+    assert table.note.endswith("in rising order of col, then row.")
+    earned = exact.policy_return(env, table.policy())
+    (note,) = policy_notes(table, env, layout, Score(earned, 1, 1 - earned))
+    assert note == "With the parts in another order it would score 1.000000."
 
 
 def test_a_key_beside_x_and_y_is_a_part_of_the_state():

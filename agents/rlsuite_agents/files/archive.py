@@ -81,6 +81,13 @@ def write(path: PathOrFile, kind: str, contents: dict[str, Any], suffix: str = "
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
+def is_ours(path: Path) -> bool:
+    """Whether `write` made the file, whatever its name: one such as q_0.1 gets no suffix."""
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return _DOCUMENT in archive.namelist()
+    return False
+
+
 def read(
     path: PathOrFile, kind: str, suffix: str = ".zip", largest: int = LARGEST_MODEL
 ) -> dict[str, Any]:

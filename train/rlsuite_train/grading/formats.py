@@ -59,7 +59,10 @@ def _load(path: Path, layout: Layout, limit: int, notes: list[str]) -> Any:
     if size > limit:
         raise ValueError(f"The file holds {size:,} bytes, over this env's limit of {limit:,}")
     if suffix == ".npy":
-        return np.lib.format.open_memmap(path, "r")  # reads no more than the header
+        array = np.lib.format.open_memmap(path, "r")  # reads no more than the header
+        if array.offset + array.nbytes < size:
+            raise ValueError("more follows its first array. Save only the one to be graded")
+        return array
     if suffix == ".npz":
         with np.load(path, allow_pickle=False) as arrays:
             return {name: array for name, array in arrays.items() if array.ndim}

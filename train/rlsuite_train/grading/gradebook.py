@@ -11,7 +11,7 @@ from typing import Any
 from rlsuite_agents.files.archive import atomic_file
 from rlsuite_train.grading.formats import SUFFIXES
 from rlsuite_train.grading.grade import FIGURES, grade_of
-from rlsuite_train.grading.submissions import Assignment, open_submission, why_not_graded
+from rlsuite_train.grading.submissions import Assignment, is_model, open_submission, why_not_graded
 from rlsuite_train.runs.folder import is_run
 from rlsuite_train.writing import inert
 
@@ -47,7 +47,8 @@ def attachments_among(paths: list[Path], folder: Path) -> dict[Path, bool]:
 
 def _is_attachment(path: Path) -> bool:
     # Unlike `Path.is_file`, `isfile` raises nothing in a folder that may not be read.
-    return os.path.isfile(path) and path.suffix.lower() not in (".zip", *SUFFIXES)  # noqa: PTH113
+    is_file = os.path.isfile(path)  # noqa: PTH113
+    return is_file and path.suffix.lower() not in SUFFIXES and not is_model(path)
 
 
 def attachment_row(path: Path, folder: Path, has_company: bool) -> dict[str, Any]:

@@ -64,8 +64,14 @@ class Layout(NamedTuple):
             f"The table has shape {shape}. {self.name} needs {(self.n_rows, self.n_actions)} for "
             f"Q-values or probabilities, or ({self.n_rows},) for actions or state values."
             + (order if len(self.natural) > 1 else "")
-            + " Its rows are the observations that can occur, in rising order." * bool(self.listed)
+            + (f" {self.row_order}" if self.listed else "")
         )
+
+    @property
+    def row_order(self) -> str:
+        """How the rows of a `Box` or a `Dict` are ordered."""
+        by_keys = f" of {', then '.join(self.keys)}" * (len(self.keys) > 1)
+        return f"Its rows are taken as the observations that can occur, in rising order{by_keys}."
 
 
 def layout_of(env: gym.Env, name: str = "This env") -> Layout:

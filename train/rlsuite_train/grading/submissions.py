@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from gym_rlsuite.twins import inspect_env
-from rlsuite_agents.files import model_file
+from rlsuite_agents.files import archive, model_file
 from rlsuite_agents.loops import sub_envs
 from rlsuite_train.context import Context
 from rlsuite_train.environments import chosen_env, with_files_embedded
@@ -104,7 +104,7 @@ def open_submission(
         raise ValueError("This is neither a file nor a run's folder")
     if path.name == MODEL and is_run(path.parent):
         return _open_run(path.parent, assignment, options)
-    if path.suffix.lower() == ".zip":
+    if is_model(path):
         return _open_model(path, assignment, options)
     if path.suffix.lower() not in SUFFIXES:
         raise ValueError(why_not_graded(path))
@@ -119,6 +119,10 @@ def open_submission(
         f"Q-values, of which the {played} is played" if table.kind == "q-values" else table.kind
     )
     return Submission(table.policy(allowed), reading, assignment, table.note, table)
+
+
+def is_model(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" or archive.is_ours(path)
 
 
 def why_not_graded(path: Path) -> str:

@@ -1,6 +1,7 @@
 """What only a table's grade needs: action masks, swapped axes and value functions."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from rlsuite_train.grading.tables import Table
 from rlsuite_train.metrics import Score
 
 USUAL_GAMMAS = (1.0, 0.999, 0.99, 0.98, 0.95, 0.9, 0.8, 0.5)
+_MOST_ORDERS = 6  # of the parts of an observation: all that three parts have
 _FAR_BETTER = 3  # times less regret, or less error
 
 
@@ -50,7 +52,7 @@ def policy_notes(table: Table, env: gym.Env, layout: Layout, played: Score) -> I
             yield f"With the env's action mask it would score {masked:,.6f}: see --masked."
     if played.regret and played.regret > 0.1 * abs(played.optimal_return or 0):
         policy = table.policy()
-        meant = [("With x and y swapped", each) for each in _swapped(policy, layout)]
+        meant = [(_when_swapped(layout), each) for each in _swapped(policy, layout)]
         if table.kind == "q-values":
             meant.append(("As costs", table._replace(numbers=-table.numbers).policy()))
         if table.kind == "q-values" and set(layout.natural) == {layout.n_actions}:
@@ -97,13 +99,21 @@ def value_grade(table: Table, optima: dict[float, np.ndarray], layout: Layout) -
     note = f"Compared with the optimal values at gamma {gamma:.12g}{chosen}."
     swapped = min((nearest(other)[0] for other in _swapped(values, layout)), default=rms)
     if swapped * _FAR_BETTER < rms:
-        note += f" With x and y swapped its RMS error would be {swapped:,.6f}."
+        note += f" {_when_swapped(layout)} its RMS error would be {swapped:,.6f}."
     note = f"{table.note} {note}".strip()
     return {"value_rms_error": rms, "value_max_error": largest, "value_gamma": gamma, "note": note}
 
 
+def _when_swapped(layout: Layout) -> str:
+    return "With the parts in another order" if layout.listed else "With x and y swapped"
+
+
 def _swapped(by_row: np.ndarray, layout: Layout) -> Iterator[np.ndarray]:
     """The array as its owner meant it, if they ordered the rows with x and y the other way."""
+    if layout.listed and layout.n_parts > 1:
+        observations = np.array(sorted(layout.listed, key=layout.listed.__getitem__))
+        for order in itertools.islice(itertools.permutations(observations.T), 1, _MOST_ORDERS):
+            yield by_row[np.lexsort(order[::-1]).argsort()]
     if len(layout.natural) < 2:
         return
     first, second, *rest = layout.natural

@@ -55,6 +55,7 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
     limit = min(size * _BYTES_PER_CELL + _SPARE_BYTES, LARGEST_FILE)
     contents = read_contents(path, layout, limit, notes)
     if isinstance(contents, np.ndarray):
+        goes_by_position = contents.shape in layout.shapes
         if layout.listed and contents.shape not in layout.shapes:
             listed = np.array(sorted(layout.listed, key=layout.listed.__getitem__))
             by_row = from_grid(contents, layout.env.observation_space, listed)
@@ -62,6 +63,7 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
         cells, lines, places = contents.ravel(), None, _places_in(contents, layout)
         has_named_columns = False
     else:
+        goes_by_position = not set(layout.keys) <= set(contents.columns)
         contents = with_accelerations_joined(contents, layout)
         cells, places = contents.to_numpy().ravel(), place(contents, layout, notes)
         lines = np.repeat(contents.index, contents.shape[1])
@@ -71,6 +73,8 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
         has_named_columns = not all(str(each).isdecimal() for each in contents.columns if each)
     if not has_named_columns and kind not in ("q-values", "probabilities"):
         places = _without_states(places, cells, layout, kind)
+    if len(layout.keys) > 1 and goes_by_position:  # Gymnasium has sorted the keys
+        notes.append(layout.row_order)
     is_used = layout.is_used & (places >= 0).any(axis=1)
     if missing := (layout.is_used & ~is_used).sum():
         notes.append(
@@ -111,7 +115,8 @@ def read_table(path: Path, layout: Layout, kind: Kind | None = None) -> Table:
             numbers -= first
             notes.append(f"Its actions count from {first}.")
         is_action = np.isin(numbers, range(layout.n_actions))
-        require(is_action, f"is not an action from 0 to {layout.n_actions - 1}")
+        fault = f"is not an action from 0 to {layout.n_actions - 1}"
+        require(is_action, fault + " (for state values, say --kind values)" * (not named))
         numbers[~is_action] = 0
     if kind == "q-values" and (places[is_used] < 0).any():
         notes.append(_note_on_gaps(numbers, places >= 0, layout))
