@@ -121,8 +121,8 @@ def test_a_comparison_samples_afresh_and_bounds_its_success_rate(coin, monkeypat
 def test_a_point_that_cannot_be_scored_costs_no_training(no_pictures, monkeypatch):
     whole, real = train("FrozenLake-v1 --algo sarsa --steps 5000", "whole"), scoring.Scorer.score
 
-    def fragile(self, model, *rest):
-        return real(self, model, *rest) if model.num_timesteps > 2_000 else 1 / 0
+    def fragile(self, model, *rest, **named):
+        return real(self, model, *rest, **named) if model.num_timesteps > 2_000 else 1 / 0
 
     monkeypatch.setattr(scoring.Scorer, "score", fragile)
     assert train("FrozenLake-v1 --algo sarsa --steps 5000")["mean_return"] == whole["mean_return"]

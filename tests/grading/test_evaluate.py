@@ -311,5 +311,5 @@ def test_a_model_whose_name_has_a_decimal_point_is_graded_and_two_arrays_in_a_fi
         np.save(file, model.q_table)
     rlsuite("evaluate class --env FrozenLake-v1")
     graded, refused = pd.read_csv("class_grades.csv").to_dict("records")
-    assert graded["mean_return"] == pytest.approx(exact.policy_return("FrozenLake-v1", model))
+    assert graded["return"] == pytest.approx(exact.policy_return("FrozenLake-v1", model))
     assert "more follows its first array" in refused["error"]
