@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from gym_rlsuite.exact.asking import HISTORY, ask_all, ask_users_code
+from gym_rlsuite.exact.naming import weights_by_name
 from gym_rlsuite.mdp import FiniteMDP
 from gym_rlsuite.rollout import takes_masks
 from gym_rlsuite.rows import batched, by_labels, from_grid, is_numbered
@@ -36,8 +37,8 @@ class Model(Protocol):
         """The action for an observation, alone or in SB3's pair."""
 
 
-PolicyLike = Model | Policy | Callable[[Any], ArrayLike] | ArrayLike
-"""What `exact` takes as a policy: a model, a function of one observation, or an array by row."""
+PolicyLike = Model | Policy | Callable[[Any], Any] | Mapping[Any, Any] | ArrayLike
+"""What `exact` takes as a policy: a model, a function or a dict by observation, or an array."""
 
 
 class Adapter(Policy, Protocol):
@@ -117,6 +118,13 @@ def _answers(policy: Any, mdp: FiniteMDP, deterministic: bool) -> np.ndarray:
     if any(hasattr(policy, name) for name in ("predict", "action_probabilities")):
         _check_model(policy, mdp)
         return _ask_model(policy, mdp, deterministic)
+    has_names = mdp.state_names or mdp.action_names
+    if has_names and hasattr(policy, "sort_index") and policy.ndim == 1:
+        policy = policy.to_dict()
+    if isinstance(policy, Mapping) and mdp.observations.dtype != object:
+        return weights_by_name(dict(policy), mdp)  # a default would hide keys of another form
+    if has_names and callable(policy):
+        return weights_by_name(policy, mdp)
     if callable(policy):
         return ask_users_code(
             policy, lambda states: _ask_singly(policy, mdp, states, None), mdp, False

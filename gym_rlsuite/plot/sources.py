@@ -1,7 +1,7 @@
 """Reading a model, a solution or an array as values and a policy by state."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -92,7 +92,7 @@ class Source:
             self.table, self.kind = self._by_state(given.q_values), "q-values"
         elif hasattr(given, "predict") or hasattr(given, "action_probabilities"):
             self.kind = "model"
-        elif callable(given):
+        elif callable(given) or (isinstance(given, Mapping) and not prefers_values and self.mdp):
             self.kind = "function"
         else:
             self.table = self._by_state(given)
