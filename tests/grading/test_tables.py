@@ -150,6 +150,8 @@ LISTS = {
     "NumPy's tuples": lambda o, _, q: pd.DataFrame(q, [str(tuple(k)) for k in o]).to_csv(sep=";"),
     "arrays": lambda o, _, q: pd.Series(q.argmax(axis=1), list(map(str, o))).to_csv(),
     "unnamed levels": lambda o, _, q: pd.DataFrame(q, list(o.T)).to_csv(),
+    "a column each": lambda o, _, q: pd.DataFrame(q, list(o.T)).T.to_csv(),
+    "a column each, as text": lambda o, _, q: pd.DataFrame(q, list(map(str, o))).T.to_csv(),
     "columns": lambda o, _, q: beside(o, q).sample(frac=1, random_state=0).to_csv(),
     "signed": lambda o, _, q: beside(o - [0, 0, 2, 2], q).to_csv(index=False),
     "y first": lambda o, _, q: beside(o, q)[["y", "x", "vy", "vx", *range(9)]].to_csv(index=False),

@@ -25,6 +25,7 @@ def as_text(rows: Iterable[Iterable[Any]], word: str, layout: Layout) -> Rows:
 
 def frame_of(rows: Rows, layout: Layout) -> pd.DataFrame:
     """Sets titles, comments and footers aside, and finds the header among them."""
+    rows = _upright(rows, layout)
     lines, (data, width) = list(rows), _data_lines(rows, layout)
     above = [line for line in lines[: lines.index(data[0])] if any(rows[line])]
     headers = {line: each for line in above if (each := _header(rows[line], width, layout))}
@@ -42,6 +43,18 @@ def frame_of(rows: Rows, layout: Layout) -> pd.DataFrame:
     body = below if len(below) == layout.n_rows else data
     cells = {line: (rows[line] + [""] * width)[:width] for line in body}
     return labelled(headers.get(chosen), cells, layout)
+
+
+def _upright(rows: Rows, layout: Layout) -> Rows:
+    """A table with a column for each tuple, as `DataFrame(a_dict)` has, with a row for each."""
+    table = [row for row in rows.values() if any(row)]
+    heads = table[: -layout.n_actions]
+    if not heads or len(table[0]) <= layout.n_actions + 1 or len({*map(len, table)}) > 1:
+        return rows
+    n_parts = len(heads) * len(_entries(heads[0][1]))
+    if any(row[0] for row in heads) or not 1 < n_parts == len(layout.natural):
+        return rows
+    return {f"Column {at}": list(each) for at, each in enumerate(zip(*table, strict=True), 1)}
 
 
 def _data_lines(rows: Rows, layout: Layout) -> tuple[list[str], int]:
