@@ -8,7 +8,7 @@ import pytest
 from every_agent import AGENTS, class_of, make
 
 import rlsuite_agents
-from rlsuite_agents import TabularAgent
+from rlsuite_agents import QLearning, TabularAgent
 from rlsuite_agents.files import model_file
 
 CLASSES = sorted({TabularAgent, *map(class_of, AGENTS)}, key=lambda each: each.__name__)
@@ -67,3 +67,22 @@ def test_settings_that_have_their_effect_raise_no_warning():
     ]:
         model = getattr(rlsuite_agents, agent)("TabularPolicy", "FrozenLake-v1", **settings)
         assert type(model)("TabularPolicy", "FrozenLake-v1", **model.settings).settings
+
+
+def test_a_setting_written_as_a_class_attribute_is_said_to_have_no_effect(recwarn):
+    class Myopic(QLearning):
+        gamma = 0.5
+
+    assert Myopic("TabularPolicy", "FrozenLake-v1", gamma=0.9).gamma == 0.9
+    assert not recwarn
+    with pytest.warns(UserWarning, match="Myopic.gamma = 0.5 has no effect"):
+        Myopic("TabularPolicy", "FrozenLake-v1")
+
+
+def test_a_rule_that_averages_masked_values_is_told_of_their_minus_infinity():
+    class Averaging(TabularAgent):
+        def update(self, step):
+            self.q_table[step.state, step.action] = step.next_q.mean()
+
+    with pytest.raises(ValueError, match="minus infinity that next_q holds for masked actions"):
+        Averaging("TabularPolicy", "Taxi-v4", seed=0).learn(100)

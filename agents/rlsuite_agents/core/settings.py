@@ -191,6 +191,17 @@ def warn_of_unused(agent_class: type, given: Mapping[str, Any]) -> None:
     for name, reason in reasons.items():
         if reason and name in given and given[name] != _defaults(agent_class)[name]:
             warnings.warn(f"{name}={given[name]} has no effect {reason}", stacklevel=5)
+    for name, value in given.items():
+        on_class = inspect.getattr_static(agent_class, name, None)
+        is_default = isinstance(value, int | float | str | None) and (
+            value == _defaults(agent_class).get(name)
+        )
+        if isinstance(on_class, int | float | str) and is_default and on_class != value:
+            warnings.warn(
+                f"{agent_class.__name__}.{name} = {on_class!r} has no effect, since the "
+                f"constructor sets it to {value!r}. Pass it as an argument",
+                stacklevel=5,
+            )
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
 from gym_rlsuite.rows import by_labels
-from rlsuite_agents.core.learner import Learner
+from rlsuite_agents.core.learner import DIVERGED, Learner
 from rlsuite_agents.core.settings import FINAL_EPS, Device, inherited_setting_names
 from rlsuite_agents.tabular.compiling import CompiledUpdate
 from rlsuite_agents.tabular.own_rule import AroundUpdate, PythonRule
@@ -113,6 +113,14 @@ class TabularAgent(ValueAgent):
         name = f"{type(self).__name__}.update"
         compiled = self._own_code.compile(name, make if isinstance(explorer, Explorer) else None)
         return PythonRule(self.update, around) if compiled is None else compiled.learner
+
+    def _error_for(self, fault: int) -> Exception:
+        error = super()._error_for(fault)
+        if fault != DIVERGED or self.update is None:
+            return error
+        return type(error)(
+            f"{error}. Or update() has used the minus infinity that next_q holds for masked actions"
+        )
 
     def _restore(self, state: dict[str, Any], force_reset: bool) -> None:
         super()._restore(state, force_reset)
