@@ -1,9 +1,12 @@
 """A user's own env, wrapper, rule and agent in `compare` and the command."""
 
+import functools
 import json
+import random
 import sys
 from collections import deque
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -21,6 +24,7 @@ from rlsuite_train import Contender, compare
 from rlsuite_train.experiment import Experiment
 from rlsuite_train.own_code import copy_of
 from rlsuite_train.runs.folder import open_run
+from rlsuite_train.sampling import Budget
 from rlsuite_train.sweeps.method import method_section
 
 MINE = """
@@ -226,6 +230,44 @@ def test_a_shared_generator_gives_each_seed_draws_of_its_own():
     assert first != second
     assert draws(jobs=1, first_seed=1, **SMALL)[0] == second
     assert generator.random() == np.random.default_rng(0).random()
+
+
+class Noisy(gym.Env):
+    """One step, which pays a standard normal draw from a generator that the constructor seeds."""
+
+    observation_space = action_space = gym.spaces.Discrete(1)
+
+    def __init__(self, kind):
+        np.random.seed(42)
+        generators = {"own": np.random.default_rng(42), "python": random.Random(42)}
+        self.parts = [SimpleNamespace(generator=generators.get(kind))]
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        generator = self.parts[0].generator or np.random
+        draw = generator.gauss if isinstance(generator, random.Random) else generator.normal
+        return 0, float(draw(0, 1)), True, False, {}
+
+
+@pytest.mark.parametrize("kind", ["own", "python", "global"])
+def test_a_seed_in_an_envs_constructor_makes_no_runs_or_test_episodes_alike(kind):
+    options = {"steps": 100, "seeds": 2, "points": 2, "jobs": 1, "env_args": {"kind": kind}}
+    measure = {"measure": lambda _, model: {"q": model.q_table.item()}}
+    first, again = (compare(Noisy, ["q-learning"], **options, **measure).finals for _ in range(2))
+    assert first["q"].nunique() == first["return"].nunique() == 2
+    assert_frame_equal(first[["q", "return"]], again[["q", "return"]])
+    experiment = Experiment.create(Noisy, "q-learning", env_args={"kind": kind}, seed=0)
+    model, state = experiment.make_model().learn(10), np.random.get_state()[1].copy()
+    score = experiment.scorer.score(model, Budget(100, 300), 0, 1.0, as_trained=True)
+    assert len(set(score.returns)) == len(score.returns) == 300
+    assert (np.random.get_state()[1] == state).all()
+
+
+def test_a_partial_of_an_sb3_algorithm_is_pointed_to_contender():
+    with pytest.raises(ValueError, match=r"Contender\(SARSA, settings=\{'gamma': 0.3\}\)"):
+        compare("FrozenLake-v1", [functools.partial(SARSA, gamma=0.3)])
 
 
 def test_a_plain_agent_is_sampled_where_there_is_no_table():

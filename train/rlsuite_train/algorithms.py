@@ -119,6 +119,11 @@ def algorithm_name(given: object, objects: dict[str, Any]) -> str:
             "An algorithm is a name, a class, or a function that makes a plain agent, since each "
             f"run needs a new one; not {given!r:.100}"
         )
+    if isinstance(given, functools.partial) and not Algorithm(given.func).is_plain:
+        raise ValueError(
+            f"Give an SB3 algorithm's arguments as Contender({given.func.__name__}, "
+            f"settings={given.keywords!r:.100}), not in a partial"
+        )
     return name_of(given) or name_for(given, objects)
 
 

@@ -19,6 +19,7 @@ from stable_baselines3.common.logger import Logger
 
 from gym_rlsuite import checks
 from gym_rlsuite.stock import is_library
+from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.core.lean import LeanMonitor
 from rlsuite_train.agent_wrappers import refuse_own_wrappers
 from rlsuite_train.algorithms import Algorithm, algorithm, algorithm_name, check_name
@@ -41,6 +42,7 @@ from rlsuite_train.presets import CALLBACKS, WRAPPERS, preset_for
 from rlsuite_train.remarks import TABULATE_ADVICE
 from rlsuite_train.sampling import STEP_CAP
 from rlsuite_train.scoring import Scorer
+from rlsuite_train.seeding import global_generators_kept, seed_envs
 from rlsuite_train.settings import keywords_for, over_preset
 
 LARGEST_SEED = 2**32 - 1
@@ -176,7 +178,8 @@ class Experiment:
         """The env without the preset's wrappers, for scoring and playing."""
         if self.tabulate and render_mode is None:
             return copy.deepcopy(self.scorer.env)
-        return make_env(self.env, self.env_args, render_mode, self.context.objects)
+        with global_generators_kept():  # which a user's constructor may seed, in mid-run
+            return make_env(self.env, self.env_args, render_mode, self.context.objects)
 
     def env_code(self) -> list[Any]:
         """The classes and functions that make the env, for a `Fingerprint`."""
@@ -187,7 +190,8 @@ class Experiment:
         return [*makers, *own, *wrappers_in(self.env_args, objects)]
 
     def make_training_env(self, render_mode: str | None = None) -> gym.Env:
-        env = self.make_env(render_mode)
+        if inspect_env(env := self.make_env(render_mode)).unknown:
+            seed_envs([env], self.seed)
         for name, keywords in self.wrappers.items():
             env = pkgutil.resolve_name(WRAPPERS[name])(env, **keywords)
         return env

@@ -21,6 +21,7 @@ from rlsuite_train.environments import best_return
 from rlsuite_train.metrics import GAIN, RETURN, TRAINING_RETURN, VALUE_ERROR, Metric, Score
 from rlsuite_train.plain_agent import PlainAgent, Unvoted
 from rlsuite_train.sampling import STEP_CAP, Budget, at_random, play_out, sample, vector_env
+from rlsuite_train.seeding import global_generators_kept, seed_envs
 from rlsuite_train.trained_env import FrozenEnv, changed_env
 
 CURVE_BUDGET, FINAL_BUDGET = Budget(20, 4_000), Budget(100, 30_000)
@@ -192,6 +193,11 @@ class Scorer:
             raise ValueError("Sampling needs copies of the env, so it must come from gym.make")
         return gym.make(self.env.spec)
 
+    def _copies(self, count: int) -> gym.vector.VectorEnv:
+        if self.has_spec and self.env.spec:
+            return vector_env(self.env, self.env.spec, count)
+        return gym.vector.SyncVectorEnv([self._copy] * count)
+
     def _sample(
         self, model: object, budget: Budget, seed: int, gamma: float, as_trained: bool
     ) -> Score:
@@ -199,21 +205,21 @@ class Scorer:
         if gamma < 1 and not self.time_limit:
             needed = math.log(_NEGLIGIBLE_DISCOUNT) / math.log(max(gamma, _NEGLIGIBLE_DISCOUNT))
             horizon = min(horizon, math.ceil(needed))
-        width, spec = min(budget.episodes, _MOST_SUB_ENVS), self.env.spec
-        envs: gym.Env | gym.vector.VectorEnv
+        width, is_unknown = min(budget.episodes, _MOST_SUB_ENVS), inspect_env(self.env).unknown
         # A vector env would cast the observations that a plain agent knows.
-        is_single = isinstance(model, PlainAgent) and inspect_env(self.env).unknown
-        if as_trained and (trained := self.changed_env(model)):
-            envs = trained.copy(seed) if is_single else trained.copies(seed, width)
-            return sample(envs, model, budget, None, gamma, horizon)
-        if is_single:
-            envs = self._copy()
-        elif self.has_spec and spec:
-            envs = vector_env(self.env, spec, width)
-        else:
-            envs = gym.vector.SyncVectorEnv([self._copy] * width)
-        with contextlib.closing(envs):
-            return sample(envs, model, budget, seed, gamma, horizon)
+        is_single = isinstance(model, PlainAgent) and is_unknown
+        with contextlib.ExitStack() as stack:
+            if is_unknown:
+                stack.enter_context(global_generators_kept())
+            if trained := as_trained and self.changed_env(model):
+                envs = trained.copy(seed) if is_single else trained.copies(seed, width)
+            else:
+                envs = self._copy() if is_single else self._copies(width)
+                stack.callback(envs.close)
+            if is_unknown:
+                each = [envs] if isinstance(envs, gym.Env) else getattr(envs.unwrapped, "envs", [])
+                stack.callback(seed_envs(each, seed))
+            return sample(envs, model, budget, None if trained else seed, gamma, horizon)
 
 
 def score(

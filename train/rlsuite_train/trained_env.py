@@ -6,7 +6,7 @@ A curriculum has reached another stage, a bandit has drifted, or the run's seed 
 import contextlib
 import functools
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -18,13 +18,13 @@ from gym_rlsuite.env import KernelEnv
 from gym_rlsuite.rollout import Chooser, greedy, rollout
 from gym_rlsuite.tabulation.constants import IsolatedThawer
 from gym_rlsuite.tabulation.errors import Interruption
-from gym_rlsuite.tabulation.patches import global_states, set_global_states
 from gym_rlsuite.tabulation.snapshots import Freezer, Same
 from gym_rlsuite.tabulation.unread import Call, Origin, Output
 from gym_rlsuite.tabulation.views import detached
 from gym_rlsuite.twins.inspection import wrappers_of
 from rlsuite_train.plain_agent import PlainAgent
 from rlsuite_train.sampling import normalization_of
+from rlsuite_train.seeding import global_generators_kept
 
 _TRIAL_STEPS = 200
 
@@ -75,7 +75,7 @@ class _OpenOutput(Output):
 def changed_env(model: Any, new: gym.Env, horizon: int) -> FrozenEnv | None:
     """The model's env, if it can be copied and plays otherwise than `new` on the same draws."""
     with contextlib.suppress(Exception, Interruption):
-        with _global_generators_kept():
+        with global_generators_kept():
             new.reset(seed=0)
         fresh = FrozenEnv(new, [])
         trained = FrozenEnv(_layer_like(new, model), fresh.parts)
@@ -102,17 +102,8 @@ def _trial(env: gym.Env, policy: Callable[[], Chooser], horizon: int) -> tuple[l
         actions.append(choose(observation, info))
         return actions[-1]
 
-    with _global_generators_kept():
+    with global_generators_kept():
         while len(actions) < _TRIAL_STEPS:
             choose = policy()
             seen.append([now.episode_return for now in islice(rollout(env, noting), horizon + 1)])
     return seen, actions
-
-
-@contextlib.contextmanager
-def _global_generators_kept() -> Iterator[None]:
-    states = global_states()
-    try:
-        yield
-    finally:
-        set_global_states(states)

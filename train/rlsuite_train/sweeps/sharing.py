@@ -1,15 +1,12 @@
 """What a user's code keeps in globals and class attributes, which runs in one process share."""
 
 import contextlib
-import random
 from collections.abc import Callable, Iterator
-from typing import Any
 from weakref import WeakKeyDictionary
-
-import numpy as np
 
 from rlsuite_train.context import Context
 from rlsuite_train.fingerprint import Fingerprint
+from rlsuite_train.seeding import SHARED, seed_all
 from rlsuite_train.sweeps.plan import Job
 
 LEAK = (
@@ -17,7 +14,6 @@ LEAK = (
     "same seed then gave another result. Make such counts, tables and rates in __init__, and seed "
     "each generator"
 )
-_STREAM = 2**16  # clear of those that our agents spawn from the same seed
 
 
 class SharedState:
@@ -39,9 +35,7 @@ class SharedState:
     def seeded(self, seed: int) -> Iterator[None]:
         """Seed the shared generators for a run, or each worker's copies would draw alike."""
         with contextlib.ExitStack() as stack:
-            for index, generator in enumerate(self._before.generators):
-                sequence = np.random.SeedSequence(seed, spawn_key=(_STREAM, index))
-                stack.callback(_reseed(generator, int(sequence.generate_state(1)[0])))
+            stack.callback(seed_all(self._before.generators, seed, SHARED))
             yield
 
 
@@ -54,15 +48,3 @@ def shared_state(job: Job) -> SharedState:
     if experiment.algo not in states:
         states[experiment.algo] = SharedState(job)
     return states[experiment.algo]
-
-
-def _reseed(generator: Any, seed: int) -> Callable[[], None]:
-    """Seed the generator, and return a function that puts its state back."""
-    if isinstance(generator, np.random.Generator):
-        bits, state = generator.bit_generator, generator.bit_generator.state
-        bits.state = type(bits)(seed).state
-        return lambda: setattr(bits, "state", state)
-    is_pythons = isinstance(generator, random.Random)
-    old = generator.getstate() if is_pythons else generator.get_state()
-    generator.seed(seed)
-    return lambda: generator.setstate(old) if is_pythons else generator.set_state(old)
