@@ -313,3 +313,18 @@ def test_a_model_whose_name_has_a_decimal_point_is_graded_and_two_arrays_in_a_fi
     graded, refused = pd.read_csv("class_grades.csv").to_dict("records")
     assert graded["return"] == pytest.approx(exact.policy_return("FrozenLake-v1", model))
     assert "more follows its first array" in refused["error"]
+
+
+def test_a_square_table_that_scores_a_little_better_turned_gets_a_note():
+    Path("pick.py").write_text(
+        "from gym_rlsuite import exact\n"
+        "def Pick():  # one step, in which action a pays 100 + a\n"
+        "    moves = {s: {a: [(1.0, s, 100 + a, True)] for a in range(3)} for s in range(3)}\n"
+        "    return exact.FiniteEnv(exact.FiniteMDP.from_transitions(moves, start=0))\n"
+    )
+    q = np.array([[5.0, 1, 2], [7, 0, 0], [3, 0, 0]])
+    np.save("q.npy", q), np.save("turned.npy", q.T)
+    grade = graded("q.npy --env pick:Pick")
+    assert grade["return"] == 100
+    assert "actions as its first axis it would score 101." in grade["note"]
+    assert "first axis" not in graded("turned.npy --env pick:Pick")["note"]

@@ -333,3 +333,64 @@ def test_another_part_that_may_order_the_states_is_not_ignored():
     np.savez("t.npz", q=Q, visited=np.arange(16)[::-1])
     with pytest.raises(ValueError, match="may give the order of the states"):
         read_table(Path("t.npz"), LAKE)
+
+
+def own_env(n_states, actions):
+    """A ring in which each action pays its number. Plain numbers give it no names for them."""
+    moves = {
+        state: {each: [(1.0, (state + 1) % n_states, at, False)] for at, each in enumerate(actions)}
+        for state in range(n_states)
+    }
+    return layout_of(exact.FiniteEnv(exact.FiniteMDP.from_transitions(moves, start=0)))
+
+
+CASH_OUT = np.c_[np.arange(7.0), [1.5, 1.9, 2.4, 3.1, 3.9, 4.7, 4.7]]  # stopping in x pays x
+
+
+@pytest.mark.parametrize("names", [["stop", "go"], ["A", "B"], ["Q", "C"], ["Q_stop", "Q_go"]])
+@pytest.mark.parametrize("index", [True, False])
+def test_q_values_under_unknown_names_are_not_states_beside_their_values(names, index):
+    text = pd.DataFrame(CASH_OUT, columns=names).to_csv(index=index)
+    with pytest.raises(ValueError, match="has no names for them: use the numbers"):
+        from_text(text, own_env(7, range(2)))
+
+
+def test_whole_numbers_beside_values_are_states_and_a_note_says_so():
+    text = pd.DataFrame({"stock": range(7), "worth": CASH_OUT[:, 1]}).to_csv()
+    table = from_text(text, own_env(7, range(2)))
+    assert (table.kind, table.numbers[:, 0].tolist()) == ("values", CASH_OUT[:, 1].tolist())
+    assert "Took 'stock' as the states" in table.note
+
+
+@pytest.mark.parametrize(
+    ("actions", "names"),
+    [
+        (["stop", "go on"], ["stop", "go on"]),
+        (["stop", "go on"], ["Q_Stop", "Q_go_on"]),
+        (range(2), ["order_0", "order_1"]),
+        (range(2), ["arm 1", "arm 2"]),
+    ],
+)
+def test_columns_may_have_the_envs_own_names_or_be_counted(actions, names):
+    text = pd.DataFrame(CASH_OUT, columns=names).iloc[:, ::-1].to_csv()
+    assert from_text(text, own_env(7, actions)).numbers.tolist() == CASH_OUT.tolist()
+
+
+def test_with_as_many_actions_as_states_a_long_table_must_say_which_is_which():
+    q, layout = Q[:4], own_env(4, range(4))
+    long = pd.DataFrame([(a, s, q[s, a]) for s in range(4) for a in range(4)])
+    with pytest.raises(ValueError, match="name that column action"):
+        from_text(long.to_csv(index=False, header=["order", "stock", "q"]), layout)
+    for header in (["action", "stock", "q"], ["order", "state", "q"]):
+        table = from_text(long.to_csv(index=False, header=header), layout)
+        assert table.numbers.tolist() == q.tolist()
+
+
+def test_an_array_with_the_shape_of_q_values_is_chosen_over_a_longer_one():
+    np.savez("t.npz", q_learning=Q, returns=np.linspace(0, 1, 500))
+    assert read_table(Path("t.npz"), LAKE).policy().tolist() == BEST.tolist()
+
+
+def test_a_grid_of_initials_needs_no_spaces():
+    policy = from_text("DRDL\nDHDH\nRDDH\nHRRG\n").policy()
+    assert policy[LAKE.is_used].tolist() == [1, 2, 1, 0, 1, 1, 2, 1, 1, 2, 2]

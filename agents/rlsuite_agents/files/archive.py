@@ -135,7 +135,10 @@ def _document(archive: zipfile.ZipFile, kind: str, largest: int) -> dict[str, An
                 "was saved by a stock Stable-Baselines3 algorithm. Such files hold pickles, "
                 "which can run code: if you trust it, use that algorithm's own load()."
             )
-        raise _RefusalError(f"is not a gym-rlsuite {kind} file: it has no {_DOCUMENT}")
+        raise _RefusalError(
+            f"is not a gym-rlsuite {kind} file: it has no {_DOCUMENT}. If it holds other files, "
+            "unzip it first."
+        )
     # JSON swells in memory, so a small file must not unpack to much of it. We never compress.
     largest_document = max(archive.getinfo(_DOCUMENT).compress_size, _LARGEST_PACKED_DOCUMENT)
     for size, limit in ((sum(sizes.values()), largest), (sizes[_DOCUMENT], largest_document)):

@@ -120,8 +120,9 @@ def _split(text: str, layout: Layout) -> Iterator[list[str]]:
 
 
 def _is_drawn(line: str) -> bool:
-    """Whether a line is arrows and marks with no spaces between them."""
-    return not re.search(r"[\s\d]", line) and not line.replace("v", "^").isalpha()
+    """Whether a line is arrows, initials and marks with no spaces between them."""
+    is_word = line.replace("v", "^").isalpha() and not re.fullmatch("[UDLRSFGHCTX]+", line)
+    return not (is_word or re.search(r"[\s\d]", line))
 
 
 def _from_python(data: Any, layout: Layout, notes: list[str]) -> Contents:
@@ -187,12 +188,14 @@ def _indexed(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 
 def _chosen(parts: dict[str, Any], layout: Layout, notes: list[str]) -> Any:
-    """Among several arrays, sheets or entries: the one named as a table is, or the longest."""
+    """Among several arrays, sheets or entries: by its name, else its shape, else the longest."""
     if not parts:
         raise ValueError("It holds no table")
     names = [name for name in parts if not _lists_actions(parts[name], layout)] or list(parts)
     matches = ([name for name in names if re.fullmatch(each, name, re.I)] for each in _TABLE_NAMES)
-    best, *rivals = sorted(next(filter(None, matches)), key=lambda name: -len(parts[name]))
+    names = next(filter(None, matches))
+    fitting = [name for name in names if getattr(parts[name], "shape", None) in layout.shapes[:4]]
+    best, *rivals = sorted(fitting or names, key=lambda name: -len(parts[name]))
     if rivals and len(parts[best]) == len(parts[rivals[0]]):
         raise ValueError(f"Either {best!r} or {rivals[0]!r} may be the table: name it q")
     for name in parts.keys() - {best}:

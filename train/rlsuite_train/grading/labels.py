@@ -87,7 +87,9 @@ def actions_named(labels: Iterable[str], layout: Layout) -> dict[str, int]:
         # One letter alone is more likely a mark, such as S for the start.
         if len(named) > len(best) and (spelling == _SPELLINGS[0] or len({*named.values()}) > 1):
             best = named
-    return best
+    own = {tuple(_words_in(name)): actions[name] for name in actions if name[:2].isalpha()}
+    keys = {label: tuple(each) for label, each in words.items()}
+    return best | {label: own[key] for label, key in keys.items() if key in own}
 
 
 def with_moves_numbered(text: str, layout: Layout) -> str:

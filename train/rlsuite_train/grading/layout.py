@@ -91,8 +91,8 @@ def layout_of(env: gym.Env, name: str = "This env") -> Layout:
         is_possible[mdp.rows] = is_start[mdp.rows[mdp.start > 0]] = True
         reached = mdp.next_state[~mdp.terminated & (mdp.next_state != exact.RESTART)]
         is_used[mdp.rows[reached]] = is_used[is_start] = True
-    is_named = geometry and not geometry.has_numeric_actions
-    actions = geometry.action_names if geometry and is_named else [""] * env.action_space.n
+    names = geometry.actions if geometry else mdp and mdp.action_names
+    actions = [each if isinstance(each, str) else "" for each in names or range(env.action_space.n)]
     listed = {}
     if mdp is not None and not is_discrete:
         observations = map(tuple, mdp.numbers.reshape(mdp.n_states, -1).tolist())

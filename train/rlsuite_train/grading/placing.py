@@ -1,11 +1,12 @@
 """The second step of reading a table: placing a frame's cells on states and actions."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from rlsuite_train.grading.labels import actions_named, integer_in, is_count, role_of
+from rlsuite_train.grading.labels import actions_named, integer_in, is_count, number_in, role_of
 from rlsuite_train.grading.layout import Layout
 
 _COORDINATES = ("x", "y", "vx", "vy")
@@ -17,6 +18,7 @@ def place(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> np.ndarray:
     Each cell is labelled by its row's keys and then its column's heading, so that wide, long and
     transposed tables are all alike. A policy or a value function has one column.
     """
+    frame = _with_actions_numbered(frame, layout)
     keys, values = _keys_and_values(frame, layout, notes)
     is_named = set(layout.keys) <= set(frame.columns)
     if not is_named and len([at for at in keys if role_of(frame.columns[at]) != "action"]) > 1:
@@ -34,6 +36,35 @@ def place(frame: pd.DataFrame, layout: Layout, notes: list[str]) -> np.ndarray:
         headings = pd.Series(frame.columns[values], ["The header"] * len(values), name="")
         axes.append(_numbered(headings, layout).iloc[np.indices(cells.shape)[1].ravel()])
     return _table(cells.ravel(), axes, layout)
+
+
+def _with_actions_numbered(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """With `a0`, `a1` for last columns such as `order_0`, `order_1` that hold Q-values.
+
+    Under any other names that the env does not know, Q-values are refused: their order is unknown,
+    and two of them could pass for a state and its value.
+    """
+    n_actions = layout.n_actions
+    header, last = list(frame.columns[:-n_actions]), list(frame.columns[-n_actions:])
+    unknown = [each for each in last if not role_of(each) and integer_in(each) is None]
+    are_names = len(unknown) == n_actions or (unknown and {*map(len, last)} == {1})  # A, B, C
+    if not are_names or actions_named(last, layout) or len(frame) > layout.n_rows:
+        return frame
+    if len(last) < max(n_actions, 2) or not _are_q_values(frame.iloc[:, -n_actions:], layout):
+        return frame
+    stems = {re.sub(r"\d+", "", each) for each in last}
+    counts = ["".join(re.findall(r"\d+", each)) for each in last]
+    if len(stems) == 1 and is_count(counts) and "-" not in stems.pop():
+        return frame.set_axis(header + [f"a{each}" for each in counts], axis=1)
+    raise _unplaced("The header", last, layout)
+
+
+def _are_q_values(cells: pd.DataFrame, layout: Layout) -> bool:
+    """Whether all are numbers, with no column written as labels are, nor the last one actions."""
+    numbers = cells.map(number_in).astype(float)
+    has_labels = cells.map(str.isdecimal).all().any() or numbers.isna().all().any()
+    actions = numbers.iloc[:, -1].dropna() - layout.first_action
+    return not (has_labels or actions.isin(range(layout.n_actions + 1)).all())
 
 
 def _keys_and_values(
@@ -78,6 +109,8 @@ def _keys_and_values(
     labels = [at for at in having("") if at not in values and _are_labels(frame, at, layout)]
     if labels and not keys and not frame.iloc[:, labels].duplicated().any():
         raise ValueError(f"If {[header[at] for at in labels]} name the states, put them first")
+    if layout.n_actions == 2 and [roles[at] for at in keys + values] == ["", ""]:
+        notes.append(f"Took {header[keys[0]]!r:.30} as the states, and not as an action's values.")
     skipped = [each for at, each in enumerate(header) if at not in keys + values + having("index")]
     if skipped:
         notes.append(f"Skipped the column {', '.join(f'{each!r:.30}' for each in skipped[:9])}.")
@@ -112,6 +145,10 @@ def _notes_on_parts(headings: list[str], layout: Layout) -> list[str]:
             f"{layout.name} has no geometry that says which state {headings} name. Give the "
             "observation in a column named state"
         )
+    ends = headings[0], headings[-1]
+    is_square = set(layout.natural) == {layout.n_actions} and len(headings) == layout.n_parts + 1
+    if is_square and not any(map(role_of, ends)):
+        raise ValueError(f"Either of {ends!s:.80} may be the action: name that column action")
     named = ", ".join(f"{each!r:.30}" for each in headings[:9])
     is_named = layout.n_parts == len(headings) and all(role_of(h) != "index" for h in headings)
     return [f"Took {named} as the observation's parts, in that order."] * is_named
@@ -139,7 +176,10 @@ def _unplaced(line: str, labels: list[str], layout: Layout) -> ValueError:
     shown = ", ".join(f"{label!r:.30}" for label in labels[:9])
     names = enumerate(layout.action_names[:12], layout.first_action)
     actions = ", ".join(f"{at} {name}".strip() for at, name in names)
-    return ValueError(f"{line}: {shown} names no state and no action. The actions are {actions}")
+    advice = "" if any(layout.action_names) else ". The env has no names for them: use the numbers"
+    return ValueError(
+        f"{line}: {shown} names no state and no action. The actions are {actions}{advice}"
+    )
 
 
 def _table(cells: np.ndarray, axes: list[pd.Series], layout: Layout) -> np.ndarray:

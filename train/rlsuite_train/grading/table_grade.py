@@ -17,6 +17,7 @@ from rlsuite_train.metrics import Score
 USUAL_GAMMAS = (1.0, 0.999, 0.99, 0.98, 0.95, 0.9, 0.8, 0.5)
 _MOST_ORDERS = 6  # of the parts of an observation: all that three parts have
 _FAR_BETTER = 3  # times less regret, or less error
+_ACTIONS_FIRST = "With the actions as its first axis"
 
 
 class TablePlayer:
@@ -50,16 +51,19 @@ def policy_notes(table: Table, env: gym.Env, layout: Layout, played: Score) -> I
         masked = exact.policy_return(env, table.policy(allowed), played.gamma)
         if not np.isclose(masked, played.mean_return):
             yield f"With the env's action mask it would score {masked:,.6f}: see --masked."
+    is_square = table.kind == "q-values" and set(layout.natural) == {layout.n_actions}
+    if is_square and played.regret and len(layout.natural) == 1:
+        # Such a table is easily saved the other way round, so any gain is worth a word.
+        other = exact.evaluate(env, _actions_first(table), gamma=played.gamma)
+        if other.regret < played.regret and not np.isclose(other.regret, played.regret):
+            yield f"{_ACTIONS_FIRST} it would score {other.expected_return:,.6f}."
     if played.regret and played.regret > 0.1 * abs(played.optimal_return or 0):
         policy = table.policy()
         meant = [(_when_swapped(layout), each) for each in _swapped(policy, layout)]
         if table.kind == "q-values":
             meant.append(("As costs", table._replace(numbers=-table.numbers).policy()))
-        if table.kind == "q-values" and set(layout.natural) == {layout.n_actions}:
-            turned = table.numbers.reshape(layout.n_actions, -1).T
-            meant.append(
-                ("With the actions as its first axis", turned.argmax(axis=1) + table.first_action)
-            )
+        if is_square and len(layout.natural) > 1:
+            meant.append((_ACTIONS_FIRST, _actions_first(table)))
         if "vx" in layout.parts:
             wrapped = policy.reshape(*layout.natural, -1)
             unwrapped = np.roll(wrapped, layout.parts["vx"], axis=(2, 3)).reshape(policy.shape)
@@ -71,6 +75,11 @@ def policy_notes(table: Table, env: gym.Env, layout: Layout, played: Score) -> I
         best, how = min(others, key=lambda other: other[0].regret, default=(None, ""))
         if best and best.regret * _FAR_BETTER < played.regret:
             yield f"{how} it would score {best.expected_return:,.6f}."
+
+
+def _actions_first(table: Table) -> np.ndarray:
+    """The policy, if the owner of a table with equal sides put the actions on its first axis."""
+    return table.numbers.reshape(table.numbers.shape[1], -1).argmax(axis=0) + table.first_action
 
 
 def optimal_values(env: gym.Env, given: float | None) -> dict[float, np.ndarray]:
