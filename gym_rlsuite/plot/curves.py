@@ -120,8 +120,8 @@ def lines(
         (handles[line.label],) = ax.plot(line.x, line.y, label=line.label, **look)
         if line.low is not None:
             low, high = np.asarray(line.low, float), np.asarray(line.high, float)
-            if optimum is not None and (high > (ceiling := np.fmax(optimum, line.y)) + 1e-9).any():
-                high, is_cut = np.minimum(high, ceiling), True
+            if optimum is not None and _passes(high, optimum) and not _passes(line.y, optimum):
+                high, is_cut = np.minimum(high, optimum), True
             _draw_band(ax, line.x, low, high, look["color"])
             bands += [low, high]
     if optimum is not None:
@@ -143,6 +143,10 @@ def lines(
     ax.set(xlabel=xlabel, ylabel=ylabel + remark)
     legend_below(ax, handles)
     return ax
+
+
+def _passes(values: np.ndarray, optimum: float) -> bool:
+    return bool((values > optimum + 1e-9).any())
 
 
 def _draw_band(

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -111,7 +112,7 @@ def line_style(index: int) -> dict[str, Any]:
 def legend_below(ax: Axes, handles: Mapping[str, Artist], gap: float = 36) -> None:
     """In as many columns as fit, `gap` points under the axes."""
     fig: Any = ax.get_figure()
-    labels = [label if len(label) <= 56 else f"{label[:46]}…{label[-9:]}" for label in handles]
+    labels = [re.sub(r"(.{46}).{2,}(.{9})", r"\1…\2", label) for label in handles]  # by line
     letters = ax.get_position(original=True).width * fig.bbox.width / fig.dpi * 15.5
     columns = max(int(letters // (max(map(len, "\n".join(labels).split("\n"))) + 7)), 1)
     rows = -(-len(labels) // columns)

@@ -2,6 +2,7 @@ import csv
 import json
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import gymnasium as gym
@@ -196,3 +197,7 @@ gym.register("Corner-v0", Corner)"""
 def test_a_beginners_slip_gets_advice_by_meaning_rather_than_by_spelling(line, advice):
     Path("mine.txt").write_text("S.F")
     assert advice in rlsuite(line, exit_code=1)
+
+
+def test_the_version_is_the_installed_one():
+    assert rlsuite("--version") == f"gym-rlsuite {metadata.version('gym-rlsuite')}\n"

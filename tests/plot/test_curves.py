@@ -64,3 +64,14 @@ def test_a_models_curve_stands_beside_the_optimum():
     curve, optimum = plot.curve(model.learn(episodes=5)).lines
     assert curve.get_ydata().tolist() == model.history["return"].tolist()
     assert optimum.get_ydata()[0] == pytest.approx(-13)
+
+
+def test_a_noisy_curve_that_passes_the_optimum_keeps_its_band():
+    ax = plot.lines([plot.Line("noisy", [1, 2], [-15, -12], [-20, -20], [-10, -9])], optimum=-13)
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) >= {-10, -9}
+
+
+def test_only_a_long_line_of_a_label_is_shortened():
+    labels = ["\n".join(["four words a line"] * 5), "x" * 46 + "y" * 20 + "z" * 9]
+    ax = plot.lines([plot.Line(label, STEPS, STEPS) for label in labels])
+    assert legend(ax) == [labels[0], "x" * 46 + "…" + "z" * 9]

@@ -132,3 +132,21 @@ def test_a_training_curve_by_step_averages_the_episodes_of_each_stretch():
     bins = np.array([(1, 2, -2, 2, 1), (3, 4, -1, 1, 1), (4, 8, -4, 4, 1)], BINS)
     edges = np.array([0, 4, 8, 12])
     assert curves._means_between(edges, bins, "step", "return") == pytest.approx([-4 / 3, -4, -4])
+
+
+def test_the_regret_curve_is_the_optimum_less_each_return():
+    found = compare(LAKE, "q-learning", steps=4_000, points=4, seeds=3, jobs=1)
+    returns = found.runs.groupby("step")["return"].mean().to_numpy()
+    regrets = found.curves("regret")["mean"].tolist()
+    assert regrets == pytest.approx(exact.optimal_return(LAKE) - returns)
+    assert found.draw_curve(column="regret").lines[0].get_ydata().tolist() == regrets
+
+
+def test_epsilon_is_short_for_that_setting():
+    def measure(env, model):
+        return {"rate": model.exploration_rate}
+
+    found = compare(LAKE, "sarsa", epsilon=0.37, steps=100, seeds=2, jobs=1, measure=measure)
+    assert found.finals["rate"].tolist() == [0.37, 0.37]
+    with pytest.raises(ValueError, match="Give epsilon once"):
+        compare(LAKE, "sarsa", epsilon=0.37, settings={"epsilon": 0.1})

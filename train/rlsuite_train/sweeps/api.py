@@ -32,6 +32,7 @@ def compare(
     *,
     grid: Mapping[str, Sequence[Any]] | None = None,
     settings: Mapping[str, Any] | None = None,
+    epsilon: float | None = None,
     env_args: Mapping[str, Any] | None = None,
     wrappers: Sequence[Any] = (),
     tabulate: bool = False,
@@ -59,6 +60,7 @@ def compare(
     :param algos: names as `rlsuite train` takes them, classes, "module:Class" or `Contender`s; in
         a list, or in a mapping from your own names.
     :param grid: values to try for some settings. It and `settings` go to the agents that have them.
+    :param epsilon: short for that setting, a constant exploration rate.
     :param wrappers: each takes the env and gives it wrapped, for training and scoring alike.
     :param tabulate: train on the env's exact table, which is built once.
     :param points: how often along a run the greedy policy is scored. With 0 it never is, and the
@@ -73,6 +75,10 @@ def compare(
     :param scheduler: the address of a Dask scheduler, whose workers then do the runs.
     :param out: a folder for the tables and the report, from which a stopped sweep resumes.
     """
+    if epsilon is not None:
+        if "epsilon" in (settings or {}):
+            raise ValueError("Give epsilon once: it is in settings too")
+        settings, epsilon = {**(settings or {}), "epsilon": epsilon}, None
     defaults = inspect.signature(compare).parameters
     asked = {k: v for k, v in locals().items() if k in defaults and v is not defaults[k].default}
     if steps is not None and episodes is not None:

@@ -94,6 +94,8 @@ def learning_curves(
         optimum = found.optimum() if is_beside else None
     elif column in (None, found.column):
         optimum, ylabel = found.optimum(), metric_name(found)
+    elif column == "regret":
+        ylabel = "Regret" + discount_text(sweep.gamma, ",\n")
     elif column == "success":
         ylabel = _TRAINING[column]
     yscale = "log" if column == "residual" else None

@@ -23,7 +23,12 @@ def scored_values(
     own = {sweep.metric.column: "return"} | {
         n: n for n in ("success", "residual", "step", "episode")
     }
-    checks.choice("column", column, [*own, *(results[0].tracked or [{}])[0]])
+    tracks, best = (results[0].tracked or [{}])[0], f"optimal_{sweep.metric.column}"
+    has_optimum = all(best in result.final for result in results)
+    checks.choice("column", column, [*own, *["regret"] * has_optimum, *tracks])
+    if column == "regret" and column not in tracks:
+        x, returns = scored_values(sweep, arm, results, sweep.metric.column)
+        return x, np.array([[result.final[best]] for result in results]) - returns
     by, experiment = x_column(arm), arm.experiment
     end = max(result.curve[by][-1] for result in results)
     planned = marks(experiment.episodes or experiment.steps, sweep.recording.points, arm.is_planner)

@@ -128,7 +128,7 @@ class Findings:
     def curves(self, column: str | None = None, *, training: bool = False) -> pd.DataFrame:
         """For each agent and grid point, the `mean` over all seeds along a run, and its bounds.
 
-        :param column: of `runs`, such as one from `track`; by default the greedy return.
+        :param column: "regret", or one of `runs`; by default the greedy return.
         :param training: take a column of `episodes` instead: return, length, success, or the count
             of episodes or steps so far.
         """

@@ -54,10 +54,18 @@ def _scoring_text(comparison: Findings) -> str:
     discount = discount_text(comparison.sweep.gamma, "") or "undiscounted"
     scorer = comparison.sweep.arms[0].experiment_for(0).scorer
     if scorer.task is not None:
-        return (
+        text = (
             f"Greedy returns are exact: worked out from the env's model, {discount} and within any "
             "time limit, so only training is random."
-        ) + " A recurrent policy's is sampled instead." * ("test_episodes" in comparison.finals)
+        )
+        if scorer.task.time_limit and comparison.optimum() is not None:
+            text += (
+                " The optimum may act on the time that is left, so even the best policy that "
+                "does not see the time can have some regret."
+            )
+        return text + " A recurrent policy's is sampled instead." * (
+            "test_episodes" in comparison.finals
+        )
     text = (
         f"Greedy returns are {discount}. A final one is the mean of at least "
         f"{FINAL_BUDGET.episodes} fresh episodes, and each earlier one of {CURVE_BUDGET.episodes} "
