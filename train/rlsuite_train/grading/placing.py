@@ -89,7 +89,8 @@ def _keys_and_values(
     actions = having("action") if len(having("wide")) < 2 else []
     values = having("wide") or having("value") or actions or having("", "index")[-1:]
     others = {at: roles[at] for at in having("index", "", *_COORDINATES) if at not in values}
-    keys = having("state") or _state_keys(frame, others, min(values + actions, default=0), layout)
+    after_keys = values if len(frame) > layout.n_rows else values + actions  # long: in any order
+    keys = having("state") or _state_keys(frame, others, min(after_keys, default=0), layout)
     if layout.keys and set(layout.keys) <= set(header):
         keys = list(map(header.index, layout.keys))
     if len(keys) > 1 and not (having("state") or layout.parts or layout.keys):
