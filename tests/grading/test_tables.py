@@ -379,9 +379,10 @@ def test_columns_may_have_the_envs_own_names_or_be_counted(actions, names):
 def test_with_as_many_actions_as_states_a_long_table_must_say_which_is_which():
     q, layout = Q[:4], own_env(4, range(4))
     long = pd.DataFrame([(a, s, q[s, a]) for s in range(4) for a in range(4)])
-    with pytest.raises(ValueError, match="name that column action"):
-        from_text(long.to_csv(index=False, header=["order", "stock", "q"]), layout)
-    for header in (["action", "stock", "q"], ["order", "state", "q"]):
+    for header in (["order", "stock", "q"], ["order", "state", "q"]):
+        with pytest.raises(ValueError, match=r"name (that column|it) action"):
+            from_text(long.to_csv(index=False, header=header), layout)
+    for header in (["action", "stock", "q"], ["action", "state", "q"]):
         table = from_text(long.to_csv(index=False, header=header), layout)
         assert table.numbers.tolist() == q.tolist()
 

@@ -110,6 +110,11 @@ def _keys_and_values(
     labels = [at for at in having("") if at not in values and _are_labels(frame, at, layout)]
     if labels and not keys and not frame.iloc[:, labels].duplicated().any():
         raise ValueError(f"If {[header[at] for at in labels]} name the states, put them first")
+    is_long = having("state") and not actions and len(values) == 1
+    if labels and is_long and frame.iloc[:, keys].duplicated().any():
+        raise ValueError(
+            f"The states repeat. If {header[labels[0]]!r:.30} is the action, name it action"
+        )
     if layout.n_actions == 2 and [roles[at] for at in keys + values] == ["", ""]:
         notes.append(f"Took {header[keys[0]]!r:.30} as the states, and not as an action's values.")
     skipped = [each for at, each in enumerate(header) if at not in keys + values + having("index")]
