@@ -23,6 +23,17 @@ def likeliest_route(mdp: FiniteMDP, policy: np.ndarray, start: int | None = None
 
     It is empty if the policy never succeeds. `policy` holds each row's action, counted from 0.
     """
+    return _likeliest_episode(mdp, policy, start, mdp.success)
+
+
+def likeliest_ending(mdp: FiniteMDP, policy: np.ndarray, start: int | None = None) -> list[Stop]:
+    """As `likeliest_route`, to an ending of any kind."""
+    return _likeliest_episode(mdp, policy, start, mdp.terminated)
+
+
+def _likeliest_episode(
+    mdp: FiniteMDP, policy: np.ndarray, start: int | None, is_goal: np.ndarray
+) -> list[Stop]:
     starts = np.flatnonzero(mdp.start).tolist()
     waiting = [(-math.log(mdp.start[each]), 0, Stop(each, NO_OUTCOME), -1) for each in starts]
     if start is not None:
@@ -40,18 +51,20 @@ def likeliest_route(mdp: FiniteMDP, policy: np.ndarray, start: int | None = None
         if stop.state not in settled:
             settled[stop.state] = stop, previous
             action = policy[mdp.rows[stop.state]]
-            for probability, following in _successors(mdp, stop.state, action):
+            for probability, following in _successors(mdp, stop.state, action, is_goal):
                 heapq.heappush(
                     waiting, (cost - math.log(probability), steps + 1, following, stop.state)
                 )
     return []
 
 
-def _successors(mdp: FiniteMDP, state: int, action: int) -> Iterator[tuple[float, Stop]]:
-    """Each outcome with its probability, other than a restart or an ending that is no success."""
+def _successors(
+    mdp: FiniteMDP, state: int, action: int, is_goal: np.ndarray
+) -> Iterator[tuple[float, Stop]]:
+    """Each outcome with its probability, other than a restart or an ending that is no goal."""
     pair = state * mdp.n_actions + action
     for outcome in range(mdp.offsets[pair], mdp.offsets[pair + 1]):
-        fails = mdp.terminated[outcome] and not mdp.success[outcome]
+        fails = mdp.terminated[outcome] and not is_goal[outcome]
         if mdp.probability[outcome] > 0 and mdp.next_state[outcome] != RESTART and not fails:
             yield mdp.probability.item(outcome), Stop(mdp.next_state.item(outcome), outcome)
 

@@ -14,7 +14,7 @@ from gym_rlsuite.geometry import Placement, Shape
 from gym_rlsuite.plot import labels
 from gym_rlsuite.plot.canvas import Canvas
 from gym_rlsuite.plot.episodes import copy_of
-from gym_rlsuite.plot.route_search import likeliest_route, likeliest_steps
+from gym_rlsuite.plot.route_search import likeliest_ending, likeliest_route, likeliest_steps
 from gym_rlsuite.plot.sources import EnvLike, Source, placement_of
 from gym_rlsuite.plot.style import COLOURS, styled
 from gym_rlsuite.plot.value_maps import value_scale
@@ -57,6 +57,8 @@ def route(
             title = f"Likeliest route to the goal: {_steps(len(stops) - 1)}"
         else:
             stops = likeliest_steps(mdp, actions, first)
+            if not (mdp.success.any() or mdp.terminated[stops[-1].outcome]):
+                stops = likeliest_ending(mdp, actions, first) or stops
             title = "Never reaches a goal" if mdp.success.any() else "Likeliest steps"
             has_ended = mdp.terminated[stops[-1].outcome]
             title += f": {'ends' if has_ended else 'repeats'} after {_steps(len(stops) - 1)}"

@@ -87,3 +87,21 @@ def test_each_panel_has_its_own_ground_and_each_action_its_own_colour():
 def test_values_that_are_all_infinite_are_marked_beside_no_scale():
     ax = plot.values("RiverSwim-v0", lambda _: 1)
     assert (len(ax.lines[-1].get_xdata()), len(ax.get_yticks())) == (6, 0)
+
+
+class Climb(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(4), gym.spaces.Discrete(1)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.height = 0
+        return 0, {}
+
+    def step(self, action):
+        self.height += int(self.np_random.random() < 0.4)
+        return self.height, -1, self.height == 3, False, {}
+
+
+def test_a_route_with_no_goal_goes_on_to_an_ending_though_staying_is_likelier():
+    title = plot.route(Climb(), np.zeros(4, int)).get_title()
+    assert title == "Likeliest steps: ends after 3 steps"
