@@ -1,5 +1,6 @@
 import csv
 import json
+import runpy
 import shlex
 import shutil
 import zipfile
@@ -14,7 +15,7 @@ from PIL import Image
 from stable_baselines3 import DQN
 from typer.testing import CliRunner
 
-from gym_rlsuite import exact
+from gym_rlsuite import exact, tabulate
 from rlsuite_agents import LinearQLearning, QLearning, ValueIteration
 from rlsuite_train.cli import app
 
@@ -328,3 +329,36 @@ def test_a_square_table_that_scores_a_little_better_turned_gets_a_note():
     assert grade["return"] == 100
     assert "actions as its first axis it would score 101." in grade["note"]
     assert "first axis" not in graded("turned.npy --env pick:Pick")["note"]
+
+
+SHOP = """
+import gymnasium as gym
+class Shop(gym.Env):  # saving pays later, so the best policy spends on the last day
+    observation_space, action_space = gym.spaces.Discrete(2), gym.spaces.Discrete(2)
+    def __init__(self, price=3):
+        self.price = price
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.saved = self.day = 0
+        return 0, {}
+    def step(self, save):
+        reward = self.price * self.saved + 1 - save
+        self.saved, self.day = int(save), self.day + 1
+        return self.saved, reward, False, self.day == 5, {}
+"""
+
+
+def test_a_model_from_the_table_of_an_env_was_trained_on_that_env():
+    Path("saving_shop.py").write_text(SHOP)
+    shop = runpy.run_path("saving_shop.py")["Shop"]
+    for price, is_other in ((3, False), (4, True)):
+        QLearning("TabularPolicy", tabulate(shop(price)), seed=0).learn(500).save("model")
+        assert ("another env" in graded("model.zip --env saving_shop:Shop")["note"]) == is_other
+
+
+def test_regret_that_no_table_avoids_is_explained_where_blame_is_unknown():
+    Path("timed_shop.py").write_text(SHOP)
+    np.save("save.npy", [1, 1])
+    grade = graded("save.npy --env timed_shop:Shop")
+    assert (grade["return"], grade["regret"]) == (12, 1)
+    assert "the time that is left" in grade["note"]

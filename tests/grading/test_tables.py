@@ -395,3 +395,15 @@ def test_an_array_with_the_shape_of_q_values_is_chosen_over_a_longer_one():
 def test_a_grid_of_initials_needs_no_spaces():
     policy = from_text("DRDL\nDHDH\nRDDH\nHRRG\n").policy()
     assert policy[LAKE.is_used].tolist() == [1, 2, 1, 0, 1, 1, 2, 1, 1, 2, 2]
+
+
+@pytest.mark.parametrize("line", ["State {} -> {}", "{} => {}", "state {} -> action {}"])
+def test_an_arrow_may_lead_from_a_state_to_its_action(line):
+    text = "\n".join(line.format(*pair) for pair in reversed(list(enumerate(BEST))))
+    assert from_text(text).policy().tolist() == BEST.tolist()
+
+
+def test_a_grid_for_an_env_that_shows_none_is_refused_with_the_remedy():
+    np.save("t.npy", np.zeros((3, 3, 2)))
+    with pytest.raises(ValueError, match="needs an env with a geometry"):
+        read_table(Path("t.npy"), own_env(9, range(2)))

@@ -31,6 +31,8 @@ def grade_file(
         blame = blame_of(submission, grade.get("scoring_gamma", 1.0))
     except ValueError as error:  # such as values that only the time limit keeps finite
         grade["note"] = f"{grade['note']} The states to blame are unknown. {error}.".strip()
+        if (task := assignment.scorer.task) and task.time_limit and grade.get("regret"):
+            grade["note"] += " The optimum may act on the time that is left, which a table cannot."
     if not as_json:
         console.print(f"{path} on {assignment}", style="bold")
         display.print_grade(grade)

@@ -103,6 +103,7 @@ def _from_text(text: str, layout: Layout) -> Any:
 def _split(text: str, layout: Layout) -> Iterator[list[str]]:
     """The cells of each line of a CSV file, or of a printed table."""
     text = re.sub(r"[(\[][^][()]*[)\]]", lambda group: re.sub(r"[\s,]+", _GLUE, group[0]), text)
+    text = re.sub(r"(?m)(?<=[\d)]) [-=]> (?=(?i:action )?\w+$|\[)", ": ", text)
     text = re.sub(r"(?m): (?i:action) (?=\d+$)", ": ", text)
     text = re.sub(r" (?:(?<=\b(?i:state) )|(?<=\bAction ))(?=\d+\b|\()", _GLUE, text)
     lines = [line.strip(" ") for line in text.split("\n")]
@@ -158,7 +159,7 @@ def _from_dict(data: dict[Any, Any], layout: Layout, notes: list[str]) -> Conten
         if isinstance(first, dict) and first.keys() == data.keys() and "0" in data:
             raise ValueError(
                 "The same numbers label its rows and its columns, so it could be either way "
-                "round. Name the actions, or save it with to_csv or np.save"
+                "round. Use one key for each state and names for the actions, or np.save"
             )
         paths = list(_paths(data))
         header = ["state"] * (len(paths[0]) - 1) + ["0"]

@@ -63,9 +63,15 @@ class Layout(NamedTuple):
         return ValueError(
             f"The table has shape {shape}. {self.name} needs {(self.n_rows, self.n_actions)} for "
             f"Q-values or probabilities, or ({self.n_rows},) for actions or state values."
-            + (order if len(self.natural) > 1 else "")
+            + (order if len(self.natural) > 1 else self.grid_advice)
             + (f" {self.row_order}" if self.listed else "")
         )
+
+    @property
+    def grid_advice(self) -> str:
+        """A `Discrete` observation does not show that it numbers the cells of a grid."""
+        is_bare = isinstance(self.env.observation_space, spaces.Discrete) and not self.parts
+        return " A table laid out as a grid needs an env with a geometry." * is_bare
 
     @property
     def row_order(self) -> str:

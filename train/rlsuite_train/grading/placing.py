@@ -182,10 +182,9 @@ def _unplaced(line: str, labels: list[str], layout: Layout) -> ValueError:
     shown = ", ".join(f"{label!r:.30}" for label in labels[:9])
     names = enumerate(layout.action_names[:12], layout.first_action)
     actions = ", ".join(f"{at} {name}".strip() for at, name in names)
-    advice = "" if any(layout.action_names) else ". The env has no names for them: use the numbers"
-    return ValueError(
-        f"{line}: {shown} names no state and no action. The actions are {actions}{advice}"
-    )
+    fault = f"{line}: {shown} names no state and no action. The actions are {actions}"
+    advice = ". The env has no names for them: use the numbers, or give it a geometry"
+    return ValueError(fault if any(layout.action_names) else fault + advice)
 
 
 def _table(cells: np.ndarray, axes: list[pd.Series], layout: Layout) -> np.ndarray:
@@ -211,7 +210,10 @@ def _table(cells: np.ndarray, axes: list[pd.Series], layout: Layout) -> np.ndarr
     places = rows, 0 if actions is None else actions
     table[places] = cells
     if (is_lost := table[places] != cells).any():
-        raise ValueError(f"{label(is_lost.argmax())} is listed again, or the table is transposed")
+        raise ValueError(
+            f"{label(is_lost.argmax())} is listed again, or the table is transposed. Without "
+            f"labels it needs the shape {layout.shapes[0]} or ({layout.n_rows},)"
+        )
     if not (has_action := (table >= 0).any(axis=0)).all():
         raise ValueError(f"The table has no value for action {has_action.argmin()}")
     is_listed = table.max(axis=1) >= 0
@@ -220,6 +222,7 @@ def _table(cells: np.ndarray, axes: list[pd.Series], layout: Layout) -> np.ndarr
         raise ValueError(
             f"The table lists only {is_listed.sum():,} states, from row {rows.min()} to row "
             f"{rows.max()}. Is it cut short, or for another env, or are x and y swapped?"
+            + layout.grid_advice
         )
     return table
 

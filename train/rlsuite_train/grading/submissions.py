@@ -1,5 +1,6 @@
 """Opening a run, a model file or a table, and settling which env it is graded on."""
 
+import contextlib
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from gym_rlsuite import tabulate
 from gym_rlsuite.twins import inspect_env
 from rlsuite_agents.files import archive, model_file
 from rlsuite_agents.loops import sub_envs
@@ -60,6 +62,14 @@ class Assignment:
     @functools.cached_property
     def optimal_values(self) -> dict[float, np.ndarray]:
         return table_grade.optimal_values(self.env, self.options.gamma)
+
+    @functools.cached_property
+    def table_checksum(self) -> int | None:
+        """That of a model which was trained on `tabulate(env)`, if the env has such a table."""
+        if self.scorer.task is not None:
+            with contextlib.suppress(ValueError):
+                return sub_envs.checksum(inspect_env(tabulate(self.env)).sub_envs[0])
+        return None
 
     def gamma_for(self, policy: object) -> float:
         """The discount of a policy's grade. A table has none of its own."""
@@ -165,7 +175,9 @@ def _open_model(path: Path, assignment: Assignment | None, options: GradingOptio
 
 
 def _was_trained_on(assignment: Assignment, checksum: int | None) -> bool | None:
-    """Whether a model file's checksum is that of this env. None if the file has none."""
+    """Whether a file's checksum is that of this env or its table. None if the file has none."""
     if checksum is None:
         return None
-    return checksum in map(sub_envs.checksum, inspect_env(assignment.env).sub_envs)
+    if checksum in map(sub_envs.checksum, inspect_env(assignment.env).sub_envs):
+        return True
+    return checksum == assignment.table_checksum
