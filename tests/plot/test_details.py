@@ -99,7 +99,8 @@ class Climb(gym.Env):
 
     def step(self, action):
         self.height += int(self.np_random.random() < 0.4)
-        return self.height, -1, self.height == 3, False, {}
+        has_fallen = self.height == 3
+        return self.height, -5 * has_fallen, has_fallen, False, {}
 
 
 def test_a_route_with_no_goal_goes_on_to_an_ending_though_staying_is_likelier():
