@@ -9,10 +9,12 @@ KERNEL_TESTS := tests/deep/test_buffer.py tests/deep/test_mlp.py tests/deep/test
 demo: .venv/.installed
 	$(BIN)/rlsuite train Racetrack-L-harsh-v0 --algo q-learning --seed 0
 
+# Many tests start a process, and where Python is told to write no bytecode, each would compile anew.
 test: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --num-workers 2
+	$(BIN)/python -m compileall -q gym_rlsuite agents train
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow" $(KERNEL_TESTS:%=--ignore=%)
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -n auto $(KERNEL_TESTS)
 
